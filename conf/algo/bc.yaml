@@ -1,0 +1,14 @@
+# @package _global_
+# Behaviour cloning of a dataset, for discrete and continuous actions.
+defaults:
+  - override /buffer: memmap
+  - override /env: dataset
+
+algo:
+  name: bc
+  lr: 1e-3
+  lr_final: null  # where the learning rate ends after schedule_steps; null keeps it constant
+  schedule_steps: ${steps}
+  max_grad_norm: null
+  validation: 0.1  # the share of episodes held out; above 0 it is at least one
+  shift: [0, 0]  # moves each batch's images at random, by up to so many rows and columns

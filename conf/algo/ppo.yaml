@@ -1,0 +1,27 @@
+# @package _global_
+# Proximal policy optimisation, for discrete and continuous actions.
+defaults:
+  - override /buffer: rollout
+
+algo:
+  name: ppo
+  lr: 3e-4
+  lr_final: null  # where the learning rate ends after schedule_steps; null keeps it constant
+  gamma: 0.99
+  gae_lambda: 0.95
+  rollout_steps: 1024  # for each env, between updates
+  epochs: 10  # passes over each rollout, in minibatches of batch.size
+  clip: 0.2
+  clip_final: null  # as lr_final
+  schedule_steps: ${steps}
+  value_weight: 0.5
+  entropy_weight: 0.0
+  max_grad_norm: 0.5
+  normalize_advantages: true  # within each minibatch
+  share_encoder: false  # one encoder for actor and critic, as is usual for images
+  log_std: 0.0  # the Gaussian's first spread, where [-1, 1] spans the actions
+
+suggested:
+  batch_size: 64
+  hidden: [64, 64]
+  activation: tanh

@@ -1,0 +1,3 @@
+# Whole episodes.
+name: episodes
+size: 8

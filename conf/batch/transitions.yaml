@@ -1,0 +1,3 @@
+# Single steps, drawn uniformly.
+name: transitions
+size: ${suggested.batch_size}

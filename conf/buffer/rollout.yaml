@@ -1,0 +1,2 @@
+# The steps of one on-policy update.
+name: rollout

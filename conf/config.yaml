@@ -1,0 +1,51 @@
+# `algo` comes last so that it can bring a fitting buffer and env; `env` likewise a wrapper.
+defaults:
+  - _self_
+  - logger: wandb
+  - device: auto
+  - network: auto
+  - normalization: none
+  - batch: transitions
+  - buffer: rollout
+  - dataset: none
+  - spec: infer
+  - wrapper: none
+  - env: gym
+  - algo: ppo
+  - override hydra/job_logging: none
+
+seed: 0
+steps: 100_000  # environment steps online, updates offline
+debug: false  # eager updates, one process, and the batch behind a non-finite loss is kept
+imports: []  # your modules, imported in every process
+
+eval:
+  every: null  # in steps; the final policy is always scored
+  episodes: 10  # 0 turns evaluation off
+  max_steps: 30_000  # an episode that is still going is cut off here
+  video: false  # film the first episode of the final evaluation
+  info_keys: []  # keys of the env's info to average over episodes, such as success
+
+checkpoint:
+  every: null  # in steps; there is always one at the end, and on SIGINT or SIGTERM
+  minutes: 10  # the longest time between two
+  keep: 2
+
+# What an algorithm's file suggests for other groups. Their own keys win over these.
+suggested:
+  batch_size: 256
+  hidden: [256, 256]
+  activation: relu
+
+hydra:
+  run:
+    dir: outputs/${rlx.unique:}
+  sweep:
+    dir: outputs/${rlx.unique:}
+    subdir: ${hydra.job.num}
+  # A run's folder has its own record and log, and nothing may be written there before its check.
+  output_subdir: null
+  hydra_logging:
+    handlers:
+      console:
+        stream: ext://sys.stderr

@@ -1,0 +1,3 @@
+# A Minari dataset that a built-in player records here, once.
+name: demo
+id: rlx/pong/scripted-v0

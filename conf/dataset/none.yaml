@@ -1,0 +1,2 @@
+# No dataset: the run collects its own steps.
+name: none

@@ -1,0 +1,14 @@
+# An ALE game under the standard protocol. It brings wrapper=atari.
+defaults:
+  - override /wrapper: atari
+
+name: atari
+id: ALE/Pong-v5
+kwargs: {}  # for gymnasium.make, such as mode and difficulty
+num_envs: 1
+vector: sync  # async gives each env a process
+frame_skip: 4  # the last two frames of each step are max-pooled
+sticky_actions: 0.25  # the chance that a frame repeats the previous action
+noop_max: 30  # a game starts with up to so many idle frames
+life_loss: true  # in training, losing a life counts as terminal
+clip_rewards: true  # in training, only a reward's sign counts

@@ -1,0 +1,2 @@
+# No env: offline training without evaluation.
+name: none

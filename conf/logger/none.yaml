@@ -1,0 +1,2 @@
+# Only the run's folder.
+name: none

@@ -1,0 +1,6 @@
+# A CNN for each image and one-hot vectors for categories, then an MLP.
+name: auto
+hidden: ${suggested.hidden}  # the MLP's widths, after the leaves are joined
+activation: ${suggested.activation}  # relu, tanh, elu or silu
+channels: [32, 64, 64]  # of an image's three convolutions
+image_features: 512  # the width that an image ends up as

@@ -1,0 +1,7 @@
+# As auto, followed by a GRU. It needs batch=slices or batch=episodes.
+name: gru
+hidden: ${suggested.hidden}  # the MLP's widths, after the leaves are joined
+activation: ${suggested.activation}  # relu, tanh, elu or silu
+channels: [32, 64, 64]  # of an image's three convolutions
+image_features: 512  # the width that an image ends up as
+memory: 128  # the GRU's width

@@ -1,0 +1,2 @@
+# Observations and rewards as they are.
+name: none

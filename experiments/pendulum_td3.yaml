@@ -1,0 +1,11 @@
+# TD3 on Pendulum.
+defaults:
+  - override /algo: td3
+
+steps: 20_000
+env:
+  id: Pendulum-v1
+algo:
+  gamma: 0.98
+eval:
+  episodes: 100

@@ -1,0 +1,104 @@
+"""What the loop asks of an algorithm, and what it gives one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlx.batch import TimeStepBatch
+from rlx.networks import ActionMap, Network, Policy
+from rlx.networks.actions import ActionKind
+from rlx.networks.distributions import standard_normal
+from rlx.normalization import Normalizer
+from rlx.spec import Spec
+
+Scalars = Mapping[str, Tensor | float]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The parts that an algorithm is built from."""
+
+    observation: Spec  # as the policy sees it: frames stacked, excluded leaves gone
+    actions: ActionMap
+    network: Network
+    normalizer: Normalizer
+    rng: np.random.Generator
+    num_envs: int
+    batch_size: int
+
+
+@dataclass(frozen=True)
+class Cadence:
+    """`update` is called once for every `every` steps, from step `start` on."""
+
+    every: int = 1
+    start: int = 0
+    gradient_steps: int = 1  # in each call; it decides whether compiling pays
+
+    def calls(self, before: int, after: int) -> int:
+        """How many calls fall due as the step count goes from `before` to `after`."""
+        return max(after // self.every - max(before, self.start - 1) // self.every, 0)
+
+
+class Data(Protocol):
+    """Raw steps, on the run's device."""
+
+    def sample(self) -> TimeStepBatch:
+        """A batch, as the `batch` group draws it."""
+
+    def rollout(self) -> TimeStepBatch:
+        """The steps since the last update, with shape (T, num_envs)."""
+
+
+class Algorithm(nn.Module, ABC):
+    """A checkpoint holds its `state_dict`: submodules, buffers, learners and `rng`."""
+
+    learns_from: ClassVar[Literal["rollouts", "replay", "dataset"]]
+    action_kinds: ClassVar[tuple[ActionKind, ...]]
+    takes_sequences: ClassVar[bool] = False
+
+    policy: Policy
+    cadence = Cadence()
+    held_out = 0.0  # the share of a dataset's episodes that `validate` gets and `update` does not
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self.observation, self.rng = setup.observation, setup.rng
+
+    def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
+        """Exploring actions of the policy's, (num_envs, size), and extras to store with them."""
+        return self.policy(observation).sample(self.rng), {}
+
+    @abstractmethod
+    def update(self, data: Data, step: int) -> Scalars:
+        """Learns. Every scalar that it returns is logged, as a mean since the last row."""
+
+    def validate(self, batch: TimeStepBatch) -> Scalars:
+        """Scores a batch of held-out steps."""
+        return {}
+
+    def normal(self, *shape: int) -> Tensor:
+        """Standard normal noise from the algorithm's own stream, on its device."""
+        return standard_normal(self.rng, shape, next(self.parameters()))
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"rng": self.rng.bit_generator.state}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]
+
+
+def average(rows: Sequence[Scalars]) -> dict[str, Tensor | float]:
+    """The mean of each scalar over the rows that have it."""
+    if len(rows) == 1:
+        return dict(rows[0])
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {
+        name: torch.stack([torch.as_tensor(r[name]) for r in rows if name in r]).float().mean()
+        for name in names
+    }

@@ -1,0 +1,35 @@
+"""Pure functions that several algorithms share."""
+
+import torch
+from torch import Tensor
+
+from rlx.batch import TimeStepBatch
+
+
+def linear_schedule(start: float, end: float | None, steps: int, step: int) -> float:
+    """From `start` to `end` over `steps`, then `end` for good. Without an end it stays put."""
+    return start if end is None else start + (end - start) * min(step / max(steps, 1), 1.0)
+
+
+def td_target(batch: TimeStepBatch, reward: Tensor, next_value: Tensor, gamma: float) -> Tensor:
+    """r + gamma * V(s'), with no bootstrap after `terminated` and an n-step batch's own discount."""
+    discount = batch.extras.get("discount", gamma)
+    return reward + discount * torch.where(batch.terminated, 0.0, next_value)
+
+
+def gae(
+    reward: Tensor,
+    value: Tensor,
+    next_value: Tensor,
+    terminated: Tensor,
+    truncated: Tensor,
+    gamma: float,
+    lam: float,
+) -> Tensor:
+    """Advantages (T, envs): Schulman et al. (2016), equation 16. Either flag cuts the trace."""
+    advantage = reward + gamma * torch.where(terminated, 0.0, next_value) - value
+    carry = (gamma * lam * ~(terminated | truncated)).to(advantage.dtype)
+    rows, carries = advantage.unbind(), carry.unbind()
+    for t in reversed(range(len(rows) - 1)):
+        rows[t].addcmul_(carries[t], rows[t + 1])
+    return advantage

@@ -1,0 +1,105 @@
+"""Reading steps from columns in which each observation stands once."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+
+from rlx.batch import TimeStepBatch
+from rlx.batch.columns import AGE, FINAL, REWARD, TERMINATED, TRUNCATED
+from rlx.batch.step_type import step_types
+from rlx.spec import EnvSpec, tree
+from rlx.spec.env_spec import stacked
+from rlx.spec.tree import Array, Leaves
+
+
+class Buffer(ABC):
+    """Steps with indices from 0 (the oldest) up to `len`; index + `num_envs` is the next in time.
+
+    A step's next observation is the following row's. At an episode's end that row belongs to the
+    next episode, so final observations stand apart, in `finals`. Frames are stacked on reading.
+    """
+
+    def __init__(
+        self, frame_spec: EnvSpec, stack: int, num_envs: int, columns: Leaves, finals: Leaves
+    ) -> None:
+        self.frame_spec, self.stack, self.num_envs = frame_spec, stack, num_envs
+        self.spec = EnvSpec(stacked(frame_spec.observation, stack), frame_spec.action)
+        self.columns, self.finals = columns, finals
+        self._rows = len(columns[REWARD])
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def episodes(self) -> tuple[Array, Array]:
+        """The first index and the length of every episode that is held whole."""
+
+    @abstractmethod
+    def _locate(self, indices: Array) -> Array:
+        """The columns' rows for these indices."""
+
+    def read(self, indices: Array, until: Array | None = None) -> TimeStepBatch:
+        """The steps at `indices`, of any shape. `until` gives other steps for their outcomes."""
+        rows = self._locate(indices)
+        last = rows if until is None else self._locate(until)
+        terminated, truncated = self.columns[TERMINATED][last], self.columns[TRUNCATED][last]
+        first, size = self.columns[AGE][rows] == 0, rows.shape
+        return TimeStepBatch.unchecked(
+            spec=self.spec,
+            observation=tree.nest(self._observations(rows), size),
+            action=tree.nest(self._field("action", rows), size),
+            reward=torch.from_numpy(self.columns[REWARD][rows]),
+            next_observation=tree.nest(self._successors(last, terminated | truncated), size),
+            terminated=torch.from_numpy(terminated),
+            truncated=torch.from_numpy(truncated),
+            step_type=torch.from_numpy(step_types(first, terminated, truncated)),
+            info=tree.pack({}, size),
+            extras=tree.nest(self._field("extras", rows), size),
+        )
+
+    def rewards(self, indices: Array) -> Array:
+        return self.columns[REWARD][self._locate(indices)]
+
+    def history(self, indices: Array) -> Array:
+        """How many earlier steps of each step's episode are held."""
+        return np.minimum(self.columns[AGE][self._locate(indices)], indices // self.num_envs)
+
+    def windows(self, indices: Array, length: int) -> tuple[Array, Array]:
+        """Indices (B, length) of the steps from each index on, and a mask of those that exist.
+
+        A window stops at its episode's end and at the newest step, and repeats its last index.
+        """
+        ahead = indices[:, None] + self.num_envs * np.arange(length)
+        rows = self._locate(np.minimum(ahead, len(self) - 1))
+        ended = self.columns[TERMINATED][rows] | self.columns[TRUNCATED][rows]
+        mask = (ahead < len(self)) & (ended.cumsum(1) == ended)
+        return np.maximum.accumulate(ahead * mask, axis=1), mask
+
+    def _field(self, name: str, rows: Array) -> Leaves:
+        return {
+            key[1:]: column.take(rows, 0) for key, column in self.columns.items() if key[0] == name
+        }
+
+    def _stacked_rows(self, rows: Array, ages: Array) -> Array:
+        """The rows of each stack. Early in an episode its first frame repeats, as in Gymnasium."""
+        back = np.minimum(np.arange(self.stack - 1, -1, -1), ages[..., None])
+        stack: Array = (rows[..., None] - back * self.num_envs) % self._rows
+        return stack
+
+    def _observations(self, rows: Array) -> Leaves:
+        if self.stack > 1:
+            rows = self._stacked_rows(rows, self.columns[AGE][rows])
+        return self._field("observation", rows)
+
+    def _successors(self, rows: Array, ended: Array) -> Leaves:
+        following = (rows + self.num_envs) % self._rows
+        if self.stack > 1:
+            following = self._stacked_rows(following, self.columns[AGE][rows] + 1)
+        leaves = self._field("observation", following)
+        if ended.any():
+            numbers = self.columns[FINAL][rows[ended]]
+            newest = ended if self.stack == 1 else (*np.nonzero(ended), -1)
+            for path, pool in self.finals.items():
+                leaves[path][newest] = pool[numbers % len(pool)]
+        return leaves

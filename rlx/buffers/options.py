@@ -1,0 +1,116 @@
+"""The `buffer` group: where steps are held, and whether they fit there."""
+
+import math
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import psutil
+
+from rlx.buffers.fixed import FixedBuffer
+from rlx.buffers.ring import RingBuffer, ring_bytes
+from rlx.errors import ConfigError
+from rlx.progress import size_text
+from rlx.ranges import Count
+from rlx.spec import EnvSpec
+from rlx.spec.tree import Array
+
+DEFAULT_CAPACITY = 1_000_000
+
+
+def free_memory() -> int:
+    free = int(psutil.virtual_memory().available)
+    limit = Path("/sys/fs/cgroup/memory.max")  # a container's, which psutil does not see
+    if limit.exists() and (text := limit.read_text().strip()).isdigit():
+        return min(free, int(text))
+    return free
+
+
+def _require_memory(size: int, what: str, mend: str) -> None:
+    if size > (free := free_memory()):
+        raise ConfigError(
+            f"{what} needs {size_text(size)} of memory, but {size_text(free)} is free. {mend}"
+        )
+
+
+class Rollout:
+    """Holds the steps of one update, whose number the algorithm sets."""
+
+    place = "memory"
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.chosen: dict[str, Any] = {}
+
+    def ring(self, spec: EnvSpec, stack: int, num_envs: int, steps: int) -> RingBuffer:
+        length = steps // num_envs
+        self.size = ring_bytes(spec, stack, num_envs, length)
+        mend = "Lower algo.rollout_steps or env.num_envs."
+        _require_memory(self.size, f"A rollout of {steps:,} steps", mend)
+        return RingBuffer(spec, stack, num_envs, length)
+
+
+class Replay:
+    """Holds the latest `capacity` steps, or a whole dataset, in memory."""
+
+    place = "memory"
+
+    def __init__(self, capacity: Count | Literal["auto"] = "auto") -> None:
+        self.capacity = capacity
+        self.size = 0
+        self.chosen: dict[str, Any] = {}
+
+    def ring(self, spec: EnvSpec, stack: int, num_envs: int, folder: Path) -> RingBuffer:
+        capacity = DEFAULT_CAPACITY if self.capacity == "auto" else self.capacity
+        length = math.ceil(capacity / num_envs)
+        self.size, self.chosen = ring_bytes(spec, stack, num_envs, length), {"capacity": capacity}
+        self._make_room(f"buffer.capacity={capacity}", folder)
+        return RingBuffer(spec, stack, num_envs, length, self._allocate)
+
+    def fixed(self, mapped: FixedBuffer) -> FixedBuffer:
+        """Takes a dataset whose columns are mapped from the cache."""
+        if self.capacity != "auto" and self.capacity < len(mapped):
+            raise ConfigError(
+                f"buffer.capacity={self.capacity} is less than the dataset's {len(mapped):,} "
+                "steps. Use buffer.capacity=auto."
+            )
+        self.chosen = {"capacity": len(mapped) if self.capacity == "auto" else self.capacity}
+        self.size = sum(a.nbytes for a in (*mapped.columns.values(), *mapped.finals.values()))
+        if self.place == "memory":
+            _require_memory(self.size, "The dataset", "Use buffer=memmap to keep it on disk.")
+            for arrays in (mapped.columns, mapped.finals):
+                arrays.update({key: np.array(array) for key, array in arrays.items()})
+        return mapped
+
+    def _make_room(self, what: str, folder: Path) -> None:
+        mend = "Lower buffer.capacity, or use buffer=memmap to keep it on disk."
+        _require_memory(self.size, what, mend)
+
+    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        return np.zeros(shape, dtype)
+
+
+class Memmap(Replay):
+    """As `replay`, in files: a dataset's cache, or nameless ones that go when the process does."""
+
+    place = "disk"
+
+    def _make_room(self, what: str, folder: Path) -> None:
+        self._folder = next(place for place in (folder, *folder.parents) if place.exists())
+        # Checkpoints hold a copy of their own, since the ring is overwritten after they are taken.
+        if 2 * self.size > (free := shutil.disk_usage(self._folder).free):
+            raise ConfigError(
+                f"{what} needs {size_text(self.size)} of disk and as much again for checkpoints, "
+                f"but {size_text(free)} is free in {self._folder}. Lower buffer.capacity, or put "
+                "the run on a larger disk with hydra.run.dir."
+            )
+
+    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        with tempfile.TemporaryFile(dir=self._folder) as file:
+            if hasattr(os, "posix_fallocate"):
+                # Writing to a sparse map on a full disk would kill the process with SIGBUS.
+                os.posix_fallocate(file.fileno(), 0, max(math.prod(shape) * dtype.itemsize, 1))
+            return np.asarray(np.memmap(file, dtype, "r+", shape=shape))

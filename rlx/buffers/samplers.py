@@ -1,0 +1,91 @@
+"""The `batch` group. Samplers keep no state: the random stream is the caller's."""
+
+from typing import Literal, Protocol
+
+import numpy as np
+import torch
+
+from rlx.batch import EpisodeBatch, TimeStepBatch
+from rlx.buffers.buffer import Buffer
+from rlx.errors import RunError
+from rlx.ranges import Count, Fraction
+from rlx.spec import tree
+
+
+class Sampler(Protocol):
+    size: int
+
+    def sample(self, buffer: Buffer, rng: np.random.Generator) -> TimeStepBatch: ...
+
+
+def layout_of(sampler: Sampler) -> Literal["steps", "sequences"]:
+    """A sampler gives single steps unless it says `layout = "sequences"`."""
+    return getattr(sampler, "layout", "steps")
+
+
+class Transitions:
+    """Steps drawn uniformly, with replacement."""
+
+    def __init__(self, size: Count = 256) -> None:
+        self.size = size
+
+    def sample(self, buffer: Buffer, rng: np.random.Generator) -> TimeStepBatch:
+        return buffer.read(rng.integers(len(buffer), size=self.size))
+
+
+class NStep:
+    """Up to `n` steps as one: their discounted rewards, and the last one's outcome.
+
+    `extras["discount"]` is gamma to the power of the steps taken.
+    """
+
+    def __init__(self, size: Count = 256, n: Count = 3, gamma: Fraction = 0.99) -> None:
+        self.size, self.n, self.gamma = size, n, float(gamma)
+
+    def sample(self, buffer: Buffer, rng: np.random.Generator) -> TimeStepBatch:
+        window, mask = buffer.windows(rng.integers(len(buffer), size=self.size), self.n)
+        batch = buffer.read(window[:, 0], until=window[:, -1])
+        rewards = (buffer.rewards(window) * mask * self.gamma ** np.arange(self.n)).sum(1)
+        batch.reward.copy_(torch.from_numpy(rewards))
+        batch.extras["discount"] = torch.from_numpy(self.gamma ** mask.sum(1)).float()
+        return batch
+
+
+class Slices:
+    """Runs of `length` steps within an episode, with shape (size, length).
+
+    Where less of the episode is held, zeros follow, and `extras["mask"]` marks the real steps.
+    """
+
+    layout = "sequences"
+
+    def __init__(self, size: Count = 256, length: Count = 16) -> None:
+        self.size, self.length = size, length
+
+    def sample(self, buffer: Buffer, rng: np.random.Generator) -> TimeStepBatch:
+        starts = rng.integers(len(buffer), size=self.size)
+        missing = self.length - buffer.windows(starts, self.length)[1].sum(1)
+        starts -= np.minimum(missing, buffer.history(starts)) * buffer.num_envs
+        window, mask = buffer.windows(starts, self.length)
+        return buffer.read(window).masked(torch.from_numpy(mask))
+
+
+class Episodes:
+    """Whole episodes, drawn uniformly."""
+
+    layout = "sequences"
+
+    def __init__(self, size: Count = 8) -> None:
+        self.size = size
+
+    def sample(self, buffer: Buffer, rng: np.random.Generator) -> EpisodeBatch:
+        starts, lengths = buffer.episodes()
+        if not len(starts):
+            raise RunError("batch=episodes needs a whole episode, but the buffer holds none.")
+        chosen = rng.integers(len(starts), size=self.size)
+        indices = [starts[k] + buffer.num_envs * np.arange(lengths[k]) for k in chosen]
+        return EpisodeBatch.unchecked(
+            **vars(buffer.read(np.concatenate(indices))),
+            lengths=torch.from_numpy(lengths[chosen]),
+            episode_info=tree.pack({}, (self.size,)),
+        )

@@ -1,0 +1,45 @@
+"""The command line: arguments in, text out. Each command's module loads only when it is called."""
+
+import logging
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+
+from rlx.errors import RunError, UserError
+
+COMMANDS = {
+    "check": "build a run, take a few steps and one update, and show what it needs",
+    "resume": "carry a run on in its folder",
+    "eval": "score a saved policy",
+    "list": "show every group's options",
+    "info": "show the record of this system",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Gives 0 if done, 2 for wrong input, 1 for a failure, and 128 + N after signal N."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "train"
+    # Hydra logs the errors that it raises, which would show each twice.
+    logging.getLogger("hydra.utils").setLevel(logging.CRITICAL)
+    try:
+        import_module(f"rlx.cli.{command}").main(arguments)
+        sys.stdout.flush()
+    except UserError as error:
+        print(f"rlx: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        return 128 + int(getattr(interrupt, "number", signal.SIGINT))
+    except BrokenPipeError:
+        # The reader has gone. Python would complain again as it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (RunError, OSError) as error:
+        print(f"rlx: {error}", file=sys.stderr)
+        return 1
+    except Exception:
+        traceback.print_exc()
+        return 1
+    return 0

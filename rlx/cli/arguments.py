@@ -1,0 +1,22 @@
+"""Arguments that several commands share."""
+
+import argparse
+
+from rlx.cli import COMMANDS
+
+
+def parser_for(command: str) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        f"rlx {command}", description=f"{COMMANDS[command].capitalize()}."
+    )
+
+
+def add_overrides(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help=help)
+
+
+def add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run's folder")
+    parser.add_argument(
+        "--trust", action="store_true", help="import the code that a run made elsewhere names"
+    )

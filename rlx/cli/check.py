@@ -1,0 +1,40 @@
+"""`rlx check [overrides]`."""
+
+from pathlib import Path
+from typing import Any
+
+from rlx.cli.arguments import add_overrides, parser_for
+from rlx.cli.summary import table
+from rlx.config.composing import Composer, settle
+from rlx.progress import size_text
+
+
+def main(arguments: list[str]) -> None:
+    parser = parser_for("check")
+    add_overrides(parser, "as for training")
+    parser.add_argument("--config-dir", "-cd", metavar="DIR", help="one more folder of groups")
+    args = parser.parse_intermixed_args(arguments)
+    composer = Composer(args.overrides, [args.config_dir] if args.config_dir else [])
+    config = settle(composer.compose(), composer.origin)
+
+    from rlx.config.building import plan_for
+    from rlx.run.trial import try_out
+
+    plan = plan_for(config, Path.cwd())
+    scalars = try_out(plan)
+    weights = list(plan.algorithm.parameters())
+    trained = sum(weight.nbytes for weight in weights if weight.requires_grad)
+    # A trained weight also has a gradient, and Adam's two moments.
+    network = sum(weight.nbytes for weight in weights) + 3 * trained
+    buffer, spec = plan.parts.buffer, plan.experience.buffer.spec
+    rows: list[tuple[str, Any]] = [
+        ("Observation", spec.observation),
+        ("Action", spec.action),
+        ("Network", plan.algorithm.policy.actor),
+        ("Parameters", f"{sum(weight.numel() for weight in weights):,}, with critics and targets"),
+        ("Memory", f"{size_text(network)} for the networks and their optimisers"),
+        ("Buffer", f"{size_text(buffer.size)} of {buffer.place}"),
+        ("Device", ", ".join(f"{key}={value}" for key, value in plan.config["device"].items())),
+        ("One update", "\n".join(f"{name} {value:.4g}" for name, value in scalars.items())),
+    ]
+    print(table(rows), "The run is ready.", sep="\n")

@@ -1,0 +1,19 @@
+"""`rlx list`."""
+
+import textwrap
+
+from rlx.cli.arguments import add_overrides, parser_for
+from rlx.cli.summary import table
+from rlx.config.composing import Composer
+from rlx.config.registry import GROUPS
+from rlx.config.sources import EXPERIMENT
+
+
+def main(arguments: list[str]) -> None:
+    parser = parser_for("list")
+    add_overrides(parser, "imports=[...] shows the options that those modules register")
+    composer = Composer(parser.parse_args(arguments).overrides)
+    if composer.overrides:
+        composer.check_keys()
+    options = {group: ", ".join(composer.options(group)) for group in (*GROUPS, EXPERIMENT)}
+    print(table([(group, textwrap.fill(names, 80)) for group, names in options.items()]))

@@ -1,0 +1,35 @@
+"""A run's outcome as text."""
+
+from pathlib import Path
+from typing import Any
+
+BASELINES = {"dataset": "Demonstrator", "random": "Random player"}
+
+
+def table(rows: list[tuple[str, Any]]) -> str:
+    width = max(len(label) for label, _ in rows) + 2
+    indent = "\n" + " " * width
+    return "\n".join(label.ljust(width) + str(value).replace("\n", indent) for label, value in rows)
+
+
+def score_rows(label: str, evaluation: dict[str, Any]) -> list[tuple[str, Any]]:
+    mean, spread, count = (
+        evaluation["return_mean"],
+        evaluation["return_std"],
+        len(evaluation["returns"]),
+    )
+    rows = [(label, f"{mean:.2f} (standard deviation {spread:.2f} over {count} episodes)")]
+    return rows + [(key, f"{value:.4g}") for key, value in evaluation.get("info", {}).items()]
+
+
+def run_summary(result: dict[str, Any], folder: Path, algo: str) -> str:
+    rows: list[tuple[str, Any]] = [("Finished", f"{result['steps']:,} steps")]
+    if result["eval"]:
+        rows += score_rows("Clone" if algo == "bc" else "Policy", result["eval"])
+    if (best := result["best"]) and best["step"] != result["steps"]:
+        rows.append(("Best policy", f"{best['return_mean']:.2f} at step {best['step']:,}"))
+    rows += [(BASELINES[name], f"{score:.2f}") for name, score in result["baselines"].items()]
+    if (video := folder / "videos" / f"step_{result['steps']}.mp4").exists():
+        rows.append(("Video", video))
+    exact = "" if result["exact"] else " (a resume was not exact)"
+    return table([*rows, ("Fingerprint", result["fingerprint"][:16] + exact), ("Folder", folder)])

@@ -1,0 +1,48 @@
+"""From a config to a `Run`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from rlx.config import registry
+from rlx.config.composing import install, settle
+from rlx.config.instantiating import instantiated
+from rlx.errors import ConfigError
+from rlx.run.assembly import UnsuitedActions
+from rlx.run.folder import RunFolder, unique_name
+from rlx.run.parts import Parts
+from rlx.run.plan import Plan, make_plan
+from rlx.run.run import Run
+
+
+def build(config: DictConfig | dict[str, Any], folder: str | Path | None = None) -> Run:
+    """Checks the config and makes every part. The folder is by default a new one in `outputs/`."""
+    install()
+    composed = config if isinstance(config, DictConfig) else OmegaConf.create(config)
+    return build_checked(settle(composed), folder or Path("outputs", unique_name()))
+
+
+def build_checked(config: dict[str, Any], folder: str | Path) -> Run:
+    files = RunFolder(folder)
+    files.require_unused()
+    return Run(plan_for(config, files.path), files)
+
+
+def plan_for(config: dict[str, Any], folder: Path) -> Plan:
+    parts = instantiated(Parts, config, [field.name for field in dataclasses.fields(Parts)])
+    try:
+        return make_plan(config, parts, folder)
+    except UnsuitedActions as error:
+        algorithms: dict[str, Any] = {
+            n: registry.component("algo", n) for n in registry.names("algo")
+        }
+        offline = algorithms[config["algo"]["name"]].learns_from == "dataset"
+        suited = [
+            f"algo={name}"
+            for name, algorithm in algorithms.items()
+            if error.kind in algorithm.action_kinds
+            and (algorithm.learns_from == "dataset") == offline
+        ]
+        raise ConfigError(f"{error} Use {' or '.join(suited)}.") from None

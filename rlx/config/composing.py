@@ -1,0 +1,233 @@
+"""Composing overrides, experiment files and defaults into one config, with Hydra."""
+
+import importlib
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.sources_registry import SourcesRegistry
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from rlx.config import checking, registry
+from rlx.config.sources import EXPERIMENT, SHIPPED_ROOT, FolderSource, ProjectSource, RegistrySource
+from rlx.errors import ConfigError, UserError, nearest
+from rlx.run.folder import unique_name
+
+ROOT = "config"
+OVERRIDE = re.compile(r"(?P<prefix>\+\+|\+|~)?(?P<key>[^=]*)(?P<value>=.*)?", re.DOTALL)
+
+
+def compose(overrides: Sequence[str] = ()) -> DictConfig:
+    """The checked config for these overrides, as the command line would make it."""
+    if isinstance(overrides, str):
+        raise ConfigError(f"rlx.compose takes a list of overrides, such as [{overrides!r}].")
+    composer = Composer(overrides)
+    config = composer.compose()
+    checked = settle(config, composer.origin)
+    with open_dict(config):
+        del config["hydra"]
+    if not OmegaConf.is_interpolation(config, "steps"):
+        config.steps = checked["steps"]
+    return config
+
+
+def settle(config: DictConfig, origin: checking.Origin = checking.nowhere) -> dict[str, Any]:
+    """A composed config as plain values: imported, resolved and checked."""
+    check_keys(config, origin)
+    with explained():
+        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        resolved: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    return checking.check_values(resolved, origin)
+
+
+def check_keys(config: DictConfig, origin: checking.Origin) -> None:
+    with explained():
+        imports = _imports(config)
+    import_modules(imports)
+    unresolved: Any = OmegaConf.to_container(config)
+    checking.check_keys({key: node for key, node in unresolved.items() if key != "hydra"}, origin)
+
+
+def import_modules(modules: Any) -> None:
+    """Imports the user's modules. The working directory is importable from here on."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.insert(0, here)
+        importlib.invalidate_caches()
+    if not isinstance(modules, list) or not all(isinstance(name, str) and name for name in modules):
+        raise ConfigError(f"imports={modules} must be a list of modules, such as [my_envs].")
+    for name in modules:
+        if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
+            raise ConfigError(f"imports has {name}, but takes a module's name, such as my_envs.")
+        try:
+            importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise  # the module is there, and one of its own imports is not
+            hint = nearest(name, (path.stem for path in Path.cwd().glob("*.py")))
+            raise ConfigError(f"imports names {name}, which is not found. {hint}") from None
+
+
+def install() -> None:
+    """Tells Hydra and OmegaConf about rlx's sources and resolvers. Harmless to repeat."""
+    version.setbase("1.3")
+    setup_globals()
+    for source in (FolderSource, ProjectSource, RegistrySource):
+        SourcesRegistry.instance().register(source)
+    OmegaConf.register_new_resolver("rlx.unique", unique_name, replace=True, use_cache=True)
+    OmegaConf.register_new_resolver("rlx.share", _share, replace=True)
+
+
+class Composer:
+    """The user's project comes first, then `folders`, then what is shipped or registered."""
+
+    def __init__(
+        self, overrides: Sequence[str], folders: Sequence[str] = (), name: str = ROOT
+    ) -> None:
+        install()
+        self.folders, self.name = [os.path.abspath(folder) for folder in folders], name  # noqa: PTH100
+        for folder in self.folders:
+            if not Path(folder).is_dir():
+                raise ConfigError(f"The config folder {folder} does not exist.")
+        self.search_path = self._search_path("registered")
+        self.loader = ConfigLoaderImpl(self.search_path)
+        self.typed = list(overrides)
+        self.overrides = [self._rewritten(override) for override in overrides]
+
+    def compose(self) -> DictConfig:
+        mode = RunMode.RUN
+        with explained(self):
+            try:
+                return self.loader.load_configuration(self.name, self.overrides, mode)
+            except MissingConfigException:
+                # The option may be one that the config's own imports register.
+                lenient = ConfigLoaderImpl(self._search_path("any"))
+                import_modules(
+                    _imports(lenient.load_configuration(self.name, self.overrides, mode))
+                )
+                return self.loader.load_configuration(self.name, self.overrides, mode)
+
+    def check_keys(self) -> None:
+        check_keys(self.compose(), self.origin)
+
+    def jobs(self) -> list["Composer"]:
+        """A composer for each job of the grid that the overrides span."""
+        with explained(self):
+            parsed = OverridesParser.create(self.loader).parse_overrides(self.overrides)
+            (grid,) = BasicSweeper.split_arguments(parsed, max_batch_size=None)
+        return [Composer(overrides, self.folders, self.name) for overrides in grid]
+
+    def options(self, group: str) -> list[str]:
+        return self.loader.get_group_options(group)
+
+    def origin(self, key: str) -> str | None:
+        for override in reversed(self.typed):
+            parts = _parts(override)
+            is_choice = parts["key"] in (*registry.GROUPS, EXPERIMENT) and "{" not in override
+            if not is_choice and (_within(key, parts["key"]) or _within(parts["key"], key)):
+                return f"the override {override.removeprefix('++')}"
+        defaults = self.loader.compute_defaults_list(self.name, self.overrides, RunMode.MULTIRUN)
+        for entry in reversed(defaults.defaults):
+            sources = [s for s in self.loader.get_sources() if s.is_config(entry.config_path or "")]
+            if sources and isinstance(sources[0], FolderSource):
+                content: Any = OmegaConf.to_container(
+                    sources[0].load_config(entry.config_path).config
+                )
+                inner = key.removeprefix(f"{entry.package}.") if entry.package else key
+                if (not entry.package or inner != key) and _holds(content, inner):
+                    return str(sources[0].file(entry.config_path))
+        return None
+
+    def _search_path(self, registry_scope: str) -> Any:
+        path = create_config_search_path(None)
+        places = [f"{FolderSource.scheme()}://{folder}" for folder in self.folders]
+        places += [f"{ProjectSource.scheme()}://{root}" for root in (Path.cwd(), SHIPPED_ROOT)]
+        for place in [*places, f"{RegistrySource.scheme()}://{registry_scope}"]:
+            path.prepend("rlx", place, anchor=SearchPathQuery(provider="schema"))
+        return path
+
+    def _rewritten(self, override: str) -> str:
+        """Lets any key be set without a plus: rlx's own check then names the unknown ones."""
+        parts = _parts(override)
+        if parts["prefix"] == "~" or parts["key"].startswith("hydra") or not parts["value"]:
+            return override
+        setting = parts["key"] + parts["value"]
+        if parts["key"] == EXPERIMENT:
+            return f"+{setting}"
+        if parts["key"] in registry.GROUPS:
+            return f"++{setting}" if parts["value"].startswith("={") else setting
+        is_group = self.loader.repository.group_exists(parts["key"].partition("@")[0])
+        return override if is_group else f"++{setting}"
+
+
+@contextmanager
+def explained(composer: Composer | None = None) -> Iterator[None]:
+    """Hydra's and OmegaConf's errors as one message each."""
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        if composer is None or not group:
+            raise ConfigError(str(error).partition("\n\n")[0]) from None
+        hint = {"env": f" For a Gymnasium id, write env.id={name}."}.get(group, "")
+        choices = nearest(name, composer.options(group))
+        raise ConfigError(f"{group}={name} is not a known option. {choices}{hint}") from None
+    except OverrideParseException as error:
+        raise ConfigError(
+            f"The override {error.override.lstrip('+')} cannot be read. Write key=value, and put a "
+            """value with special characters in quotes, as in 'key="a=é"'."""
+        ) from None
+    except MissingMandatoryValue as error:
+        raise ConfigError(f"{error.full_key} has no default. Give it a value.") from None
+    except (HydraException, OmegaConfBaseException) as error:
+        if isinstance(error.__cause__ or error.__context__, UserError):
+            raise (error.__cause__ or error.__context__ or error) from None
+        text = str(error).replace("++", "").partition("\n    full_key")[0].strip()
+        key = getattr(error, "full_key", None)
+        raise ConfigError(f"{key}: {text}" if key else text) from None
+
+
+def _share(fraction: float, total: Any) -> Any:
+    """`${rlx.share:0.1,${steps}}`. A bad total is passed on, for the check to name its own key."""
+    return (
+        max(round(fraction * total), 1)
+        if isinstance(total, int | float) and total < 1e30
+        else total
+    )
+
+
+def _imports(config: DictConfig) -> Any:
+    imports = config.get("imports", [])
+    return (
+        OmegaConf.to_container(imports, resolve=True) if OmegaConf.is_config(imports) else imports
+    )
+
+
+def _parts(override: str) -> dict[str, Any]:
+    match = OVERRIDE.fullmatch(override)
+    assert match is not None
+    return match.groupdict()
+
+
+def _within(key: str, parent: str) -> bool:
+    return f"{key}.".startswith(f"{parent}.")
+
+
+def _holds(content: Any, key: str) -> bool:
+    if not isinstance(content, dict):
+        return False
+    first, _, rest = key.partition(".")
+    return key in map(str, content) or (bool(rest) and _holds(content.get(first), rest))

@@ -1,0 +1,69 @@
+"""Handing a command line to Hydra: one run, a sweep, or one of its own flags."""
+
+import argparse
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.hydra import Hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from rlx.config.composing import ROOT, Composer, explained, install, settle
+from rlx.errors import ConfigError
+
+Job = Callable[[dict[str, Any], Path], Any]
+"""Takes a checked config and the folder to run it in."""
+
+
+def launch(args: argparse.Namespace, parser: argparse.ArgumentParser, job: Job) -> None:
+    folders = [folder for folder in (args.config_dir, args.config_path) if folder]
+    composer = Composer(args.overrides, folders, args.config_name or ROOT)
+    name, overrides = composer.name, composer.overrides
+    GlobalHydra.instance().clear()
+    hydra = Hydra.create_main_hydra2("rlx", composer.search_path)
+    try:
+        if args.hydra_help:
+            hydra.hydra_help(name, parser, args)
+        elif args.shell_completion:
+            hydra.shell_completion(name, args.overrides)
+        elif args.cfg or args.info:
+            composer.check_keys()
+            with explained(composer):
+                if args.cfg:
+                    hydra.show_cfg(name, overrides, args.cfg, args.package, args.resolve)
+                else:
+                    hydra.show_info(args.info, name, overrides)
+        elif args.multirun:
+            for each in composer.jobs():
+                settle(each.compose(), each.origin)
+            hydra.multirun(name, partial(_task, job), overrides)
+        else:
+            # Checked here as well as in the task, so that a mistake leaves no folder behind.
+            settle(config := composer.compose(), composer.origin)
+            with explained():
+                HydraConfig.instance().set_config(config)
+                _require_writable(config.hydra.run.dir)
+            hydra.run(name, partial(_task, job), overrides)
+    finally:
+        GlobalHydra.instance().clear()
+
+
+def _require_writable(folder: str) -> None:
+    existing = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise ConfigError(f"The run cannot be written to {folder}. Choose another hydra.run.dir.")
+
+
+def _task(job: Job, config: DictConfig) -> Any:
+    install()  # a launcher's worker starts from nothing
+    folder = Path(HydraConfig.get().runtime.output_dir)
+    try:
+        return job(settle(config), folder)
+    finally:
+        with suppress(OSError):
+            folder.rmdir()  # Hydra makes it first, so a refused run would leave it empty

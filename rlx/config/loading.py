@@ -1,0 +1,128 @@
+"""Opening a run: its policy, its env, or the run itself, to carry it on."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import gymnasium as gym
+
+from rlx import device
+from rlx.config.building import plan_for
+from rlx.config.checking import check_values
+from rlx.config.instantiating import instantiated
+from rlx.config.stored import overridden, stored_config
+from rlx.errors import ConfigError, DataError
+from rlx.progress import notice
+from rlx.reproducibility.streams import stream
+from rlx.run import storage
+from rlx.run.agent import Agent
+from rlx.run.assembly import build_algorithm
+from rlx.run.checkpoints import Checkpoints
+from rlx.run.evaluation import evaluate
+from rlx.run.folder import RunFolder
+from rlx.run.parts import PolicyParts
+from rlx.run.run import Run
+from rlx.spec import EnvSpec
+from rlx.spec.plain import from_plain
+
+Which = Literal["last", "best"]
+RESUME_MAY_CHANGE = ("steps", "eval", "checkpoint", "logger", "device", "env.vector", "debug")
+EVAL_MAY_CHANGE = ("eval", "seed", "env", "device")
+POLICY_GROUPS = [field.name for field in dataclasses.fields(PolicyParts)]
+
+
+def load_policy(
+    run: str | Path, checkpoint: Which = "last", deterministic: bool = True, trust: bool = False
+) -> Agent:
+    """The run's policy, to be called with one observation as `load_env`'s env gives it."""
+    folder = RunFolder(run)
+    return _agent(folder, stored_config(folder, trust), checkpoint, deterministic)[0]
+
+
+def load_env(run: str | Path, trust: bool = False, render: bool = False) -> gym.Env[Any, Any]:
+    """A new env as evaluation has it: wrapped and stacked, with whole games and raw rewards."""
+    return _env(stored_config(RunFolder(run), trust), render)
+
+
+def evaluate_run(
+    run: str | Path, overrides: Sequence[str], checkpoint: Which, trust: bool
+) -> tuple[dict[str, Any], Path | None]:
+    """The `eval` object of a saved policy, and the video if one was asked for."""
+    folder = RunFolder(run)
+    config = stored_config(folder, trust)
+    # A run may have trained without evaluation, and its own video is there already.
+    config["eval"] |= {"video": False, "episodes": config["eval"]["episodes"] or 10}
+    config = check_values(overridden(config, overrides, EVAL_MAY_CHANGE, "eval"), groups=())
+    if config["eval"]["episodes"] == 0:
+        raise ConfigError("`rlx eval` needs eval.episodes of at least 1.")
+    agent, step = _agent(folder, config, checkpoint, deterministic=True)
+    with _env(config, render=False) as env:
+        agent.require_fit(env)
+    settings = instantiated(dict, config, ["eval"])["eval"]
+    video = folder.videos / f"step_{step}_seed_{config['seed']}.mp4" if settings.video else None
+    result = evaluate(
+        agent, partial(_env, config), settings, config["seed"], label="Evaluating", video=video
+    )
+    return result, video
+
+
+def reopen(run: str | Path, overrides: Sequence[str], trust: bool) -> Run:
+    folder = RunFolder(run)
+    recorded = stored_config(folder, trust)
+    with folder.locked():  # a run that is still going is refused before anything heavy is built
+        config = overridden(recorded, overrides, RESUME_MAY_CHANGE, "resume")
+    name = config["device"]["name"]
+    if name == recorded["device"]["name"] and name not in device.available():
+        notice(f"The run's device, {name}, is absent here, so it goes on with device=auto.")
+        config["device"]["name"] = "auto"
+    plan = plan_for(check_values(config), folder.path)
+    same_device = plan.config["device"] == recorded["device"]
+    if not same_device:
+        notice(f"This resume is not exact: the device was {recorded['device']}.")
+    return Run(plan, folder, resuming=True, exact=same_device)
+
+
+def _agent(
+    folder: RunFolder, config: dict[str, Any], which: Which, deterministic: bool
+) -> tuple[Agent, int]:
+    state = _saved(folder, which)
+    config = check_values(config, groups=POLICY_GROUPS)
+    parts = instantiated(PolicyParts, config, POLICY_GROUPS)
+    spec = EnvSpec(**{name: from_plain(plain, name) for name, plain in state["spec"].items()})
+    sizes = {
+        "num_envs": config["env"].get("num_envs", 1),
+        "batch_size": config["batch"].get("size", 1),
+    }
+    policy = build_algorithm(
+        parts, spec, config["algo"]["name"], seed=config["seed"], **sizes
+    ).policy
+    try:
+        policy.load_state_dict(state["policy"])
+    except RuntimeError as error:
+        raise DataError(f"The checkpoint does not fit {folder.config}: {error}") from None
+    rng = None if deterministic else stream(config["seed"], "loaded policy")
+    return Agent(policy, spec, parts.wrapper.stack, rng), state["step"]
+
+
+def _saved(folder: RunFolder, which: Which) -> dict[str, Any]:
+    checkpoints = Checkpoints(folder.checkpoints)
+    if which == "best":
+        if not checkpoints.best.exists():
+            raise DataError(f"{folder.path} has no best policy, since it was never evaluated.")
+        return storage.load(checkpoints.best)
+    if which != "last":
+        raise ConfigError(f"checkpoint={which!r} must be 'last' or 'best'.")
+    if (state := checkpoints.newest()) is None:
+        raise DataError(f"{folder.path} has no checkpoint that can be read.")
+    return state
+
+
+def _env(config: dict[str, Any], render: bool) -> gym.Env[Any, Any]:
+    groups = ["env", "wrapper"]
+    parts = instantiated(dict, check_values(config, groups=groups), groups)
+    if (maker := parts["env"].maker()) is None:
+        raise ConfigError("The run has no env. `rlx eval` takes one as env=gym env.id=...")
+    env: gym.Env[Any, Any] = parts["wrapper"].stacked(parts["wrapper"].wrap(maker(render)))
+    return env

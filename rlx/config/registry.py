@@ -1,0 +1,119 @@
+"""Which component each (group, name) stands for. Shipped ones are imported when first needed."""
+
+import inspect
+import re
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from rlx.errors import ConfigError, nearest
+
+Component = Callable[..., Any]
+
+SHIPPED = {
+    "algo": {
+        "ppo": "algorithms.ppo:PPO",
+        "dqn": "algorithms.dqn:DQN",
+        "sac": "algorithms.sac:SAC",
+        "td3": "algorithms.td3:TD3",
+        "bc": "algorithms.bc:BC",
+    },
+    "env": {
+        "gym": "envs.options:Gym",
+        "atari": "envs.options:Atari",
+        "dataset": "envs.options:FromDataset",
+        "none": "envs.options:NoEnv",
+    },
+    "wrapper": {"none": "envs.wrappers:Wrappers", "atari": "envs.wrappers:AtariWrappers"},
+    "spec": {"infer": "spec.options:Infer", "declared": "spec.options:Declared"},
+    "dataset": {
+        "none": "datasets.options:NoDataset",
+        "minari": "datasets.options:Minari",
+        "demo": "datasets.options:Demo",
+    },
+    "buffer": {
+        "rollout": "buffers.options:Rollout",
+        "replay": "buffers.options:Replay",
+        "memmap": "buffers.options:Memmap",
+    },
+    "batch": {
+        "transitions": "buffers.samplers:Transitions",
+        "nstep": "buffers.samplers:NStep",
+        "slices": "buffers.samplers:Slices",
+        "episodes": "buffers.samplers:Episodes",
+    },
+    "normalization": {
+        "none": "normalization:Normalizer",
+        "running": "normalization:RunningNormalizer",
+        "dataset": "normalization:DatasetNormalizer",
+    },
+    "network": {"auto": "networks.encoders:Auto", "gru": "networks.encoders:Gru"},
+    "device": dict.fromkeys(("auto", "cpu", "cuda", "mps"), "device:Device"),
+    "logger": {
+        "wandb": "loggers.weights_and_biases:WeightsAndBiases",
+        "none": "loggers.logger:Logger",
+    },
+}
+GROUPS = tuple(SHIPPED)
+# What a user's component must have, for each group that takes them.
+OPEN = {
+    "algo": ("learns_from", "action_kinds", "update"),
+    "network": ("encoder",),
+    "spec": (),
+    "batch": ("sample",),
+    "normalization": ("state_dict", "reward", "observe", "fit"),
+}
+# These take, before their keys, an argument that is known only once the specs are.
+DEFERRED = ("algo", "normalization")
+
+_registered: dict[str, dict[str, Component]] = {group: {} for group in GROUPS}
+
+
+def register(group: str, name: str, component: Component) -> None:
+    """Makes `group=name` choose `component`, whose parameters become the option's keys."""
+    if group not in OPEN:
+        raise ConfigError(f"Components cannot be registered for {group!r}. {nearest(group, OPEN)}")
+    if not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
+        raise ConfigError(f"{name!r} cannot be an option's name. Use letters, digits, _ and -.")
+    if name in SHIPPED[group]:
+        raise ConfigError(f"{group}={name} is shipped with rlx. Choose another name.")
+    if not callable(component):
+        raise ConfigError(f"{group}={name} must be a class, not {component!r}.")
+    if missing := [need for need in OPEN[group] if not hasattr(component, need)]:
+        raise ConfigError(
+            f"{component!r} lacks {', '.join(missing)}, which the {group} group needs."
+        )
+    # Defining a class again, as a notebook's cell does, is fine. Taking another's name is not.
+    if (earlier := _registered[group].get(name)) and _identity(earlier) != _identity(component):
+        raise ConfigError(f"{group}={name} is already registered, as {_identity(earlier)}.")
+    _registered[group][name] = component
+
+
+def registered(group: str) -> dict[str, Component]:
+    return _registered[group]
+
+
+def names(group: str) -> list[str]:
+    return [*SHIPPED[group], *_registered[group]]
+
+
+def component(group: str, name: str) -> Component:
+    if name in _registered[group]:
+        return _registered[group][name]
+    module, _, attribute = SHIPPED[group][name].partition(":")
+    found: Component = getattr(import_module(f"rlx.{module}"), attribute)
+    return found
+
+
+def parameters(group: str, name: str) -> dict[str, inspect.Parameter]:
+    """The component's parameters that are config keys."""
+    every = list(inspect.signature(component(group, name)).parameters.values())
+    return {
+        parameter.name: parameter
+        for parameter in every[group in DEFERRED :]
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+    }
+
+
+def _identity(component: Component) -> str:
+    return f"{component.__module__}.{getattr(component, '__qualname__', component)}"

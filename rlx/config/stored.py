@@ -1,0 +1,88 @@
+"""A finished or unfinished run's config: whether to trust it, and overriding it."""
+
+import copy
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import OmegaConf
+
+from rlx.config import checking, registry
+from rlx.config.composing import Composer, explained, import_modules
+from rlx.errors import ConfigError
+from rlx.run.folder import RunFolder
+from rlx.run.record import targets
+
+GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.([a-z_]+\.)?[A-Z]\w*")
+# It writes, and can delete, wherever its arguments say.
+UNSAFE_WRAPPERS = ("RecordVideo",)
+
+
+def stored_config(folder: RunFolder, trust: bool) -> dict[str, Any]:
+    """The run's config with its modules imported and its keys checked."""
+    config = folder.read_config()
+    if not trust and (foreign := _foreign_code(config)) and not folder.is_own():
+        raise ConfigError(
+            f"{folder.path} was made elsewhere, and its config names code beyond rlx and "
+            f"Gymnasium: {', '.join(foreign)}. To run that code, pass --trust (trust=True in Python)."
+        )
+    import_modules(config.get("imports", []))
+    checking.check_keys(config, lambda _: str(folder.config))
+    return config
+
+
+def overridden(
+    config: dict[str, Any], overrides: Sequence[str], allowed: Sequence[str], command: str
+) -> dict[str, Any]:
+    """The config with `overrides`, which may change only keys in or under those `allowed`."""
+    changed = copy.deepcopy(config)
+    with explained():
+        parsed = OverridesParser.create().parse_overrides(list(overrides))
+    # Choices of options go first, as they do in Hydra.
+    for override in sorted(parsed, key=lambda o: o.key_or_group not in registry.GROUPS):
+        key, before = override.key_or_group, copy.deepcopy(changed)
+        if override.is_delete() or override.is_sweep_override():
+            raise ConfigError(f"`rlx {command}` takes key=value, but not {override.input_line}.")
+        if key in registry.GROUPS:
+            _choose(changed, key, str(override.value()))
+        else:
+            _assign(changed, key, override.value())
+        checking.check_keys(changed, lambda _, o=override: f"the override {o.input_line}")  # type: ignore[misc]
+        if changed != before and not any(f"{key}.".startswith(f"{free}.") for free in allowed):
+            raise ConfigError(
+                f"`rlx {command}` cannot change {key}. It can change: {', '.join(allowed)}."
+            )
+    return changed
+
+
+def _choose(config: dict[str, Any], group: str, name: str) -> None:
+    if config[group]["name"] == name:
+        return
+    if group == "device":  # its other keys hold what was chosen, which an exact resume needs
+        config[group]["name"] = name
+    else:
+        config[group] = OmegaConf.to_container(
+            Composer([f"{group}={name}"]).compose()[group], resolve=True
+        )
+
+
+def _assign(config: dict[str, Any], key: str, value: Any) -> None:
+    *parents, last = key.split(".")
+    for parent in parents:
+        config = config.setdefault(parent, {})
+        if not isinstance(config, dict):
+            raise ConfigError(f"{key} is not a known key.")
+    config[last] = value
+
+
+def _foreign_code(config: dict[str, Any]) -> list[str]:
+    env = config.get("env")
+    env_id = str(env.get("id")) if isinstance(env, dict) else ""
+    named = [
+        name
+        for name in targets(config)
+        if not GYMNASIUM_WRAPPER.fullmatch(name) or name.endswith(UNSAFE_WRAPPERS)
+    ]
+    imports = [str(config["imports"])] if config.get("imports") else []
+    return imports + named + ([env_id] if ":" in env_id else [])

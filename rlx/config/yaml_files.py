@@ -1,0 +1,90 @@
+"""Reading a YAML file as people save them."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rlx.errors import ConfigError
+
+MOST_BYTES, MOST_VALUES, MOST_DEPTH = 1_000_000, 50_000, 40
+PACKAGE = re.compile(r"^#\s*@package\s+(\S+)\s*$", re.MULTILINE)
+
+
+class Loader(yaml.SafeLoader):
+    """Refuses duplicate keys and endless nesting, reads 1e6 as a number, and leaves dates as text."""
+
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MOST_DEPTH:
+            raise _problem(f"it nests deeper than {MOST_DEPTH} levels", self.get_mark())
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        if isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, _ in node.value:
+                if isinstance(key, yaml.ScalarNode):
+                    if key.value in seen:
+                        raise _problem(f"the key {key.value} stands twice", key.start_mark)
+                    seen.add(key.value)
+        return node
+
+
+Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"^[-+]?(\d[\d_]*\.?[\d_]*|\.\d[\d_]*)[eE][-+]?\d+$"),
+    list("-+0123456789."),
+)
+Loader.add_constructor("tag:yaml.org,2002:timestamp", Loader.construct_yaml_str)
+
+
+def read_yaml(path: Path) -> tuple[dict[str, Any], str | None]:
+    """The file's mapping, and the package that its `# @package` comment names."""
+    if path.stat().st_size > MOST_BYTES:
+        raise ConfigError(f"{path} is larger than the {MOST_BYTES:,} bytes that a config may have.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        loader = Loader(text)
+        root = loader.get_single_node()
+        if root is not None:
+            _limit_size(root)
+        content = {} if root is None else loader.construct_document(root)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(
+            f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8."
+        ) from None
+    except yaml.MarkedYAMLError as error:
+        place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        reason = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        raise ConfigError(f"{path}{place}: {reason}.") from None
+    except yaml.YAMLError as error:
+        raise ConfigError(
+            f"{path}: {str(error).splitlines()[0]}. Save the file as UTF-8."
+        ) from None
+    if not isinstance(content, dict):
+        raise ConfigError(f"{path} must hold keys and values, not a {type(content).__name__}.")
+    package = PACKAGE.search(text)
+    return content, package[1] if package else None
+
+
+def _limit_size(root: yaml.Node) -> None:
+    """Counts an alias each time that it is used, as everything after this point will."""
+    pending, count = [(root, 1)], 0
+    while pending:
+        node, depth = pending.pop()
+        count += 1
+        if count > MOST_VALUES or depth > MOST_DEPTH:
+            limits = f"{MOST_VALUES:,} values or {MOST_DEPTH} levels"
+            raise _problem(f"with its aliases it has more than {limits}", root.start_mark)
+        if isinstance(node, yaml.MappingNode):
+            pending += [(value, depth + 1) for _, value in node.value]
+        elif isinstance(node, yaml.SequenceNode):
+            pending += [(item, depth + 1) for item in node.value]
+
+
+def _problem(text: str, mark: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=text, problem_mark=mark)

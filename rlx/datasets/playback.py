@@ -1,0 +1,98 @@
+"""Playing stored episodes through the wrappers of the live env, so that the two cannot differ."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlx.datasets.formats import JpegFrames
+from rlx.datasets.stored import Episode, StoredDataset
+from rlx.errors import ConfigError
+from rlx.spec import EnvSpec, Spec, from_space, tree
+from rlx.spec.env_spec import tensor_leaves
+from rlx.values import as_reward, pick
+
+Wrap = Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]
+NEEDS_A_SIMULATOR = (
+    "A wrapper changes, adds or repeats actions, which a recording cannot follow. With a dataset, "
+    "wrappers may change observations and rewards, and end episodes early."
+)
+
+
+class StandIn(gym.Env[Any, Any]):
+    """An env that shows what one episode recorded."""
+
+    def __init__(self, dataset: StoredDataset, number: int, episode: Episode | None) -> None:
+        self.observation_space, self.action_space = dataset.observation_space, dataset.action_space
+        self.dataset, self.number, self.time = dataset, number, 0
+        self._episode = episode
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.time = 0
+        return self._observation(self.observation_space, ()), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        episode, now = self._episode, self.time
+        assert episode is not None
+        if now >= len(episode.rewards) or not np.array_equal(action, episode.actions[()][now]):
+            raise ConfigError(NEEDS_A_SIMULATOR)
+        self.time += 1
+        ends = bool(episode.terminated[now]), bool(episode.truncated[now])
+        return self._observation(self.observation_space, ()), float(episode.rewards[now]), *ends, {}
+
+    def _observation(self, space: gym.Space[Any], path: tree.Path) -> Any:
+        if isinstance(space, gym.spaces.Dict):
+            return {key: self._observation(part, (*path, key)) for key, part in space.items()}
+        if isinstance(space, gym.spaces.Tuple):
+            return tuple(self._observation(part, (*path, str(i))) for i, part in enumerate(space))
+        assert self._episode is not None
+        values = self._episode.observations[path]
+        if not isinstance(values, JpegFrames):
+            return values[self.time]
+        with self.dataset.blamed(f"episode {self.number}"):
+            return self.dataset.frame(values, self.time, "observation", path)
+
+
+def wrapped_spec(dataset: StoredDataset, wrap: Wrap) -> EnvSpec:
+    env = wrap(StandIn(dataset, 0, None))
+    if env.action_space != dataset.action_space:
+        raise ConfigError(NEEDS_A_SIMULATOR)
+    return EnvSpec(from_space(env.observation_space), from_space(env.action_space))
+
+
+def played(dataset: StoredDataset, number: int, wrap: Wrap, observation: Spec) -> Episode:
+    """The episode after the wrappers, with the leaves of `observation`, decoded."""
+    episode, paths = dataset.episode(number), list(tensor_leaves(observation))
+    stand_in = StandIn(dataset, number, episode)
+    env = wrap(stand_in)
+    if env is stand_in:
+        with dataset.blamed(f"episode {number}"):
+            seen = {p: dataset.decoded(episode.observations[p], "observation", p) for p in paths}
+        return replace(episode, observations={**seen})
+
+    frames: dict[tree.Path, list[Any]] = {path: [] for path in paths}
+
+    def keep(shown: Any) -> None:
+        for path in paths:
+            frames[path].append(np.array(pick(shown, path)))
+
+    keep(env.reset(seed=number)[0])
+    outcomes = []
+    for action in episode.actions[()]:
+        shown, reward, terminated, truncated, _ = env.step(action)
+        keep(shown)
+        outcomes.append((as_reward(reward), bool(terminated), bool(truncated)))
+        if stand_in.time != len(outcomes):
+            raise ConfigError(NEEDS_A_SIMULATOR)
+        if terminated or truncated:
+            break
+    rewards, terminations, truncations = map(np.array, zip(*outcomes, strict=True))
+    truncations[-1] |= not terminations[-1]
+    actions = {(): episode.actions[()][: len(rewards)]}
+    stacked = {path: np.array(rows) for path, rows in frames.items()}
+    return Episode({**stacked}, actions, rewards, terminations, truncations, {})

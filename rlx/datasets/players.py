@@ -1,0 +1,49 @@
+"""Scripted players. They are written to be cloned, not only to win."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+
+class PongPlayer:
+    """Follows the ball a few steps ahead, and meets it with the paddle's inner edge.
+
+    A return off that edge is steep and heads across the court, which beats the opponent. The
+    player follows the ball even while it flies away, so that every frame teaches the same rule.
+    While there is time to recover it sometimes moves at random, so that a clone sees recoveries.
+    """
+
+    STAY, UP, DOWN = 0, 2, 3
+    # Addresses in the console's RAM, and places on the court in its units.
+    BALL_X, PADDLE_Y, BALL_Y, BALL_DOWNWARD, BALL_LEFTWARD = 49, 51, 54, 56, 58
+    TOP, MIDDLE, BOTTOM, PADDLE_X, PADDLE_CENTER = 43, 125, 206, 189, 7
+    FRAMES_A_STEP = 4
+
+    LEAD_STEPS, EDGE, NEAR_ENOUGH, MOMENTUM = 2, 3, 7, 0.5
+    RECOVERY_STEPS, RANDOM_SHARE = 8, 0.1
+
+    def __init__(self, env: gym.Env[Any, Any], rng: np.random.Generator) -> None:
+        console: Any = env.unwrapped
+        self._ram, self._rng = console.ale.getRAM, rng
+        self._paddle = int(self._ram()[self.PADDLE_Y])
+
+    def __call__(self, observation: Any) -> int:
+        ram = self._ram()
+        x, y, paddle = (int(ram[address]) for address in (self.BALL_X, self.BALL_Y, self.PADDLE_Y))
+        speeds = ram.view(np.int8)[[self.BALL_DOWNWARD, self.BALL_LEFTWARD]].astype(int)
+        downward, leftward = speeds * self.FRAMES_A_STEP
+        in_play = y > 0
+        arrives_in = max((x - self.PADDLE_X) / leftward, 0) if in_play and leftward < 0 else np.inf
+
+        aim = y + downward * min(arrives_in, self.LEAD_STEPS) if in_play else self.MIDDLE
+        aim = 2 * np.clip(aim, self.TOP, self.BOTTOM) - aim  # a bounce off either wall
+        aim += self.EDGE * np.sign(aim - self.MIDDLE)
+        resting = paddle + self.PADDLE_CENTER + self.MOMENTUM * (paddle - self._paddle)
+        self._paddle = paddle
+
+        if arrives_in > self.RECOVERY_STEPS and self._rng.random() < self.RANDOM_SHARE:
+            return int(self._rng.choice([self.UP, self.DOWN]))
+        if abs(aim - resting) <= self.NEAR_ENOUGH:
+            return self.STAY
+        return self.DOWN if aim > resting else self.UP

@@ -1,0 +1,54 @@
+"""Writing episodes as a dataset that Minari itself opens."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import minari
+import numpy as np
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
+
+from rlx.spec.tree import Array
+
+
+class PackedFrames:
+    """A long game's frames, each kept as the bytes that changed, until Minari encodes them."""
+
+    def __init__(self, first: Array) -> None:
+        self._first = self._latest = first.copy()
+        self._changes: list[tuple[Array, Array]] = []
+
+    def append(self, frame: Array) -> None:
+        changed = np.flatnonzero(frame != self._latest).astype(np.int32)
+        self._changes.append((changed, frame.take(changed)))
+        self._latest = frame.copy()
+
+    def __iter__(self) -> Iterator[Array]:
+        frame = self._first.copy()
+        yield frame.copy()
+        for changed, values in self._changes:
+            frame.put(changed, values)
+            yield frame.copy()
+
+
+def write_dataset(
+    folder: Path,
+    env: gym.Env[Any, Any],
+    episodes: Iterable[EpisodeBuffer],
+    metadata: dict[str, Any],
+    jpeg: bool,
+) -> None:
+    """Writes `folder/data`. Each episode is encoded while the next is being played."""
+    storage = MinariStorage.new(
+        folder / "data", env.observation_space, env.action_space, env.spec, jpeg_encoding=jpeg
+    )
+    storage.update_metadata({"minari_version": minari.__version__, **metadata})
+    with ThreadPoolExecutor(1) as writer:
+        writing: Future[None] = writer.submit(lambda: None)
+        for episode in episodes:
+            writing.result()
+            writing = writer.submit(storage.update_episodes, [episode])
+        writing.result()

@@ -1,0 +1,111 @@
+"""The `device` group: where tensors live, and how updates run there."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import psutil
+import torch
+
+from rlx.errors import ConfigError
+from rlx.progress import notice
+from rlx.ranges import Count
+
+# With an empty cache the compiler takes about as long as this many small eager updates.
+COMPILE_FROM_UPDATES = 10_000
+# Weights times batch size. Below this, a second thread costs more than it gives.
+THREADS_FROM_WORK = 30_000_000
+MOST_THREADS = 8
+
+
+def available() -> list[str]:
+    """The devices that work on this machine, best first."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    return [name for name, works in present.items() if works] + ["cpu"]
+
+
+def usable_cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    physical = psutil.cpu_count(logical=False) or 1
+    return min(physical, allowed or physical)
+
+
+def has_compiler() -> bool:
+    candidates = [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++"]
+    return any(shutil.which(name) for name in candidates)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+class Device:
+    """An accelerator and its settings. `auto` follows rules, never timings, so that it repeats."""
+
+    def __init__(
+        self,
+        name: Literal["auto", "cpu", "cuda", "mps"],
+        threads: Count | Literal["auto"] = "auto",
+        compile: bool | Literal["auto"] = "auto",
+        precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    ) -> None:
+        present = available()
+        if name not in ("auto", *present):
+            raise ConfigError(
+                f"device={name} is not available on this machine. "
+                f"Use device=auto or one of: {', '.join(present)}."
+            )
+        self.torch = torch.device(present[0] if name == "auto" else name)
+        self.precision = "float32" if precision == "auto" else precision
+        self._asked_threads, self._asked_compile = threads, compile
+        self.threads, self.compile = 1, False
+
+    def settle(self, *, updates: int, work: int, images: bool, debug: bool) -> None:
+        """Chooses threads and compilation for `updates` gradient steps of the given `work`."""
+        on_cpu = self.torch.type == "cpu"
+        if self._asked_threads != "auto":
+            self.threads = self._asked_threads
+        elif on_cpu and (images or work >= THREADS_FROM_WORK):
+            self.threads = min(usable_cores(), MOST_THREADS)
+
+        if self._asked_compile == "auto":
+            self.compile = on_cpu and not images and updates >= COMPILE_FROM_UPDATES
+        else:
+            self.compile = self._asked_compile
+        if debug:
+            self.compile = False
+        if self.compile and not has_compiler():
+            notice("No C++ compiler was found, so updates run eagerly.")
+            self.compile = False
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        return {
+            "name": self.torch.type,
+            "threads": self.threads,
+            "compile": self.compile,
+            "precision": self.precision,
+        }
+
+    @contextmanager
+    def activated(self) -> Iterator[None]:
+        """Applies torch's process-wide settings, and puts the caller's back afterwards."""
+        was_deterministic = torch.are_deterministic_algorithms_enabled()
+        on_cuda = self.torch.type == "cuda"
+        if on_cuda and not was_deterministic:
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            torch.use_deterministic_algorithms(True, warn_only=True)
+        try:
+            with torch_threads(self.threads):
+                yield
+        finally:
+            if on_cuda and not was_deterministic:
+                torch.use_deterministic_algorithms(False)

@@ -1,0 +1,118 @@
+"""The `env` group."""
+
+from typing import Any, Literal
+
+import gymnasium as gym
+
+from rlx.envs.making import EnvMaker, is_atari, registered
+from rlx.errors import ConfigError
+from rlx.progress import notice
+from rlx.ranges import Count, Fraction, Natural
+
+Vector = Literal["sync", "async"]
+NAME_AN_ENV = "To evaluate, name one with env=gym env.id=..., or register it through imports=[...]."
+
+
+class NoEnv:
+    """No env: training is offline, and nothing is evaluated."""
+
+    def __init__(self) -> None:
+        self.num_envs: int = 1
+        self.vector: Vector = "sync"
+        self.clip_rewards = self.life_loss = False
+        self.chosen: dict[str, Any] = {}
+
+    def maker(self) -> EnvMaker | None:
+        return None
+
+
+class Gym(NoEnv):
+    def __init__(
+        self, id: str, kwargs: dict[str, Any], num_envs: Count = 1, vector: Vector = "sync"
+    ) -> None:
+        super().__init__()
+        self.id, self.kwargs, self.num_envs, self.vector = id, kwargs, num_envs, vector
+
+    def maker(self) -> EnvMaker | None:
+        return EnvMaker(registered(self.id), self.kwargs)
+
+
+class Atari(Gym):
+    """The protocol of Machado et al. (2018), with the no-op starts of Mnih et al. (2015)."""
+
+    def __init__(
+        self,
+        id: str,
+        kwargs: dict[str, Any],
+        num_envs: Count = 1,
+        vector: Vector = "sync",
+        frame_skip: Count = 4,
+        sticky_actions: Fraction = 0.25,
+        noop_max: Natural = 30,
+        life_loss: bool = True,
+        clip_rewards: bool = True,
+    ) -> None:
+        for kwarg, key in {
+            "frameskip": "frame_skip",
+            "repeat_action_probability": "sticky_actions",
+        }.items():
+            if kwarg in kwargs:
+                raise ConfigError(f"With env=atari, set env.{key} instead of env.kwargs.{kwarg}.")
+        console = {"frameskip": 1, "repeat_action_probability": sticky_actions}
+        super().__init__(id, kwargs | console, num_envs, vector)
+        self.frame_skip, self.noop_max = frame_skip, noop_max
+        self.life_loss, self.clip_rewards = life_loss, clip_rewards
+
+    def maker(self) -> EnvMaker:
+        registration = registered(self.id)
+        if not is_atari(registration):
+            raise ConfigError(f"env=atari needs an ALE game, not env.id={self.id}. Use env=gym.")
+        return EnvMaker(registration, self.kwargs, self.frame_skip, self.noop_max)
+
+
+class FromDataset(Gym):
+    """The env that the dataset names, if it is registered already: metadata never runs code."""
+
+    def __init__(
+        self,
+        id: str | None,
+        kwargs: dict[str, Any],
+        num_envs: Count = 1,
+        vector: Vector = "sync",
+        pooled_frames: Count | Literal["auto"] = "auto",
+        noop_max: Natural = 30,
+    ) -> None:
+        super().__init__(id or "", kwargs, num_envs, vector)
+        self.pooled_frames, self.noop_max = pooled_frames, noop_max
+        self.guessed = id == "auto"
+
+    def adopt(self, recorded: dict[str, Any] | None) -> None:
+        """Fills in what is `auto` from the dataset's record of its env."""
+        if recorded is not None and self.id in ("auto", recorded["id"]):
+            self.kwargs = recorded["kwargs"] | self.kwargs
+            if self.pooled_frames == "auto":
+                self.pooled_frames = recorded["pooled_frames"]
+            if recorded["wrappers"]:
+                names = ", ".join(recorded["wrappers"])
+                notice(f"The recording used wrappers that evaluation lacks: {names}.")
+        if self.pooled_frames == "auto":
+            self.pooled_frames = 1
+        if self.guessed:
+            self.id = recorded["id"] if recorded else ""
+        self.chosen = {"id": self.id or None, "kwargs": self.kwargs}
+        self.chosen["pooled_frames"] = self.pooled_frames
+        if self.guessed and recorded is None:
+            self.give_up("The dataset names no env")
+        elif self.guessed and (":" in self.id or self.id not in gym.registry):
+            self.give_up(f"The dataset's env, {self.id!r}, is not registered")
+
+    def give_up(self, reason: str) -> None:
+        notice(f"{reason.rstrip('.')}, so evaluation is skipped. {NAME_AN_ENV}")
+        self.id = ""
+        self.chosen |= {"id": None, "kwargs": {}}
+
+    def maker(self) -> EnvMaker | None:
+        if not self.id:
+            return None
+        assert self.pooled_frames != "auto"
+        return EnvMaker(registered(self.id), self.kwargs, self.pooled_frames, self.noop_max)

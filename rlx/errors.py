@@ -1,0 +1,39 @@
+"""What can go wrong, sorted by whose move it is."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """The user's input is wrong. The command line prints the message and exits with status 2."""
+
+
+class ConfigError(UserError):
+    """A key, option or value is wrong, or parts do not fit together."""
+
+
+class DataError(UserError):
+    """Data does not match its spec, or a stored file cannot be read."""
+
+
+class RunError(RuntimeError):
+    """A run that had started cannot go on. The command line exits with status 1."""
+
+
+def mismatch(thing: str, has: str, wanted: str, source: str) -> DataError:
+    return DataError(f"{thing} has {has} but must have {wanted} to match {source}")
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid choice, or lists them if none is near."""
+    known = sorted(choices)
+    by_lowercase = {choice.lower(): choice for choice in known}
+    if close := difflib.get_close_matches(word.lower(), by_lowercase, n=1):
+        return f"Did you mean {by_lowercase[close[0]]}?"
+    if not known:
+        return "There is nothing to choose from."
+    return f"Choose from: {', '.join(known[:30])}{', ...' if len(known) > 30 else ''}."
+
+
+def install_hint(extra: str) -> str:
+    return f'In a clone of rlx, run: pip install ".[{extra}]"'

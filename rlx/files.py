@@ -1,0 +1,89 @@
+"""Writing files and folders so that a kill leaves either the old one or the new one."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import platformdirs
+from filelock import FileLock
+
+from rlx.errors import DataError
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("RLX_CACHE_DIR") or platformdirs.user_cache_dir("rlx"))
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as file:
+        file.write(text.encode())
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise DataError(f"{path} cannot be read: {error}") from error
+    if not isinstance(content, dict):
+        raise DataError(f"{path} does not hold a JSON object.")
+    return content
+
+
+def check_format(content: dict[str, Any], newest: int, path: Path) -> None:
+    found = content.get("format")
+    if not isinstance(found, int):
+        raise DataError(f"{path} has no format number, so rlx did not write it.")
+    if found > newest:
+        raise DataError(
+            f"{path} has format {found}, which is newer than the {newest} that this release of "
+            "rlx reads. Upgrade rlx."
+        )
+
+
+@contextmanager
+def build_once(folder: Path) -> Iterator[Path | None]:
+    """Yields a scratch folder that becomes `folder` on success, or None if `folder` exists.
+
+    Processes that race for one folder take turns, so only the first builds it.
+    """
+    if folder.exists():
+        yield None
+        return
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(f".{folder.name}.lock")):
+        if folder.exists():
+            yield None
+            return
+        scratch = folder.with_name(f".{folder.name}.partial")
+        shutil.rmtree(scratch, ignore_errors=True)  # left by a builder that was killed
+        scratch.mkdir()
+        try:
+            yield scratch
+            for path in scratch.rglob("*"):
+                if path.is_file():
+                    with path.open("r+b") as file:
+                        os.fsync(file.fileno())
+            scratch.rename(folder)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)

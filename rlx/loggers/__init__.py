@@ -1,0 +1,1 @@
+"""The `logger` group: where metrics go besides the run's folder."""

@@ -1,0 +1,105 @@
+"""What heads give. Noise comes from outside, so that sampling compiles and repeats.
+
+Actions have shape (*B, size); log-probabilities and entropies are summed over `size`.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+HALF_LOG_TAU = 0.5 * math.log(math.tau)
+
+
+def standard_normal(rng: np.random.Generator, shape: tuple[int, ...], like: Tensor) -> Tensor:
+    return torch.from_numpy(rng.standard_normal(shape, dtype=np.float32)).to(like.device)
+
+
+@dataclass(frozen=True)
+class Categorical:
+    log_probs: Tensor  # (*B, size, choices)
+
+    def mode(self) -> Tensor:
+        return self.log_probs.argmax(-1)
+
+    def sample(self, rng: np.random.Generator) -> Tensor:
+        gumbel = rng.gumbel(size=self.log_probs.shape).astype(np.float32)
+        return (self.log_probs + torch.from_numpy(gumbel).to(self.log_probs.device)).argmax(-1)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return self.log_probs.gather(-1, action.unsqueeze(-1)).sum((-2, -1))
+
+    def entropy(self) -> Tensor:
+        return -(self.log_probs.exp() * self.log_probs).sum((-2, -1))
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    mean: Tensor  # (*B, size)
+    log_std: Tensor  # broadcasts to the mean
+
+    def mode(self) -> Tensor:
+        return self.mean
+
+    def sample(self, rng: np.random.Generator) -> Tensor:
+        noise = standard_normal(rng, self.mean.shape, self.mean)
+        return self.mean.addcmul(self.log_std.exp(), noise)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        z = (action - self.mean) / self.log_std.exp()
+        return (-0.5 * z.square() - (self.log_std + HALF_LOG_TAU)).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return (self.log_std + 0.5 + HALF_LOG_TAU).expand_as(self.mean).sum(-1)
+
+
+@dataclass(frozen=True)
+class SquashedGaussian:
+    """tanh of a Gaussian: Haarnoja et al. (2018), appendix C."""
+
+    mean: Tensor
+    log_std: Tensor
+
+    def mode(self) -> Tensor:
+        return self.mean.tanh()
+
+    def sample(self, rng: np.random.Generator) -> Tensor:
+        return Gaussian(self.mean, self.log_std).sample(rng).tanh()
+
+    def reparameterized(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The action for standard normal `noise`, and its log-probability, with gradients."""
+        raw = self.mean + self.log_std.exp() * noise
+        gaussian = -0.5 * noise.square() - self.log_std - HALF_LOG_TAU
+        # log(1 - tanh(x)^2), in a form that stays finite where tanh rounds to 1.
+        log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
+        return raw.tanh(), (gaussian - log_slope).sum(-1)
+
+
+@dataclass(frozen=True)
+class Point:
+    """A single action. Exploring around it is the algorithm's job."""
+
+    action: Tensor
+
+    def mode(self) -> Tensor:
+        return self.action
+
+    def sample(self, rng: np.random.Generator) -> Tensor:
+        return self.action
+
+
+@dataclass(frozen=True)
+class ActionValues:
+    values: Tensor  # (*B, choices)
+
+    def mode(self) -> Tensor:
+        return self.values.argmax(-1, keepdim=True)
+
+    def sample(self, rng: np.random.Generator) -> Tensor:
+        return self.mode()
+
+    def of(self, action: Tensor) -> Tensor:
+        return self.values.gather(-1, action).squeeze(-1)

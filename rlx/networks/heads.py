@@ -1,0 +1,77 @@
+"""Heads turn an encoder's features into a distribution over actions, in float32."""
+
+import torch
+from torch import Tensor, nn
+
+from rlx.networks.actions import ActionMap, DiscreteActions
+from rlx.networks.distributions import ActionValues, Categorical, Gaussian, Point, SquashedGaussian
+
+
+class CategoricalHead(nn.Module):
+    """A softmax for each element of the action. A binary element is a choice of two."""
+
+    padding: Tensor
+
+    def __init__(self, features: int, actions: ActionMap) -> None:
+        super().__init__()
+        assert isinstance(actions, DiscreteActions)
+        counts = torch.from_numpy(actions.counts)
+        # Finite, since the entropy would multiply an infinity by zero.
+        padding = -1e9 * (torch.arange(int(counts.max())) >= counts[:, None]).float()
+        self.register_buffer("padding", padding, persistent=False)
+        self.logits = nn.Linear(features, padding.numel())
+
+    def forward(self, features: Tensor) -> Categorical:
+        logits = self.logits(features).float().unflatten(-1, self.padding.shape)
+        return Categorical((logits + self.padding).log_softmax(-1))
+
+
+class GaussianHead(nn.Module):
+    """A Gaussian whose spread is learnt but the same in every state."""
+
+    def __init__(self, features: int, actions: ActionMap, log_std: float = 0.0) -> None:
+        super().__init__()
+        self.mean = nn.Linear(features, actions.size)
+        self.log_std = nn.Parameter(torch.full((actions.size,), float(log_std)))
+
+    def forward(self, features: Tensor) -> Gaussian:
+        return Gaussian(self.mean(features).float(), self.log_std)
+
+
+class SquashedGaussianHead(nn.Module):
+    def __init__(self, features: int, actions: ActionMap) -> None:
+        super().__init__()
+        self.mean = nn.Linear(features, actions.size)
+        self.spread = nn.Linear(features, actions.size)
+
+    def forward(self, features: Tensor) -> SquashedGaussian:
+        log_std = self.spread(features).float().clamp(-20, 2)
+        return SquashedGaussian(self.mean(features).float(), log_std)
+
+
+class DeterministicHead(nn.Module):
+    """One action, held inside the bounds by tanh if `squash`."""
+
+    def __init__(self, features: int, actions: ActionMap, squash: bool = True) -> None:
+        super().__init__()
+        self.mean, self.squash = nn.Linear(features, actions.size), squash
+
+    def forward(self, features: Tensor) -> Point:
+        action = self.mean(features).float()
+        return Point(action.tanh() if self.squash else action)
+
+
+class QHead(nn.Module):
+    """A value for each choice. `dueling` is Wang et al. (2016), equation 9."""
+
+    def __init__(self, features: int, actions: ActionMap, dueling: bool = False) -> None:
+        super().__init__()
+        assert isinstance(actions, DiscreteActions)
+        self.values = nn.Linear(features, int(actions.counts[0]))
+        self.state_value = nn.Linear(features, 1) if dueling else None
+
+    def forward(self, features: Tensor) -> ActionValues:
+        values = self.values(features).float()
+        if self.state_value is not None:
+            values = self.state_value(features).float() + values - values.mean(-1, keepdim=True)
+        return ActionValues(values)

@@ -1,0 +1,109 @@
+"""A module for each kind of observation leaf. All map (*B, *leaf.shape) to (*B, size)."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlx.spec import Categorical, Spec
+from rlx.spec.env_spec import image_axes, tensor_leaves
+from rlx.spec.leaves import TensorSpec
+
+NATURE_CNN = ((8, 4), (4, 2), (3, 1))  # kernel and stride: Mnih et al. (2015)
+SMALLEST_FOR_NATURE_CNN = 36
+
+
+class Flat(nn.Module):
+    def __init__(self, leaf: TensorSpec) -> None:
+        super().__init__()
+        self.rank, self.size = len(leaf.shape), leaf.shape.numel()
+        self.byte_range = max(int(leaf.highest.max()), 1) if leaf.dtype == torch.uint8 else 1
+
+    def forward(self, value: Tensor) -> Tensor:
+        if self.rank != 1:
+            value = value.reshape(*value.shape[: value.ndim - self.rank], self.size)
+        # Bytes that a normaliser has turned into floats are scaled already.
+        return value / self.byte_range if value.dtype == torch.uint8 else value.float()
+
+
+class OneHot(nn.Module):
+    element: Tensor
+    category: Tensor
+
+    def __init__(self, leaf: Categorical) -> None:
+        super().__init__()
+        counts, starts = leaf.counts.reshape(-1), leaf.lowest.reshape(-1)
+        self.rank, self.elements, self.size = len(leaf.shape), len(counts), int(counts.sum())
+        element = np.arange(len(counts)).repeat(counts)
+        category = np.concatenate(
+            [np.arange(n) + int(s) for n, s in zip(counts, starts, strict=True)]
+        )
+        self.register_buffer("element", torch.from_numpy(element), persistent=False)
+        self.register_buffer("category", torch.from_numpy(category), persistent=False)
+
+    def forward(self, value: Tensor) -> Tensor:
+        flat = value.reshape(*value.shape[: value.ndim - self.rank], self.elements).long()
+        return (flat.index_select(-1, self.element) == self.category).float()
+
+
+class Cnn(nn.Module):
+    """The Nature CNN, or 3x3 convolutions for an image that is too small for it."""
+
+    def __init__(self, leaf: TensorSpec, channels: Sequence[int], size: int) -> None:
+        super().__init__()
+        axes = image_axes(leaf)
+        assert axes is not None
+        self.shape, self.size = tuple(leaf.shape), size
+        self.order = (0, *(1 + a for a in range(len(self.shape)) if a not in axes))
+        self.order += tuple(1 + axis for axis in axes)
+        self.sides = height, width = [self.shape[axis] for axis in axes]
+        self.byte_range = Flat(leaf).byte_range
+
+        large = min(height, width) >= SMALLEST_FOR_NATURE_CNN
+        geometry = NATURE_CNN if large else ((3, 1), (3, 2), (3, 1))
+        depth, padding = math.prod(self.shape) // (height * width), 0 if large else 1
+        layers: list[nn.Module] = []
+        for out, (kernel, stride) in zip(channels, geometry, strict=True):
+            layers += [nn.Conv2d(depth, out, kernel, stride, padding), nn.ReLU(inplace=True)]
+            height, width = ((n + 2 * padding - kernel) // stride + 1 for n in (height, width))
+            depth = out
+        self.convolutions = nn.Sequential(*layers)
+        self.features = nn.Linear(depth * height * width, size)
+
+    def forward(self, value: Tensor) -> Tensor:
+        batch = value.shape[: value.ndim - len(self.shape)]
+        images = value.reshape(-1, *self.shape).permute(self.order)
+        images = images.reshape(images.shape[0], -1, *self.sides)
+        # Channels-last is what the CPU's and tensor cores' convolutions are fastest on.
+        images = images.contiguous(memory_format=torch.channels_last)
+        images = images.float() / self.byte_range if value.dtype == torch.uint8 else images.float()
+        maps = self.convolutions(images).permute(0, 2, 3, 1)
+        features: Tensor = self.features(maps.flatten(1)).relu()
+        return features.reshape(*batch, self.size)
+
+
+class Inputs(nn.Module):
+    """Every leaf through its own module, joined in the order of the leaves' names."""
+
+    def __init__(self, spec: Spec, channels: Sequence[int], image_features: int) -> None:
+        super().__init__()
+
+        def module_for(leaf: TensorSpec) -> Flat | OneHot | Cnn:
+            if isinstance(leaf, Categorical):
+                return OneHot(leaf)
+            return Cnn(leaf, channels, image_features) if image_axes(leaf) else Flat(leaf)
+
+        modules = {path: module_for(leaf) for path, leaf in tensor_leaves(spec).items()}
+        self.paths = list(modules)
+        self.leaves = nn.ModuleList(modules.values())  # a ModuleDict refuses keys such as "a.b"
+        self.size = sum(module.size for module in modules.values())
+
+    def forward(self, observation: Any) -> Tensor:
+        parts: list[Tensor] = [
+            module(observation[path] if path else observation)
+            for path, module in zip(self.paths, self.leaves, strict=True)
+        ]
+        return parts[0] if len(parts) == 1 else torch.cat(parts, -1)

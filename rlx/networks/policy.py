@@ -1,0 +1,75 @@
+"""Actors, critics, and the policy that a run saves."""
+
+import copy
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlx.networks.actions import ActionMap
+from rlx.networks.encoders import Encoder, Network
+from rlx.spec import Spec
+
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+
+def frozen_copy(module: ModuleT) -> ModuleT:
+    """A copy that takes no gradients: a target network."""
+    return copy.deepcopy(module).requires_grad_(False)
+
+
+class Actor(nn.Module):
+    """Maps a normalised observation to its head's distribution."""
+
+    def __init__(self, encoder: Encoder, head: nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, head
+
+    def forward(self, observation: Any) -> Any:
+        return self.head(self.encoder(observation))
+
+
+class Critic(nn.Module):
+    """Maps a normalised observation, and an action if `action_size` is set, to values (*B)."""
+
+    def __init__(self, network: Network, observation: Spec, action_size: int = 0) -> None:
+        super().__init__()
+        self.encoder = network.encoder(observation, action_size)
+        self.value = nn.Linear(self.encoder.size, 1)
+
+    def forward(self, observation: Any, *action: Tensor) -> Tensor:
+        value: Tensor = self.value(self.encoder(observation, *action))
+        return value.float().squeeze(-1)
+
+
+class TwinCritic(nn.Module):
+    """Two independent critics of actions, with values (2, *B)."""
+
+    def __init__(self, network: Network, observation: Spec, action_size: int) -> None:
+        super().__init__()
+        self.first = Critic(network, observation, action_size)
+        self.second = Critic(network, observation, action_size)
+
+    def forward(self, observation: Any, action: Tensor) -> Tensor:
+        return torch.stack([self.first(observation, action), self.second(observation, action)])
+
+
+class Policy(nn.Module):
+    """All that acting needs. Calling it on raw observations gives the actor's distribution."""
+
+    def __init__(self, normalizer: nn.Module, actor: Actor, actions: ActionMap) -> None:
+        super().__init__()
+        self.normalizer, self.actor, self.actions = normalizer, actor, actions
+
+    def forward(self, observation: Any) -> Any:
+        return self.actor(self.normalizer(observation))
+
+    def step(
+        self, observation: Any, memory: Any, rng: np.random.Generator | None = None
+    ) -> tuple[Tensor, Any]:
+        """The env's action and the next memory. Without `rng` it is the likeliest action."""
+        features, memory = self.actor.encoder.step(self.normalizer(observation), memory)
+        distribution = self.actor.head(features)
+        action = distribution.mode() if rng is None else distribution.sample(rng)
+        return self.actions.decode(action), memory

@@ -1,0 +1,34 @@
+"""What every normaliser offers. This one changes nothing: it is `normalization=none`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlx.batch import TimeStepBatch
+from rlx.spec import EnvSpec
+
+
+class Normalizer(nn.Module):
+    """Calling it and `reward` only read its statistics. `observe` and `fit` change them."""
+
+    def __init__(self, spec: EnvSpec) -> None:
+        super().__init__()
+        self.spec = spec
+
+    def forward(self, observation: Any) -> Any:
+        return observation
+
+    def reward(self, reward: Tensor) -> Tensor:
+        return reward.float() if reward.dtype == torch.float64 else reward
+
+    def observe(self, steps: TimeStepBatch) -> None:
+        """Called before each online update with the new steps: (T, num_envs), on the CPU."""
+
+    def fit(self, dataset: Iterable[TimeStepBatch]) -> None:
+        """Called once before offline training with the training steps, in order, in parts."""
+
+
+def defines(normalizer: type, method: str) -> bool:
+    return getattr(normalizer, method, None) is not getattr(Normalizer, method)

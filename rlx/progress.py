@@ -1,0 +1,87 @@
+"""Progress on stderr: a bar on a terminal, plain lines anywhere else."""
+
+import contextlib
+import logging
+import sys
+import time
+from datetime import timedelta
+from typing import Self
+
+import rich.progress
+from rich.console import Console
+
+log = logging.getLogger("rlx")
+log.setLevel(logging.INFO)
+log.propagate = False
+
+BAR_SECONDS = 0.2
+LINE_SECONDS = 10.0
+
+
+def notice(message: str) -> None:
+    """Tells the user one thing, on stderr and in the log of the run under way."""
+    log.info(message)
+    _say(message)
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 1000:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
+
+
+def _say(line: str) -> None:
+    with contextlib.suppress(OSError):  # nobody listening is no reason to stop a run
+        print(line, file=sys.stderr, flush=True)
+
+
+class Progress:
+    """Shows how far a job has come, its rate and the time left."""
+
+    def __init__(self, label: str, total: int, unit: str, done: int = 0) -> None:
+        self.note = ""
+        self._label, self._total, self._unit = label, total, unit
+        self._done = self._first = done
+        self._started = self._shown = time.monotonic()
+        self._bar: rich.progress.Progress | None = None
+        if sys.stderr.isatty():
+            self._bar = rich.progress.Progress(
+                rich.progress.TextColumn("{task.description}", markup=False),
+                rich.progress.BarColumn(bar_width=20),
+                rich.progress.TextColumn("{task.fields[status]}", markup=False),
+                console=Console(stderr=True),
+                auto_refresh=False,
+                redirect_stdout=False,
+            )
+            self._task = self._bar.add_task(label, total=total, completed=done, status="")
+
+    def __enter__(self) -> Self:
+        if self._bar is not None:
+            self._bar.start()
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type is None:
+            self._show()
+        if self._bar is not None:
+            self._bar.stop()
+
+    def update(self, done: int) -> None:
+        self._done = done
+        if time.monotonic() - self._shown > (LINE_SECONDS if self._bar is None else BAR_SECONDS):
+            self._show()
+
+    def _show(self) -> None:
+        self._shown = time.monotonic()
+        rate = (self._done - self._first) / max(self._shown - self._started, 1e-6)
+        parts = [f"{self._done:,}/{self._total:,} {self._unit}"]
+        if rate:
+            left = timedelta(seconds=round(max(self._total - self._done, 0) / rate))
+            parts += [f"{rate:,.{0 if rate >= 100 else 1}f}/s", f"{left} left"]
+        status = ", ".join([*parts, self.note] if self.note else parts)
+        if self._bar is None:
+            _say(f"{self._label}: {status}")
+        else:
+            self._bar.update(self._task, completed=self._done, status=status, refresh=True)

@@ -1,0 +1,11 @@
+"""Number types for components' signatures. A config is checked against them."""
+
+from typing import Annotated
+
+from annotated_types import Ge, Gt, Interval, Lt
+
+Count = Annotated[int, Ge(1)]
+Natural = Annotated[int, Ge(0)]
+Positive = Annotated[float, Gt(0), Lt(float("inf"))]
+NonNegative = Annotated[float, Ge(0), Lt(float("inf"))]
+Fraction = Annotated[float, Interval(ge=0, le=1)]

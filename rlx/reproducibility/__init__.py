@@ -1,0 +1,1 @@
+"""Named random streams, and the record of the system that a run ran on."""

@@ -1,0 +1,148 @@
+"""The record of the machine, packages and code behind a run."""
+
+import hashlib
+import importlib.metadata
+import platform
+import re
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from rlx import device
+
+FORMAT = 1
+# The packages whose version can change a run's numbers.
+NUMERIC_PACKAGES = ("torch", "numpy", "gymnasium", "ale-py", "mujoco", "box2d", "tensordict")
+SECRET = re.compile(r"(api_?key|access_?key|token|secret|password|credentials?)$", re.IGNORECASE)
+
+
+def system_info(modules: Iterable[str] = ()) -> dict[str, Any]:
+    """Python, OS, processor, accelerator, packages, git state, code hash and command.
+
+    `modules` names the user's imported modules, whose source counts towards the code hash.
+    """
+    return {
+        "format": FORMAT,
+        "python": platform.python_version(),
+        "os": platform.platform(),
+        "cpu": {
+            "model": _processor(),
+            "instructions": torch.backends.cpu.get_cpu_capability(),
+            "cores": device.usable_cores(),
+            "memory": psutil.virtual_memory().total,
+        },
+        "accelerator": _accelerator(),
+        "packages": _packages(),
+        "git": _git_state(),
+        "code": _code_hash(modules),
+        "command": [_without_secret(argument) for argument in sys.orig_argv],
+        "dataset": None,
+    }
+
+
+def differences(recorded: dict[str, Any], current: dict[str, Any]) -> list[str]:
+    """What differs between two records that could change a run's numbers."""
+    before, after = _decisive(recorded), _decisive(current)
+    return [
+        f"{name} was {before[name]} and is now {after[name]}"
+        for name in before
+        if before[name] != after[name]
+    ]
+
+
+def user_sources(modules: Iterable[str]) -> dict[str, Path]:
+    """The Python files of the named modules' packages, by relative path.
+
+    Installed libraries are left out, since their versions are on record.
+    """
+    installed = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+    return {
+        name: path
+        for top in sorted({module.partition(".")[0] for module in modules})
+        for name, path in _sources(top).items()
+        if not any(path.is_relative_to(folder) for folder in installed)
+    }
+
+
+def git(*arguments: str) -> str | None:
+    """Git's output in the working directory, or None without git or a repository."""
+    try:
+        done = subprocess.run(["git", *arguments], capture_output=True, timeout=30, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.decode(errors="replace")
+
+
+def _decisive(record: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "the processor": (record["cpu"]["model"], record["cpu"]["instructions"]),
+        "the accelerator": record["accelerator"],
+        "Python": record["python"],
+        "the code hash": record["code"],
+        "the dataset hash": (record["dataset"] or {}).get("hash"),
+        **{name: record["packages"].get(name) for name in NUMERIC_PACKAGES},
+    }
+
+
+def _processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    if cpuinfo.exists() and (found := re.search(r"model name\s*: (.*)", cpuinfo.read_text())):
+        return found[1]
+    return platform.processor() or platform.machine()
+
+
+def _accelerator() -> dict[str, Any] | None:
+    best = device.available()[0]
+    if best == "cuda":
+        return {"type": best, "name": torch.cuda.get_device_name(), "cuda": torch.version.cuda}
+    return None if best == "cpu" else {"type": best}
+
+
+def _packages() -> dict[str, str]:
+    found = [distribution.metadata for distribution in importlib.metadata.distributions()]
+    # Reversed, so that the first on the path wins, as it does on import.
+    versions = {
+        re.sub(r"[-_.]+", "-", metadata["Name"]).lower(): metadata["Version"]
+        for metadata in reversed(found)
+        if "Name" in metadata
+    }
+    return dict(sorted(versions.items()))
+
+
+def _git_state() -> dict[str, Any] | None:
+    commit = git("rev-parse", "HEAD")
+    if commit is None:
+        return None
+    return {"commit": commit.strip(), "dirty": bool(git("status", "--porcelain"))}
+
+
+def _sources(top: str) -> dict[str, Path]:
+    module = sys.modules.get(top)
+    if folders := getattr(module, "__path__", None):
+        return {
+            path.relative_to(folder.parent).as_posix(): path
+            for folder in map(Path, folders)
+            for path in sorted(folder.rglob("*.py"))
+        }
+    file = getattr(module, "__file__", None)
+    return {Path(file).name: Path(file)} if file else {}
+
+
+def _code_hash(modules: Iterable[str]) -> str:
+    digest = hashlib.sha256()
+    for name, path in (_sources("rlx") | user_sources(modules)).items():
+        digest.update(name.encode() + hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def _without_secret(argument: str) -> str:
+    key, assigns, _ = argument.partition("=")
+    if assigns and SECRET.search(key):
+        return f"{key}=<hidden>"
+    return re.sub(r"://[^/@\s]+@", "://<hidden>@", argument)

@@ -1,0 +1,125 @@
+"""Building the algorithm, and refusing parts that do not fit together."""
+
+from functools import partial
+from typing import Any
+
+from rlx.algorithms import Algorithm, Learner, Setup
+from rlx.buffers.options import Rollout
+from rlx.buffers.samplers import NStep, Transitions, layout_of
+from rlx.datasets.options import NoDataset
+from rlx.device import torch_threads
+from rlx.envs.options import FromDataset, NoEnv
+from rlx.errors import ConfigError
+from rlx.networks import ActionMap
+from rlx.networks.actions import ActionKind
+from rlx.normalization.normalizer import defines
+from rlx.reproducibility.streams import seeded_globals, stream
+from rlx.run.parts import Parts, PolicyParts
+from rlx.spec import EnvSpec
+from rlx.spec.env_spec import has_images, narrowed, stacked
+
+
+class UnsuitedActions(ConfigError):
+    """Carries the kind of action, so that the registry's owner can name algorithms that suit."""
+
+    def __init__(self, message: str, kind: ActionKind | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+def class_of(component: Any) -> Any:
+    return component.func if isinstance(component, partial) else component
+
+
+def check_sources(parts: Parts, names: dict[str, str]) -> None:
+    """Checks what needs no spec, before any data is recorded or downloaded."""
+    algo, learns_from = f"algo={names['algo']}", class_of(parts.algo).learns_from
+    has_dataset, has_env = type(parts.dataset) is not NoDataset, type(parts.env) is not NoEnv
+    normalizer = class_of(parts.normalization)
+    fits, observes = defines(normalizer, "fit"), defines(normalizer, "observe")
+
+    if learns_from == "dataset":
+        if not has_dataset:
+            raise ConfigError(f"{algo} learns from a dataset. Add dataset=minari dataset.id=...")
+        if observes and not fits:
+            raise ConfigError(
+                f"normalization={names['normalization']} follows an env, but {algo} learns from a "
+                "dataset. Use normalization=dataset."
+            )
+    else:
+        if not has_env:
+            raise ConfigError(f"{algo} learns by acting, which env=none forbids. Use env=gym.")
+        if fits and not observes and not has_dataset:
+            raise ConfigError(
+                f"normalization={names['normalization']} needs a dataset. Use normalization=running."
+            )
+        if has_dataset and not (fits or isinstance(parts.env, FromDataset)):
+            raise ConfigError(
+                f"{algo} learns by acting, and would ignore dataset={names['dataset']}. "
+                "Use dataset=none, or an offline algorithm such as algo=bc."
+            )
+
+    on_policy = learns_from == "rollouts"
+    if on_policy != isinstance(parts.buffer, Rollout):
+        mend = "buffer=rollout" if on_policy else "buffer=replay or buffer=memmap"
+        raise ConfigError(f"{algo} cannot learn from buffer={names['buffer']}. Use {mend}.")
+    sequences = layout_of(parts.batch) == "sequences"
+    if (on_policy and not isinstance(parts.batch, Transitions)) or (
+        sequences and not class_of(parts.algo).takes_sequences
+    ):
+        raise ConfigError(
+            f"{algo} cannot learn from batch={names['batch']}. Use batch=transitions."
+        )
+    gamma = getattr(parts.algo, "keywords", {}).get("gamma")
+    if isinstance(parts.batch, NStep) and gamma not in (None, parts.batch.gamma):
+        raise ConfigError(f"batch.gamma={parts.batch.gamma} must equal algo.gamma={gamma}.")
+
+
+def build_algorithm(
+    parts: PolicyParts, spec: EnvSpec, name: str, *, seed: int, num_envs: int, batch_size: int
+) -> Algorithm:
+    """On the CPU. `spec` is of one frame, as a `Task` has it."""
+    observation = stacked(narrowed(spec.observation), parts.wrapper.stack)
+    action = narrowed(spec.action)
+    actions, kinds = ActionMap.of(action), class_of(parts.algo).action_kinds
+    if actions.kind not in kinds:
+        raise UnsuitedActions(
+            f"algo={name} acts with {' or '.join(kinds)}, but the actions are {actions.kind}: "
+            f"{action!r}.",
+            actions.kind,
+        )
+    # On one thread, since orthogonal weights come out differently on more.
+    with seeded_globals(seed, "weights"), torch_threads(1):
+        normalizer = parts.normalization(EnvSpec(observation, action))
+        rng = stream(seed, "algorithm")
+        return parts.algo(
+            Setup(observation, actions, parts.network, normalizer, rng, num_envs, batch_size)
+        )
+
+
+def check_memory_of_network(algorithm: Algorithm, parts: Parts, names: dict[str, str]) -> None:
+    if not algorithm.policy.actor.encoder.recurrent:
+        return
+    network = f"network={names['network']}"
+    if not algorithm.takes_sequences:
+        raise ConfigError(
+            f"algo={names['algo']} cannot train {network}. Use network=auto, or algo=bc."
+        )
+    if layout_of(parts.batch) != "sequences":
+        raise ConfigError(f"{network} learns from sequences. Use batch=slices or batch=episodes.")
+
+
+def place(algorithm: Algorithm, parts: Parts) -> None:
+    """Settles what is `auto` about the device, and moves the algorithm there."""
+    learners = [module for module in algorithm.modules() if isinstance(module, Learner)]
+    weights = sum(weight.numel() for learner in learners for weight in learner.weights)
+    cadence = algorithm.cadence
+    parts.device.settle(
+        updates=cadence.calls(0, parts.steps) * cadence.gradient_steps,
+        work=weights * parts.batch.size,
+        images=has_images(algorithm.observation),
+        debug=parts.debug,
+    )
+    algorithm.to(parts.device.torch)
+    for learner in learners:
+        learner.prepare(parts.device, parts.debug)

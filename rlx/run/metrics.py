@@ -1,0 +1,52 @@
+"""Averaging scalars between rows, and `metrics.jsonl`."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+
+class Meter:
+    """The mean of each scalar since it was last drained."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, list[float]] = {}
+
+    def add(self, scalars: Mapping[str, Any], weight: float = 1.0) -> None:
+        for name, value in scalars.items():
+            total = self._sums.setdefault(name, [0.0, 0.0])
+            total[0] += float(value) * weight
+            total[1] += weight
+
+    def drain(self) -> dict[str, float]:
+        sums, self._sums = self._sums, {}
+        return {name: total / weight for name, (total, weight) in sorted(sums.items())}
+
+    def state_dict(self) -> dict[str, list[float]]:
+        return self._sums
+
+    def load_state_dict(self, state: dict[str, list[float]]) -> None:
+        self._sums = state
+
+
+class MetricsFile:
+    """Opening it drops whatever was written after `size` bytes: a resume writes that again."""
+
+    def __init__(self, path: Path, size: int) -> None:
+        self._file = path.open("ab")
+        self._file.truncate(min(size, self._file.tell()))
+
+    def write(self, row: dict[str, Any]) -> None:
+        # JSON has no NaN.
+        plain = {name: value if math.isfinite(value) else None for name, value in row.items()}
+        self._file.write(json.dumps(plain).encode() + b"\n")
+        self._file.flush()
+
+    def synced_size(self) -> int:
+        os.fsync(self._file.fileno())
+        return os.fstat(self._file.fileno()).st_size
+
+    def close(self) -> None:
+        self._file.close()

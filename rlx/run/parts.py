@@ -1,0 +1,63 @@
+"""A config, instantiated: the components and root settings that a run is put together from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+from annotated_types import Interval
+
+from rlx.algorithms import Algorithm, Setup
+from rlx.buffers import Sampler
+from rlx.buffers.options import Replay, Rollout
+from rlx.datasets.options import NoDataset
+from rlx.device import Device
+from rlx.envs.options import NoEnv
+from rlx.envs.wrappers import Wrappers
+from rlx.loggers.logger import Logger
+from rlx.networks import Network
+from rlx.normalization import Normalizer
+from rlx.ranges import Count, Natural, Positive
+from rlx.spec import EnvSpec
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    every: Count | None
+    episodes: Natural
+    max_steps: Count
+    video: bool
+    info_keys: list[str]
+
+
+@dataclass(frozen=True)
+class CheckpointSettings:
+    every: Count | None
+    minutes: Positive | None
+    keep: Count
+
+
+@dataclass(frozen=True)
+class PolicyParts:
+    """What it takes to rebuild a policy. The callables wait for what is known only from specs."""
+
+    algo: Callable[[Setup], Algorithm]
+    network: Network
+    normalization: Callable[[EnvSpec], Normalizer]
+    wrapper: Wrappers
+
+
+@dataclass(frozen=True)
+class Parts(PolicyParts):
+    env: NoEnv
+    spec: Callable[[EnvSpec], EnvSpec]
+    dataset: NoDataset
+    buffer: Rollout | Replay
+    batch: Sampler
+    device: Device
+    logger: Logger
+    eval: EvalSettings
+    checkpoint: CheckpointSettings
+    seed: Annotated[int, Interval(ge=0, lt=2**63)]
+    steps: Count
+    debug: bool
+    imports: list[str]

@@ -1,0 +1,79 @@
+"""Putting a run together. Whatever can be refused before training is refused here."""
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlx.algorithms import Algorithm
+from rlx.buffers.options import Replay
+from rlx.errors import ConfigError
+from rlx.normalization.normalizer import defines
+from rlx.progress import notice
+from rlx.reproducibility.streams import seeded_globals
+from rlx.run import assembly
+from rlx.run.dataset import in_order, load_dataset
+from rlx.run.experience import Experience, Offline, Online
+from rlx.run.parts import Parts
+from rlx.run.scoring import Scorer
+from rlx.run.task import Task, open_task
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: dict[str, Any]  # with every `auto` replaced by what was chosen
+    parts: Parts
+    task: Task
+    algorithm: Algorithm
+    experience: Experience
+    scorer: Scorer
+    dataset_return: float | None
+
+
+def make_plan(config: dict[str, Any], parts: Parts, folder: Path) -> Plan:
+    names = {
+        key: node["name"]
+        for key, node in config.items()
+        if isinstance(node, dict) and "name" in node
+    }
+    assembly.check_sources(parts, names)
+    if parts.debug:
+        parts.env.vector = "sync"
+    with seeded_globals(parts.seed, "setup"):
+        task = open_task(parts)
+        sizes = {"num_envs": parts.env.num_envs, "batch_size": parts.batch.size}
+        algorithm = assembly.build_algorithm(
+            parts, task.spec, names["algo"], seed=parts.seed, **sizes
+        )
+        assembly.check_memory_of_network(algorithm, parts, names)
+        scorer = Scorer(task, parts.eval, parts.seed)
+        experience, dataset_return = _experience(config, parts, task, algorithm, folder)
+    assembly.place(algorithm, parts)
+    if not algorithm.cadence.calls(0, parts.steps):
+        first = max(algorithm.cadence.start, algorithm.cadence.every)
+        notice(f"With steps={parts.steps} nothing is learnt: the first update is at step {first}.")
+
+    settled = copy.deepcopy(config)
+    for group in ("env", "dataset", "buffer", "device"):
+        settled[group] |= getattr(parts, group).chosen
+    return Plan(settled, parts, task, algorithm, experience, scorer, dataset_return)
+
+
+def _experience(
+    config: dict[str, Any], parts: Parts, task: Task, algorithm: Algorithm, folder: Path
+) -> tuple[Experience, float | None]:
+    normalizer: Any = algorithm.policy.normalizer
+    fits = task.dataset is not None and defines(type(normalizer), "fit")
+    if algorithm.learns_from != "dataset":
+        if task.maker is None:
+            raise ConfigError(f"algo={config['algo']['name']} needs an env. Use env=gym env.id=...")
+        if fits:
+            normalizer.fit(in_order(load_dataset(task, config["wrapper"])[0]))
+        return Online(parts, algorithm, task, folder), None
+
+    assert isinstance(parts.buffer, Replay)
+    steps, returns = load_dataset(task, config["wrapper"])
+    offline = Offline(parts, algorithm, parts.buffer.fixed(steps))
+    if fits:
+        normalizer.fit(in_order(offline.buffer))
+    return offline, float(returns.mean())

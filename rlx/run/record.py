@@ -1,0 +1,54 @@
+"""What a run writes about the system and code that it ran on."""
+
+import shutil
+from collections.abc import Iterator
+from typing import Any
+
+from rlx.files import write_json, write_text
+from rlx.progress import notice
+from rlx.reproducibility import system
+from rlx.run.folder import RunFolder
+
+# Top-level packages whose code is recorded by their version.
+LIBRARIES = ("rlx", "gymnasium", "ale_py", "builtins")
+
+
+def targets(node: Any) -> Iterator[str]:
+    """Every `_target_` in a config."""
+    if isinstance(node, dict):
+        if "_target_" in node:
+            yield str(node["_target_"])
+        node = list(node.values())
+    if isinstance(node, list | tuple):
+        for child in node:
+            yield from targets(child)
+
+
+def named_modules(config: dict[str, Any]) -> list[str]:
+    """The modules beyond rlx and Gymnasium that a config names."""
+    env_module = str(config["env"].get("id") or "").rpartition(":")[0]
+    names = [*config["imports"], env_module, *(name.rpartition(".")[0] for name in targets(config))]
+    return sorted({name for name in names if name and name.partition(".")[0] not in LIBRARIES})
+
+
+def record_system(folder: RunFolder, current: dict[str, Any], modules: list[str]) -> bool:
+    """Writes or adds to `system.json`, and says whether the system is as it first was."""
+    first = folder.read_record(folder.system)
+    if first is None:
+        _copy_code(folder, modules)
+        write_json(folder.system, current | {"resumes": []})
+        return True
+    write_json(folder.system, first | {"resumes": [*first["resumes"], current]})
+    changes = system.differences(first, current)
+    if changes:
+        notice(f"This resume is not exact: {'; '.join(changes)}.")
+    return not changes
+
+
+def _copy_code(folder: RunFolder, modules: list[str]) -> None:
+    folder.code.mkdir(exist_ok=True)
+    if diff := system.git("diff", "--no-ext-diff", "HEAD"):
+        write_text(folder.code / "uncommitted.diff", diff)
+    for name, source in system.user_sources(modules).items():
+        (folder.code / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, folder.code / name)

@@ -1,0 +1,229 @@
+"""The run, with its one loop: collect, store, update, then log, evaluate and save when due."""
+
+import math
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from rlx.algorithms.learner import NonFiniteLoss
+from rlx.buffers.ring import RingBuffer
+from rlx.errors import ConfigError, RunError
+from rlx.progress import Progress, log, notice
+from rlx.reproducibility.streams import GlobalStreams, seeded_globals
+from rlx.reproducibility.system import system_info
+from rlx.run import debugging, storage
+from rlx.run.checkpoints import Checkpoints
+from rlx.run.evaluation import eval_row
+from rlx.run.folder import FORMAT, RunFolder
+from rlx.run.metrics import Meter, MetricsFile
+from rlx.run.plan import Plan
+from rlx.run.record import named_modules, record_system
+from rlx.run.scoring import saved_policy
+from rlx.run.signals import Interrupted, StopRequest
+
+NOTED = ("train/return", "validation/accuracy", "validation/loss")
+
+
+class Run:
+    """Made by `rlx.build`. Nothing is written until `train`."""
+
+    def __init__(
+        self, plan: Plan, folder: RunFolder, resuming: bool = False, exact: bool = True
+    ) -> None:
+        self.plan, self.config, self.folder = plan, plan.config, folder.path
+        self.algorithm, self.experience = plan.algorithm, plan.experience
+        self.step, self.exact = 0, exact
+        self._files, self._resuming, self._used = folder, resuming, False
+        self._checkpoints = Checkpoints(folder.checkpoints)
+        buffer = plan.experience.buffer
+        self._ring = buffer if isinstance(buffer, RingBuffer) else None
+        self._meter, self._stop = Meter(), StopRequest()
+        self._video: Path | None = None
+
+    def train(self) -> dict[str, Any]:
+        """Runs to the end, and gives what `result.json` holds."""
+        if self._used:
+            raise RunError("This Run has been trained. Build another, or use `rlx resume`.")
+        self._used = True
+        with self._stop.listening(), self._files.locked():
+            if not self._resuming:
+                self._files.require_unused()
+            with self._files.logging():
+                state = self._checkpoints.resume(self._ring) if self._resuming else None
+                return self._recorded(state)
+
+    def _loop(self, progress: Progress) -> None:
+        parts, experience, scorer = self.plan.parts, self.experience, self.plan.scorer
+        while self.step < parts.steps:
+            self._stop.poll()
+            if scorer.due(self.step):
+                self._evaluate()
+
+            before = self.step
+            self.step += experience.advance(self.step, self._meter)
+            if updates := self.algorithm.cadence.calls(before, self.step):
+                experience.before_update()
+                for _ in range(updates):
+                    self._update()
+
+            if _crossed(before, self.step, experience.log_every):
+                progress.note = self._log_training() or progress.note
+            if _crossed(before, self.step, parts.checkpoint.every) or self._save_is_overdue():
+                self._save()
+            progress.update(self.step)
+
+    def _update(self) -> None:
+        try:
+            scalars = self.algorithm.update(self.experience, self.step)
+            self._meter.add(debugging.finite(scalars))
+        except NonFiniteLoss as error:
+            raise debugging.explained(error, self.step, self.folder) from None
+
+    def _recorded(self, state: dict[str, Any] | None) -> dict[str, Any]:
+        """Trains, and leaves the outcome in `result.json` and with the logger, whatever it is."""
+        if state is not None:
+            self._load(state)
+        system = self._describe()
+        result = self._result("running")
+        self._files.write_result(result)
+        try:
+            self.plan.parts.logger.start(self.folder, self.config, system)
+            result = self._trained(state)
+        except BaseException as error:
+            stopped = isinstance(error, KeyboardInterrupt)
+            if not stopped:
+                log.exception("The run failed.")
+            result = self._result("interrupted" if stopped else "failed")
+            result["error"] = None if stopped else f"{type(error).__name__}: {error}"
+            raise
+        finally:
+            try:
+                self._files.write_result(result)
+            finally:
+                self.plan.parts.logger.finish(result, self._video)
+        return result
+
+    def _trained(self, state: dict[str, Any] | None) -> dict[str, Any]:
+        parts = self.plan.parts
+        with ExitStack() as stack:
+            stack.enter_context(parts.device.activated())
+            stack.enter_context(seeded_globals(parts.seed, "training"))
+            self.exact &= stack.enter_context(self.experience.opened(state and state["experience"]))
+            if state is not None:
+                GlobalStreams().load_state_dict(state["globals"])
+            self._metrics = MetricsFile(self._files.metrics, state["metrics_size"] if state else 0)
+            stack.callback(self._metrics.close)
+            self._checkpoints.save_best(self.plan.scorer.best)
+            storage.storable(self._state())  # a state that cannot be saved is refused now
+            self._saved_at = self._logged_at = time.monotonic()
+            self._logged_step = self.step
+
+            try:
+                with Progress("Training", parts.steps, self.experience.unit, self.step) as progress:
+                    self._loop(progress)
+            except Interrupted:
+                self._save()
+                raise
+            # Saved before the closing rows, so that an extended run matches one that never stopped.
+            self._save()
+            if self.step > self._logged_step or self._meter.state_dict():
+                self._log_training()
+            return self._closing_result()
+
+    def _closing_result(self) -> dict[str, Any]:
+        scorer, evaluation, baselines = self.plan.scorer, None, {}
+        if self.plan.dataset_return is not None:
+            baselines["dataset"] = self.plan.dataset_return
+        if scorer.enabled:
+            video = self._files.videos / f"step_{self.step}.mp4" if scorer.settings.video else None
+            evaluation, self._video = self._evaluate("Evaluating", video), video
+            if baselines:
+                baselines["random"] = scorer.random_score(self._stop.poll)
+        return self._result("finished") | {"eval": evaluation, "baselines": baselines}
+
+    def _evaluate(self, label: str | None = None, video: Path | None = None) -> dict[str, Any]:
+        scorer, best = self.plan.scorer, self.plan.scorer.best
+        result = scorer.score(self.algorithm.policy, self.step, self._stop.poll, label, video)
+        self._write(eval_row(result))
+        if scorer.best is not best:
+            self._checkpoints.save_best(scorer.best)
+        return result
+
+    def _log_training(self) -> str:
+        """Writes a row, and gives a note for the progress bar."""
+        row = self._meter.drain() | dict(self.experience.validate())
+        now = time.monotonic()
+        rate = (self.step - self._logged_step) / max(now - self._logged_at, 1e-9)
+        self._logged_at, self._logged_step = now, self.step
+        self._write(row | {"time/steps_per_second": rate})
+        return next((f"{name} {row[name]:.4g}" for name in NOTED if name in row), "")
+
+    def _write(self, scalars: dict[str, Any]) -> None:
+        row = {"step": self.step, **scalars}
+        self._metrics.write(row)
+        self.plan.parts.logger.log(row)
+
+    def _describe(self) -> dict[str, Any]:
+        """Writes the config and the system record, and gives the latter."""
+        modules, dataset = named_modules(self.config), self.plan.task.dataset
+        self._files.write_config(self.config, own=not self._resuming or self._files.is_own())
+        system = system_info(modules)
+        if dataset is not None:
+            system["dataset"] = {"id": dataset.name, "hash": dataset.content_hash}
+        self.exact &= record_system(self._files, system, modules)
+        notice(
+            f"{f'Resuming at step {self.step}' if self._resuming else 'Starting'} in {self.folder}"
+        )
+        return system
+
+    def _result(self, status: str) -> dict[str, Any]:
+        best, finished = self.plan.scorer.best, status == "finished"
+        return {
+            "format": FORMAT,
+            "status": status,
+            "steps": self.step,
+            "eval": None,
+            "best": best and {"step": best["step"], "return_mean": best["return_mean"]},
+            "baselines": {},
+            "fingerprint": storage.fingerprint(self.algorithm.policy.state_dict())
+            if finished
+            else None,
+            "exact": self.exact,
+            "error": None,
+        }
+
+    def _save_is_overdue(self) -> bool:
+        minutes = self.plan.parts.checkpoint.minutes or math.inf
+        return time.monotonic() - self._saved_at > 60 * minutes
+
+    def _save(self) -> None:
+        self._checkpoints.save(self._state(), self._ring, self.plan.parts.checkpoint.keep)
+        self._saved_at = time.monotonic()
+
+    def _state(self) -> dict[str, Any]:
+        return saved_policy(self.algorithm.policy, self.plan.task, self.step) | {
+            "algorithm": self.algorithm.state_dict(),
+            "experience": self.experience.state_dict(),
+            "scorer": self.plan.scorer.state_dict(),
+            "meter": self._meter.state_dict(),
+            "globals": GlobalStreams().state_dict(),
+            "metrics_size": self._metrics.synced_size(),
+            "exact": self.exact,
+        }
+
+    def _load(self, state: dict[str, Any]) -> None:
+        steps = self.plan.parts.steps
+        if state["step"] - steps >= self.experience.buffer.num_envs:
+            raise ConfigError(
+                f"steps={steps} is less than the {state['step']} that the run has done."
+            )
+        self.step = state["step"]
+        self.exact &= state["exact"]
+        self.algorithm.load_state_dict(state["algorithm"])
+        self.plan.scorer.load_state_dict(state["scorer"])
+        self._meter.load_state_dict(state["meter"])
+
+
+def _crossed(before: int, after: int, every: int | None) -> bool:
+    return every is not None and after // every > before // every

@@ -1,0 +1,34 @@
+"""`rlx check`: a few steps and one update, with nothing written."""
+
+from rlx.algorithms.learner import NonFiniteLoss
+from rlx.errors import ConfigError, DataError, RunError
+from rlx.reproducibility.streams import seeded_globals
+from rlx.run import debugging, storage
+from rlx.run.metrics import Meter
+from rlx.run.plan import Plan
+
+FEW_STEPS = 64
+
+
+def try_out(plan: Plan) -> dict[str, float]:
+    """Gives what the update logged."""
+    algorithm, experience, step = plan.algorithm, plan.experience, 0
+    needed = algorithm.cadence.every if algorithm.learns_from == "rollouts" else FEW_STEPS
+    try:
+        with (
+            plan.parts.device.activated(),
+            seeded_globals(plan.parts.seed, "training"),
+            experience.opened(None),
+        ):
+            while step < needed:
+                step += experience.advance(step, Meter())
+            experience.before_update()
+            scalars = debugging.finite(algorithm.update(experience, step))
+            storage.storable([algorithm.state_dict(), experience.state_dict()])
+    except NonFiniteLoss as error:
+        raise ConfigError(f"In the first update, {error}.") from None
+    except RunError as error:
+        if isinstance(error.__cause__, DataError):
+            raise DataError(str(error)) from None
+        raise
+    return scalars

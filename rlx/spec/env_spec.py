@@ -1,0 +1,85 @@
+"""The specs of an env, and how a run derives the policy's view from them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlx.spec.base import Spec
+from rlx.spec.composite import Composite, map_specs
+from rlx.spec.leaves import Binary, Bounded, Categorical, TensorSpec, Unbounded
+
+SMALLEST_BYTE_IMAGE, SMALLEST_FLOAT_IMAGE = 8, 16
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """What an env gives and takes. It keeps locked copies of Composites."""
+
+    observation: Spec
+    action: Spec
+
+    def __post_init__(self) -> None:
+        for name in ("observation", "action"):
+            spec = getattr(self, name)
+            if not isinstance(spec, Spec):
+                raise TypeError(f"{name} must be a spec, not {spec!r}. See rlx.spec.from_space.")
+            if isinstance(spec, Composite):
+                frozen = type(spec)(spec, shape=spec.shape, device=spec.device).lock_(recurse=True)
+                object.__setattr__(self, name, frozen)
+
+    def to(self, device: torch.device | str) -> "EnvSpec":
+        return EnvSpec(self.observation.to(device), self.action.to(device))
+
+
+def tensor_leaves(spec: Spec) -> dict[tuple[str, ...], TensorSpec]:
+    return {path: leaf for path, leaf in spec.leaves() if isinstance(leaf, TensorSpec)}
+
+
+def image_axes(leaf: TensorSpec) -> tuple[int, int] | None:
+    """The axes of height and width if the leaf is an image, else None.
+
+    They are the last two or the two before a last axis of channels, whichever pair is larger.
+    Every other axis, stacked frames included, counts as channels.
+    """
+    shape, rank = leaf.shape, len(leaf.shape)
+    is_bytes = leaf.dtype == torch.uint8
+    if isinstance(leaf, Categorical) or not (2 if is_bytes else 3) <= rank <= 4:
+        return None
+    height = rank - 3 if rank > 2 and shape[-1] < shape[-3] else rank - 2
+    smallest = SMALLEST_BYTE_IMAGE if is_bytes else SMALLEST_FLOAT_IMAGE
+    return (height, height + 1) if min(shape[height : height + 2]) >= smallest else None
+
+
+def has_images(spec: Spec) -> bool:
+    return any(image_axes(leaf) for leaf in tensor_leaves(spec).values())
+
+
+def narrowed(spec: Spec) -> Spec:
+    """The spec with float32 in place of float64, which MPS lacks and networks do not use."""
+
+    def narrow(_: Any, leaf: Any) -> Any:
+        if leaf.dtype != torch.float64:
+            return leaf
+        if isinstance(leaf, Unbounded):
+            return Unbounded(leaf.shape)
+        with np.errstate(over="ignore"):
+            return Bounded(leaf.lowest, leaf.highest, leaf.shape)
+
+    result: Spec = map_specs(spec, narrow)
+    return result
+
+
+def stacked(spec: Spec, frames: int) -> Spec:
+    """The spec of the latest `frames` values, on a new first axis. One frame gets no such axis."""
+
+    def stack(_: Any, leaf: TensorSpec) -> Spec:
+        shape = (frames, *leaf.shape)
+        if isinstance(leaf, Categorical):
+            return Categorical(leaf.counts, leaf.lowest, shape, leaf.dtype)
+        if isinstance(leaf, Bounded):
+            return Bounded(leaf.lowest, leaf.highest, shape, leaf.dtype)
+        return (Binary if isinstance(leaf, Binary) else Unbounded)(shape, leaf.dtype)
+
+    return spec if frames == 1 else map_specs(spec, stack)

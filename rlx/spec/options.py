@@ -1,0 +1,88 @@
+"""The `spec` group. An option is called with the spec that was found, and gives the policy's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rlx.errors import ConfigError, mismatch, nearest
+from rlx.spec.base import Spec
+from rlx.spec.composite import map_specs
+from rlx.spec.env_spec import EnvSpec, narrowed
+from rlx.spec.leaves import Bounded, Unbounded
+from rlx.spec.plain import from_plain
+from rlx.spec.tree import Path, leaf_name
+
+Excluded = Sequence[str | int | list[str | int]]
+
+
+class Infer:
+    """Takes the spec as the env or dataset states it."""
+
+    def __init__(self, exclude: Excluded = ()) -> None:
+        self.exclude = exclude
+
+    def __call__(self, found: EnvSpec) -> EnvSpec:
+        return EnvSpec(without(found.observation, self.exclude), found.action)
+
+
+class Declared(Infer):
+    """Holds the env and the dataset to a spec written in YAML."""
+
+    def __init__(
+        self, observation: dict[str, Any], action: dict[str, Any], exclude: Excluded = ()
+    ) -> None:
+        super().__init__(exclude)
+        self.declared = EnvSpec(
+            from_plain(observation, "spec.observation"), from_plain(action, "spec.action")
+        )
+
+    def __call__(self, found: EnvSpec) -> EnvSpec:
+        require_match(found, self.declared, "the declared spec")
+        return super().__call__(found)
+
+
+def require_match(
+    found: EnvSpec, wanted: EnvSpec, source: str, observation_bounds: bool = True
+) -> None:
+    """Raises a `DataError` at the first leaf that differs. float64 counts as float32."""
+    for name in ("observation", "action"):
+        has, needs = (dict(narrowed(getattr(spec, name)).leaves()) for spec in (found, wanted))
+        if has.keys() != needs.keys():
+            raise mismatch(name, _listed(has), _listed(needs), source)
+        for path, leaf in has.items():
+            lenient = name == "observation" and not observation_bounds
+            if leaf != needs[path] and not (lenient and _same_box(leaf, needs[path])):
+                thing = leaf_name(name, path)
+                raise mismatch(thing, f"spec {leaf!r}", f"spec {needs[path]!r}", source)
+
+
+def without(observation: Spec, exclude: Excluded) -> Spec:
+    """Leaves out leaves and whole branches, each named by dotted keys or by a list of keys."""
+    leaves = [path for path, _ in observation.leaves()]
+    branches = {path[:depth] for path in leaves for depth in range(1, len(path) + 1)}
+    hidden: set[Path] = set()
+    for entry in exclude:
+        if isinstance(entry, list):
+            named = branches & {tuple(map(str, entry))}
+        else:
+            named = {branch for branch in branches if ".".join(branch) == str(entry)}
+        if not named:
+            hint = nearest(str(entry), map(".".join, branches))
+            raise ConfigError(f"spec.exclude names {entry}, which the observation lacks. {hint}")
+        if len(named) > 1:
+            choices = " or ".join(str(list(branch)) for branch in sorted(named))
+            raise ConfigError(f"In spec.exclude, {entry} is ambiguous. Write {choices}.")
+        (branch,) = named
+        hidden |= {path for path in leaves if path[: len(branch)] == branch}
+    if len(hidden) == len(leaves):
+        raise ConfigError("With this spec.exclude, the policy has nothing left to observe.")
+    kept: Spec = map_specs(observation, lambda path, leaf: None if path in hidden else leaf)
+    return kept
+
+
+def _same_box(one: Spec, other: Spec) -> bool:
+    boxes = all(isinstance(spec, Bounded | Unbounded) for spec in (one, other))
+    return boxes and (one.shape, one.dtype) == (other.shape, other.dtype)
+
+
+def _listed(leaves: dict[Path, Spec]) -> str:
+    return "no keys" if () in leaves else f"leaves {['.'.join(path) for path in leaves]}"
