@@ -19,5 +19,7 @@ buffer:
   capacity: 50_000
 batch:
   size: 128
+network:
+  hidden: [128, 128]
 eval:
   episodes: 100

@@ -19,5 +19,7 @@ buffer:
   capacity: 100_000
 batch:
   size: 64
+network:
+  hidden: [128, 128]
 eval:
   episodes: 100

@@ -1,4 +1,4 @@
-# SAC on Pendulum, with RL Baselines3 Zoo's settings.
+# SAC on Pendulum.
 defaults:
   - override /algo: sac
 
@@ -8,5 +8,7 @@ env:
 algo:
   lr: 1e-3
   warmup_steps: 100
+network:
+  hidden: [64, 64]
 eval:
   episodes: 100

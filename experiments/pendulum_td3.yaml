@@ -7,5 +7,7 @@ env:
   id: Pendulum-v1
 algo:
   gamma: 0.98
+network:
+  hidden: [64, 64]
 eval:
   episodes: 100
