@@ -23,7 +23,9 @@ def main(seed: int) -> None:
     env = Monitor(gym.make(ENV))
     env.reset(seed=1000 + seed)
     mean, spread = evaluate_policy(model, env, n_eval_episodes=20)
-    print(f"Stable-Baselines3 {stable_baselines3.__version__}, seed {seed}: {mean:.0f} ({spread:.0f})")
+    print(
+        f"Stable-Baselines3 {stable_baselines3.__version__}, seed {seed}: {mean:.0f} ({spread:.0f})"
+    )
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ imports: []  # your modules, imported in every process
 eval:
   every: null  # in steps; the final policy is always scored
   episodes: 10  # 0 turns evaluation off
+  num_envs: 1  # episodes that are played side by side, which is faster for a large policy
   max_steps: 30_000  # an episode that is still going is cut off here
   video: false  # film the first episode of the final evaluation
   info_keys: []  # keys of the env's info to average over episodes, such as success

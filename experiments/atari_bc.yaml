@@ -22,4 +22,5 @@ network:
   hidden: []
 eval:
   episodes: 8
+  num_envs: 8
   video: true

@@ -8,8 +8,10 @@ env:
   id: Hopper-v5
   num_envs: 8
 algo:
-  lr: 3e-4
+  lr: 5e-4
   lr_final: 0.0
   rollout_steps: 256
+batch:
+  size: 128
 eval:
   episodes: 20

@@ -14,5 +14,7 @@ algo:
   rollout_steps: 1024
   epochs: 4
   entropy_weight: 0.01
+batch:
+  size: 128
 eval:
   episodes: 50

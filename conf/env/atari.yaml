@@ -1,6 +1,6 @@
 # An ALE game under the standard protocol. It brings wrapper=atari.
 defaults:
-  - override /wrapper: atari
+  - override /wrapper@_global_.wrapper: atari
 
 name: atari
 id: ALE/Pong-v5

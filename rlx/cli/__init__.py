@@ -21,7 +21,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Gives 0 if done, 2 for wrong input, 1 for a failure, and 128 + N after signal N."""
-    arguments = list(sys.argv[1:] if argv is None else argv)
+    arguments = [*(sys.argv[1:] if argv is None else argv)]  # `list` is a command's module here
     command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "train"
     # Hydra logs the errors that it raises, which would show each twice.
     logging.getLogger("hydra.utils").setLevel(logging.CRITICAL)

@@ -25,7 +25,7 @@ EXAMPLES = """examples:
 def main(arguments: list[str]) -> None:
     parser = _parser()
     args = parser.parse_intermixed_args(arguments)
-    for word in args.overrides[:1]:
+    for word in args.overrides:
         if word.isalpha():
             raise ConfigError(
                 f"{word} is neither a command nor key=value. {nearest(word, COMMANDS)}"

@@ -1,6 +1,7 @@
 """The one constructor: a checked config goes to Hydra, with the registry's targets filled in."""
 
 import sys
+from functools import partial
 from typing import Any
 
 from hydra.errors import InstantiationException
@@ -38,10 +39,13 @@ def _component_node(group: str, config: dict[str, Any]) -> dict[str, Any]:
     node = {key: _literal(config[key]) for key in registry.parameters(group, name)}
     if group == "wrapper":
         node["apply"] = {k: v and v | {"_partial_": True} for k, v in node["apply"].items()}
-    return node | {
-        "_target_": registry.component(group, name),
-        "_partial_": group in registry.DEFERRED,
-    }
+    return node | {"_target_": _construct, "_args_": [group, name]}
+
+
+def _construct(group: str, name: str, /, **keys: Any) -> Any:
+    """Hydra imports a target by its name, which a class made in a function or notebook lacks."""
+    component = registry.component(group, name)
+    return partial(component, **keys) if group in registry.DEFERRED else component(**keys)
 
 
 def _literal(value: Any) -> Any:

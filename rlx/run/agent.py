@@ -1,5 +1,6 @@
 """A policy as users call it: one observation in, one action out."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -45,13 +46,18 @@ class Agent:
             )
 
     def __call__(self, observation: Any) -> Any:
+        return self.act_in_each([observation])[0]
+
+    def act_in_each(self, observations: Sequence[Any]) -> list[Any]:
+        """An action for each of several envs, which must stay the same until `reset`."""
         leaves = {}
         for path, leaf in self._leaves.items():
             name = tree.leaf_name("observation", path)
-            leaves[path] = leaf.conform(pick(observation, path), (), name, SOURCE)[None].copy()
-            check_finite(leaves[path][0], name, SOURCE)
+            rows = [leaf.conform(pick(seen, path), (), name, SOURCE) for seen in observations]
+            leaves[path] = np.array(rows)
+            check_finite(leaves[path], name, SOURCE)
+        batch = tree.nest(leaves, (len(observations),))
         with torch.inference_mode():
-            action, self._memory = self.module.step(
-                tree.nest(leaves, (1,)), self._memory, self._rng
-            )
-        return self._action.to_numpy(self._action.recast(action.numpy()[0, ...]))
+            chosen, self._memory = self.module.step(batch, self._memory, self._rng)
+        actions = self._action.recast(chosen.numpy())
+        return [self._action.to_numpy(action) for action in actions]

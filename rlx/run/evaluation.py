@@ -1,8 +1,8 @@
 """Scoring a policy. Episode k always has the same seed, and each is played to its end."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,7 +21,7 @@ Env = gym.Env[Any, Any]
 
 
 class Acting(Protocol):
-    def __call__(self, observation: Any) -> Any: ...
+    def act_in_each(self, observations: Sequence[Any]) -> list[Any]: ...
 
     def reset(self) -> None: ...
 
@@ -31,19 +31,32 @@ class RandomPlayer:
         self._space = space
         space.seed(derive_seed(seed, "random player"))
 
-    def __call__(self, observation: Any) -> Any:
-        return self._space.sample()
+    def act_in_each(self, observations: Sequence[Any]) -> list[Any]:
+        return [self._space.sample() for _ in observations]
 
     def reset(self) -> None:
         pass
 
 
-@dataclass
-class Played:
-    score: float = 0.0
-    length: int = 0
-    cut_short: bool = False
-    info: dict[str, Any] = field(default_factory=dict)  # the latest value of each key
+class Episode:
+    def __init__(self, env: Env, seed: int, max_steps: int) -> None:
+        self.env, self.max_steps = env, max_steps
+        self.observation, _ = env.reset(seed=seed)
+        self.score, self.length = 0.0, 0
+        self.over = self.cut_short = False
+        self.info: dict[str, Any] = {}  # the latest value of each key
+        self.add_frame: Callable[[], None] = lambda: None
+
+    def step(self, action: Any) -> None:
+        self.observation, reward, terminated, truncated, info = self.env.step(action)
+        self.score += as_reward(reward)
+        self.length += 1
+        if not math.isfinite(self.score):
+            raise DataError(f"the reward of step {self.length} is {reward}")
+        self.info.update(info)
+        self.add_frame()
+        self.cut_short = self.length >= self.max_steps and not (terminated or truncated)
+        self.over = bool(terminated or truncated or self.cut_short)
 
 
 def evaluate(
@@ -57,22 +70,28 @@ def evaluate(
     poll: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     """The `eval` object of `result.json`. `poll` is called at every step, and may raise."""
-    episodes = []
+    episodes: list[Episode] = []
     with ExitStack() as stack:
         stack.enter_context(seeded_globals(seed, "evaluation"))
         stack.enter_context(torch_threads(1))
-        env = stack.enter_context(make_env(video is not None))
-        progress = label and stack.enter_context(Progress(label, settings.episodes, "episodes"))
-        for number in range(settings.episodes):
-            start, film = derive_seed(seed, f"evaluation {number}"), None if number else video
-            try:
-                episodes.append(_play(agent, env, start, settings.max_steps, film, poll))
-            except DataError as error:
-                raise RunError(
-                    f"In evaluation episode {number}, the env gave bad data: {error}"
-                ) from error
-            if progress:
-                progress.update(number + 1)
+        envs = [
+            stack.enter_context(make_env(video is not None and number == 0))
+            for number in range(min(settings.num_envs, settings.episodes))
+        ]
+        progress = (
+            stack.enter_context(Progress(label, settings.episodes, "episodes")) if label else None
+        )
+        # In waves, so that an env whose episodes are short does not get to play more of them.
+        while (first := len(episodes)) < settings.episodes:
+            wave = [
+                Episode(env, derive_seed(seed, f"evaluation {number}"), settings.max_steps)
+                for number, env in zip(range(first, settings.episodes), envs, strict=False)
+            ]
+            for finished in _play(agent, wave, None if first else video):
+                poll()
+                if progress is not None:
+                    progress.update(first + finished)
+            episodes += wave
 
     if cut := sum(episode.cut_short for episode in episodes):
         notice(f"{cut} evaluation episodes were cut off at eval.max_steps={settings.max_steps}.")
@@ -95,31 +114,24 @@ def eval_row(result: dict[str, Any]) -> dict[str, float]:
     return {f"eval/{name}": value for name, value in (result.get("info", {}) | row).items()}
 
 
-def _play(
-    agent: Acting, env: Env, seed: int, max_steps: int, video: Path | None, poll: Callable[[], None]
-) -> Played:
-    played = Played()
-    observation, _ = env.reset(seed=seed)
+def _play(agent: Acting, wave: Sequence[Episode], video: Path | None) -> Iterator[int]:
+    """Plays the episodes side by side, yielding after each step how many have finished."""
     agent.reset()
     with ExitStack() as stack:
-        add_frame = stack.enter_context(filming(env, video)) if video else None
-        while played.length < max_steps:
-            poll()
-            observation, reward, terminated, truncated, info = env.step(agent(observation))
-            played.score += as_reward(reward)
-            played.length += 1
-            played.info.update(info)
-            if not np.isfinite(played.score):
-                raise DataError(f"the reward of step {played.length} is {reward}")
-            if add_frame:
-                add_frame()
-            if terminated or truncated:
-                return played
-    played.cut_short = True
-    return played
+        if video is not None:
+            wave[0].add_frame = stack.enter_context(filming(wave[0].env, video))
+        try:
+            while not all(episode.over for episode in wave):
+                actions = agent.act_in_each([episode.observation for episode in wave])
+                for episode, action in zip(wave, actions, strict=True):
+                    if not episode.over:
+                        episode.step(action)
+                yield sum(episode.over for episode in wave)
+        except DataError as error:
+            raise RunError(f"In evaluation, the env gave bad data: {error}") from error
 
 
-def _info_means(episodes: Sequence[Played], keys: Sequence[str]) -> dict[str, float]:
+def _info_means(episodes: Sequence[Episode], keys: Sequence[str]) -> dict[str, float]:
     """Each key's last value in an episode, averaged. An episode without the key counts as zero."""
     means, seen = {}, {str(key) for episode in episodes for key in episode.info}
     for key in keys:

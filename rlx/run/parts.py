@@ -24,6 +24,7 @@ from rlx.spec import EnvSpec
 class EvalSettings:
     every: Count | None
     episodes: Natural
+    num_envs: Count
     max_steps: Count
     video: bool
     info_keys: list[str]

@@ -37,8 +37,9 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path) -> Plan:
         if isinstance(node, dict) and "name" in node
     }
     assembly.check_sources(parts, names)
-    if parts.debug:
-        parts.env.vector = "sync"
+    settled = copy.deepcopy(config)
+    if parts.debug and parts.env.vector == "async":
+        parts.env.vector = settled["env"]["vector"] = "sync"
     with seeded_globals(parts.seed, "setup"):
         task = open_task(parts)
         sizes = {"num_envs": parts.env.num_envs, "batch_size": parts.batch.size}
@@ -53,7 +54,6 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path) -> Plan:
         first = max(algorithm.cadence.start, algorithm.cadence.every)
         notice(f"With steps={parts.steps} nothing is learnt: the first update is at step {first}.")
 
-    settled = copy.deepcopy(config)
     for group in ("env", "dataset", "buffer", "device"):
         settled[group] |= getattr(parts, group).chosen
     return Plan(settled, parts, task, algorithm, experience, scorer, dataset_return)

@@ -1,0 +1,69 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from rlx.algorithms import Cadence, Learner
+from rlx.device import Device, has_compiler
+from rlx.networks import frozen_copy
+
+from helpers import ALGOS, metrics, result, toy, train
+
+needs_compiler = pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
+
+
+def test_a_step_equals_torchs_clipping_and_adam_and_moves_the_target():
+    torch.manual_seed(0)
+    ours = nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Linear(8, 1))
+    theirs, target, their_target = copy.deepcopy(ours), frozen_copy(ours), frozen_copy(ours)
+    learn = Learner(
+        "x",
+        lambda x: (ours(x).square().mean(), {}),
+        ours.parameters(),
+        0.01,
+        max_grad_norm=0.3,
+        targets=[(target, ours)],
+        tau=0.25,
+    )
+    adam = torch.optim.Adam(theirs.parameters(), 0.01)
+    for x in torch.randn(30, 4, 3):
+        logged = learn(x)
+        adam.zero_grad()
+        theirs(x).square().mean().backward()
+        norm = nn.utils.clip_grad_norm_(theirs.parameters(), 0.3)
+        adam.step()
+        for follower, leader in zip(their_target.parameters(), theirs.parameters(), strict=True):
+            follower.copy_(0.75 * follower + 0.25 * leader.detach())
+        assert logged["grad_norm/x"].item() == pytest.approx(norm.item(), rel=1e-3)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    torch.testing.assert_close(target.state_dict(), their_target.state_dict())
+
+
+def test_the_cadence_keeps_its_ratio_whatever_the_number_of_envs():
+    cadence = Cadence(every=4, start=10)
+    assert [step for step in range(1, 21) if cadence.calls(step - 1, step)] == [12, 16, 20]
+    assert [cadence.calls(step, step + 10) for step in (0, 10, 20)] == [0, 3, 2]
+
+
+@needs_compiler
+def test_what_cannot_be_compiled_runs_eagerly_and_once(capsys):
+    weight = nn.Parameter(torch.ones(()))
+    learn = Learner("odd", lambda: (weight * 2 if weight > 0 else weight, {}), [weight], 0.1)
+    device = Device("cpu", compile=True)
+    device.settle(updates=1, work=1, images=False, debug=False)
+    learn.prepare(device, debug=False)
+    learn()
+    assert weight.item() == pytest.approx(0.9)
+    assert "odd update cannot be compiled" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ALGOS)
+def test_bfloat16_stays_close_to_float32(name):
+    setting = [*ALGOS[name], *toy("Walk", continuous=name != "dqn"), "steps=48"]
+    full, half = (train(*setting, f"device.precision={kind}") for kind in ("float32", "bfloat16"))
+    assert result(full)["fingerprint"] != result(half)["fingerprint"]
+    losses = [
+        {k: v for k, v in metrics(run)[0].items() if k.startswith("loss/")} for run in (full, half)
+    ]
+    assert losses[1] == pytest.approx(losses[0], rel=0.1, abs=0.01)

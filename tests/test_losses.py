@@ -1,0 +1,205 @@
+"""Each loss against numbers worked out by hand.
+
+The networks are single linear layers over one input, with weights set here, so that every value
+can be followed on paper.
+"""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch import distributions, tensor
+
+from rlx.algorithms import gae, linear_schedule
+from rlx.algorithms.ppo import Samples, explained_variance
+from rlx.batch import TimeStepBatch
+from rlx.networks import ActionMap, CategoricalHead
+from rlx.networks.distributions import Gaussian, SquashedGaussian
+from rlx.spec import Binary, Categorical
+
+from helpers import ALGOS, build, episode, offline, toy, write_minari
+from toy_envs import Counter
+
+LN2 = math.log(2)
+
+
+def algorithm(name, *overrides, continuous=False):
+    run = build(
+        *ALGOS[name], *toy("Counter", continuous=continuous), "network.hidden=[]", *overrides
+    )
+    return run.algorithm, run.experience.buffer.spec
+
+
+@torch.no_grad()
+def fill(layer, weight, bias):
+    layer.weight.copy_(tensor(weight).reshape(layer.weight.shape))
+    layer.bias.copy_(tensor(bias))
+
+
+def linear_critic(critic, state, action, bias):
+    """Q = state * s + action * a + bias, through one hidden unit that stays above zero."""
+    fill(critic.encoder.layers[0], [state, action], [bias + 100.0])
+    fill(critic.value, [1.0], [-100.0])
+
+
+def two_steps(spec, action):
+    """1 -> 2 with reward 1, ending in a timeout; then 2 -> 3 with reward 0.5, terminating."""
+    states, ends = tensor([[1.0], [2.0]]), tensor([False, True])
+    return TimeStepBatch(spec, states, tensor(action), tensor([1.0, 0.5]), states + 1, ends, ~ends)
+
+
+def test_gae():
+    reward, value = tensor([[1.0], [2], [3], [4]]), tensor([[1.0], [2], [1], [2]])
+    next_value = tensor([[2.0], [10], [50], [6]])
+    truncated, terminated = (torch.arange(4)[:, None] == step for step in (1, 2))
+    # Deltas: 1 + 1 - 1; 2 + 5 - 2; 3 + 0 - 1; 4 + 3 - 2. Only the first step's trace goes on.
+    advantage = gae(reward, value, next_value, terminated, truncated, gamma=0.5, lam=0.5)
+    assert advantage.flatten().tolist() == [1 + 0.25 * 5, 5, 2, 5]
+
+
+@pytest.mark.parametrize(("terminates", "target"), [(False, 10.9), (True, 1)])
+def test_ppo_bootstraps_from_a_timeouts_last_observation(terminates, target):
+    run = build(
+        *ALGOS["ppo"],
+        *toy("Counter", length=1, terminates=terminates),
+        "network.hidden=[]",
+        "steps=3",
+    )
+    run.train()
+    fill(run.algorithm.value_head, [10.0], [0.0])
+    samples = run.algorithm.samples(run.experience.buffer.latest(3))
+    assert samples.value_target.tolist() == pytest.approx([target] * 3)
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_ppo_loss(normalize):
+    ppo, _ = algorithm("ppo", f"algo.normalize_advantages={normalize}", "algo.entropy_weight=0.1")
+    fill(ppo.policy.actor.head.logits, [0.0, 0.0], [0.0, math.log(3)])  # 0.25 and 0.75
+    fill(ppo.value_head, [2.0], [0.0])
+    samples = Samples(
+        observation=tensor([[1.0], [2.0], [3.0]]),
+        action=tensor([[1], [0], [1]]),
+        log_prob=tensor([0.5, 0.5, 0.75]).log(),  # ratios 1.5, 0.5 and 1
+        advantage=tensor([3.0, -1.0, 1.0]),  # normalised: 1, -1 and 0
+        value_target=tensor([1.0, 4.0, 8.0]),
+    )
+    loss, logged = ppo.loss(samples, torch.arange(3))
+    policy = -(1.2 - 0.8 + 0) / 3 if normalize else -(1.2 * 3 - 0.8 + 1) / 3
+    entropy = 0.25 * math.log(4) + 0.75 * math.log(4 / 3)
+    assert loss.item() == pytest.approx(policy + 0.5 * (1 + 0 + 4) / 3 - 0.1 * entropy)
+    assert logged["train/clip_fraction"].item() == pytest.approx(2 / 3)
+    assert logged["train/kl"].item() == pytest.approx(-math.log(0.75) / 3)
+
+
+def test_explained_variance():
+    target = tensor([0.0, 2.0])
+    assert explained_variance(tensor([0.5, 1.5]), target) == 0.75
+    assert explained_variance(target, torch.ones(2)) == 0
+
+
+@pytest.mark.parametrize(
+    ("double", "errors"),
+    # Q(1, 0) = 1 and Q(2, 1) = 4. At s' = 2 the network prefers action 1; the target's values are 6, 1.
+    [(True, [1 + 0.5 * 1 - 1, 3.5]), (False, [1 + 0.5 * 6 - 1, 3.5])],
+)
+def test_dqn_loss(double, errors):
+    dqn, spec = algorithm("dqn", "algo.gamma=0.5", f"algo.double={double}")
+    fill(dqn.policy.actor.head.values, [1.0, 2.0], [0.0, 0.0])
+    fill(dqn.target.head.values, [3.0, 0.5], [0.0, 0.0])
+    huber = [error**2 / 2 if error < 1 else error - 0.5 for error in errors]
+    assert dqn.loss(two_steps(spec, [0, 1]))[0].item() == pytest.approx(np.mean(huber))
+
+
+def test_dueling_values():
+    head = algorithm("dqn", "algo.dueling=true")[0].policy.actor.head
+    fill(head.values, [1.0, 3.0], [0.0, 0.0])
+    fill(head.state_value, [10.0], [0.0])
+    assert head(tensor([[1.0]])).values.tolist() == [[9, 11]]
+
+
+def test_sac_losses():
+    sac, spec = algorithm(
+        "sac", "algo.gamma=0.5", "algo.temperature=0.5", "network.image_features=1", continuous=True
+    )
+    fill(sac.policy.actor.head.mean, [0.0], [0.0])
+    fill(sac.policy.actor.head.spread, [0.0], [math.log(LN2)])
+    for critics, biases in [(sac.critic, (0.0, 1.0)), (sac.target, (3.0, 2.0))]:
+        linear_critic(critics.first, 1.0, 2.0, biases[0])
+        linear_critic(critics.second, 1.0, 2.0, biases[1])
+    batch, noise = two_steps(spec, [[0.5], [-0.5]]), torch.ones(2, 1)
+
+    # The action is tanh(ln 2) = 0.6, where the slope of tanh is 0.64.
+    log_prob = -0.5 - math.log(LN2 * math.sqrt(math.tau)) - math.log(0.64)
+    target = np.array([1 + 0.5 * (2 + 1.2 + 2 - 0.5 * log_prob), 0.5])
+    critic = 0.5 * (np.mean(([2, 1] - target) ** 2) + np.mean(([3, 2] - target) ** 2))
+    assert sac.critic_loss(batch, noise)[0].item() == pytest.approx(critic, rel=1e-4)
+
+    loss, _ = sac.actor_loss(batch, noise)
+    excess_entropy = -log_prob + 1
+    actor = 0.5 * log_prob - (1.5 + 1.2)
+    assert loss.item() == pytest.approx(actor + math.log(0.5) * excess_entropy, rel=1e-4)
+    assert torch.autograd.grad(loss, sac.log_temperature)[0].item() == pytest.approx(excess_entropy)
+
+
+def test_td3_losses():
+    td3, spec = algorithm("td3", "algo.gamma=0.5", "network.image_features=1", continuous=True)
+    fill(td3.policy.actor.head.mean, [0.0], [-LN2])  # -0.6
+    fill(td3.target_actor.head.mean, [0.0], [LN2])  # 0.6
+    for critics, biases in [(td3.critic, (1.0, 0.0)), (td3.target_critic, (3.0, 2.0))]:
+        linear_critic(critics.first, 1.0, 2.0, biases[0])
+        linear_critic(critics.second, 1.0, 2.0, biases[1])
+    batch = two_steps(spec, [[0.5], [-0.5]])
+
+    # Noise is scaled by 0.2 and clipped at 0.5, and then the action at 1.
+    for noise, action in [(1.0, 0.8), (-9.0, 0.1), (9.0, 1.0)]:
+        target = np.array([1 + 0.5 * (2 + 2 * action + 2), 0.5])
+        critic = np.mean(([3, 2] - target) ** 2) + np.mean(([2, 1] - target) ** 2)
+        loss, _ = td3.critic_loss(batch, torch.full((2, 1), noise))
+        assert loss.item() == pytest.approx(critic, rel=1e-4)
+    assert td3.actor_loss(batch)[0].item() == pytest.approx(-(1.5 - 1.2 + 1), rel=1e-4)
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_bc_loss(continuous):
+    env = Counter(continuous=continuous)
+    actions = np.array([[1.0], [-1.0]], np.float32) if continuous else np.array([1, 0])
+    dataset = write_minari([episode(np.zeros((3, 1), np.float32), actions)], env=env)
+    run = build(*offline(dataset), "network.hidden=[]")
+    head, batch = run.algorithm.policy.actor.head, two_steps(run.experience.buffer.spec, actions)
+    if continuous:
+        fill(head.mean, [0.5], [0.0])
+        expected = {"validation/loss": (0.5**2 + 2**2) / 2}
+    else:
+        fill(head.logits, [0.0, 0.0], [0.0, math.log(3)])
+        expected = {"validation/loss": math.log(4 / 3 * 4) / 2, "validation/accuracy": 0.5}
+    with torch.no_grad():
+        assert run.algorithm.validate(batch) == pytest.approx(expected)
+        first_alone = run.algorithm.validate(batch[:1])
+        assert run.algorithm.validate(batch.masked(tensor([True, False]))) == first_alone
+
+
+def test_gaussians_agree_with_torchs():
+    mean, log_std, noise = torch.randn(3, 5, 2, generator=torch.Generator().manual_seed(0))
+    normal = distributions.Independent(distributions.Normal(mean, log_std.exp()), 1)
+    torch.testing.assert_close(Gaussian(mean, log_std).log_prob(noise), normal.log_prob(noise))
+    torch.testing.assert_close(Gaussian(mean, log_std).entropy(), normal.entropy())
+    action, log_prob = SquashedGaussian(mean, log_std).reparameterized(noise / 4)
+    squashed = distributions.TransformedDistribution(normal, distributions.TanhTransform())
+    torch.testing.assert_close(log_prob, squashed.log_prob(action), rtol=1e-3, atol=1e-3)
+    assert SquashedGaussian(mean + 99, log_std).reparameterized(noise)[1].isfinite().all()
+
+
+@pytest.mark.parametrize(("spec", "outcomes"), [(Categorical([2, 5]), 10), (Binary(3), 8)])
+def test_several_choices_are_independent_and_never_padding(spec, outcomes):
+    head = CategoricalHead(1, ActionMap.of(spec))
+    fill(head.logits, [0.0] * head.logits.out_features, 0.0)
+    uniform = head(torch.zeros(500, 1))
+    actions = uniform.sample(np.random.default_rng(0))
+    assert len(actions.unique(dim=0)) == outcomes
+    assert uniform.log_prob(actions).tolist() == pytest.approx([-math.log(outcomes)] * 500)
+    assert uniform.entropy()[0].item() == pytest.approx(math.log(outcomes))
+
+
+def test_a_schedule_holds_its_last_value():
+    assert [linear_schedule(1, 0.5, 10, step) for step in (0, 5, 10, 99)] == [1, 0.75, 0.5, 0.5]
