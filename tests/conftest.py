@@ -55,9 +55,9 @@ def empty_project(tmp_path, monkeypatch):
 @pytest.fixture
 def cli(capsys):
     """Runs the command line in this process, and gives its status, stdout and stderr."""
-    from helpers import Finished
-
     from rlx.cli import main
+
+    from helpers import Finished
 
     def run(*arguments):
         capsys.readouterr()

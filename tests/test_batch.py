@@ -28,26 +28,54 @@ def with_leaf(key, change):
 @pytest.mark.parametrize(
     ("field", "change", "message"),
     [
-        ("action", lambda a: a[:, :2], "action has shape (6, 2) but must have shape (6, 3) to match the action spec"),
+        (
+            "action",
+            lambda a: a[:, :2],
+            "action has shape (6, 2) but must have shape (6, 3) to match the action spec",
+        ),
         ("action", lambda a: a[:5], "action has batch size (5,) but must have batch size (6,)"),
-        ("action", lambda a: a.double(), "action has dtype torch.float64 but must have dtype torch.float32"),
+        (
+            "action",
+            lambda a: a.double(),
+            "action has dtype torch.float64 but must have dtype torch.float32",
+        ),
         ("action", lambda a: a.tolist(), "action has type list but must have type Tensor"),
         ("action", lambda a: last_row(a, torch.inf), "action has the value inf at index (5, 0)"),
-        ("observation", lambda o: o["x"], "observation has type Tensor but must have type TensorDict"),
+        (
+            "observation",
+            lambda o: o["x"],
+            "observation has type Tensor but must have type TensorDict",
+        ),
         ("observation", lambda o: o.select("x"), "observation has keys ['x']"),
-        ("observation", with_leaf("kind", lambda k: last_row(k, 0)), "observation['kind'] has the value 0 at index 5 but must have values from 1 to 3"),
-        ("next_observation", with_leaf("x", lambda x: last_row(x, torch.nan)), "next_observation['x'] has the value nan"),
+        (
+            "observation",
+            with_leaf("kind", lambda k: last_row(k, 0)),
+            "observation['kind'] has the value 0 at index 5 but must have values from 1 to 3",
+        ),
+        (
+            "next_observation",
+            with_leaf("x", lambda x: last_row(x, torch.nan)),
+            "next_observation['x'] has the value nan",
+        ),
         ("reward", lambda r: last_row(r, torch.nan), "reward has the value nan at index 5"),
         ("reward", lambda r: r[:, None], "reward has shape (6, 1) but must have shape (6,)"),
-        ("terminated", lambda t: t.float(), "terminated has dtype torch.float32 but must have dtype torch.bool"),
+        (
+            "terminated",
+            lambda t: t.float(),
+            "terminated has dtype torch.float32 but must have dtype torch.bool",
+        ),
         ("truncated", lambda t: t[:2], "truncated has shape (2,) but must have shape (6,)"),
         ("info", lambda _: {"a": {"b": torch.zeros(5)}}, "info['a']['b'] has batch size (5,)"),
         ("info", lambda _: [1], "info has type list"),
         ("extras", lambda _: {"a": 1.0}, "extras['a'] has batch size ()"),
         ("step_type", lambda _: torch.full([6], 9), "step_type has the value 9"),
-        ("step_type", lambda _: torch.full([6], StepType.TERMINAL), "step_type has the value 2 at index 0"),
+        (
+            "step_type",
+            lambda _: torch.full([6], StepType.TERMINAL),
+            "step_type has the value 2 at index 0",
+        ),
     ],
-)  # fmt: skip
+)
 def test_the_constructors_check_every_row(kind, field, change, message):
     fields = episode_fields(SPEC, LENGTHS) | ({"lengths": LENGTHS} if kind is EpisodeBatch else {})
     fields[field] = change(fields.get(field))

@@ -65,8 +65,8 @@ rings = st.builds(
     RingBuffer, st.just(SPEC), st.integers(1, 4), st.integers(1, 3), st.integers(1, 12)
 )
 endings = st.builds(
-    lambda seed, share: lambda _, rng=RNG(seed): rng.random() < share,
-    st.integers(0, 999),
+    lambda rng, share: lambda _: rng.random() < share,
+    st.integers(0, 999).map(RNG),
     st.sampled_from([0.0, 0.1, 0.5, 1.0]),
 )
 

@@ -60,7 +60,10 @@ def test_every_shipped_experiment_is_sound(path):
         ("env.id=nowhere:Env-v0", "the module nowhere"),
         ("env.kwargs.gravity=1", "env.kwargs does not fit CartPole-v1"),
         ("imports=[nowhere]", "imports names nowhere"),
-        ("steps=1.5", "steps=1.5 (from the override steps=1.5) is not valid: it must be a whole number"),
+        (
+            "steps=1.5",
+            "steps=1.5 (from the override steps=1.5) is not valid: it must be a whole number",
+        ),
         ("algo=dqn steps=many", 'steps="many"'),
         ("steps=true", "whole number"),
         ("steps=0", "greater than or equal to 1"),
@@ -94,14 +97,21 @@ def test_every_shipped_experiment_is_sound(path):
         ("wrapper.apply.a=3", "have a _target_"),
         ("wrapper.apply.a._target_=gymnasium.wrappers.TimeLimt", "Did you mean TimeLimit?"),
         ("wrapper.apply.a._target_=gymnasium.wrappers.TimeLimit", "max_episode_steps"),
-        ("wrapper.apply.a._target_=gymnasium.wrappers.NormalizeObservation", "normalization=running"),
+        (
+            "wrapper.apply.a._target_=gymnasium.wrappers.NormalizeObservation",
+            "normalization=running",
+        ),
         ("wrapper.apply.a._target_=gymnasium.wrappers.NormalizeReward", "normalization=running"),
         ("spec.exclude=[a]", "which the observation lacks"),
         ("spec=declared", "spec.observation must be a mapping with a type"),
-        ("+experiment=cartpole_ppo algo=dqn", "cartpole_ppo.yaml) is a key of algo=ppo, but not of algo=dqn. Remove it with '~algo.gae_lambda'"),
+        (
+            "+experiment=cartpole_ppo algo=dqn",
+            "cartpole_ppo.yaml) is a key of algo=ppo, but not of algo=dqn. "
+            "Remove it with '~algo.gae_lambda'",
+        ),
         ("-m algo.lr=0.1,-1", "algo.lr=-1"),
     ],
-)  # fmt: skip
+)
 def test_a_mistake_gives_one_message_and_no_folder(arguments, message, cli):
     done = cli("logger=none", *arguments.split())
     assert (done.status, done.out, list(Path().glob("outputs/*"))) == (2, "", [])

@@ -100,7 +100,7 @@ def test_explained_variance():
 
 @pytest.mark.parametrize(
     ("double", "errors"),
-    # Q(1, 0) = 1 and Q(2, 1) = 4. At s' = 2 the network prefers action 1; the target's values are 6, 1.
+    # Q(1, 0) = 1 and Q(2, 1) = 4. At s' = 2 the network prefers action 1; the target has 6 and 1.
     [(True, [1 + 0.5 * 1 - 1, 3.5]), (False, [1 + 0.5 * 6 - 1, 3.5])],
 )
 def test_dqn_loss(double, errors):

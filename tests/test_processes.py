@@ -91,7 +91,8 @@ def test_a_failing_worker_fails_the_run_by_name(fault, message, cli):
 
 
 def test_a_worker_does_not_import_torch():
-    code = "import sys, rlx.envs.worker, rlx.envs.player, rlx.envs.making; sys.exit('torch' in sys.modules)"
+    modules = "rlx.envs.worker, rlx.envs.player, rlx.envs.making"
+    code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

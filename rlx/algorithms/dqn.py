@@ -45,7 +45,7 @@ class DQN(Algorithm):
         max_grad_norm: Positive | None,
     ) -> None:
         super().__init__(setup)
-        self.gamma, self.double, self.target_every = gamma, double, target_every
+        self.gamma, self.double_q, self.target_every = gamma, double, target_every
         self.lr_schedule = (lr, lr_final, schedule_steps)
         self.epsilon_schedule = (epsilon, epsilon_final, epsilon_steps)
         self.cadence = Cadence(update_every, warmup_steps, gradient_steps)
@@ -83,7 +83,7 @@ class DQN(Algorithm):
         with torch.no_grad():
             following = normalizer(batch.next_observation)
             next_values = self.target(following)
-            chooser = self.policy.actor(following) if self.double else next_values
+            chooser = self.policy.actor(following) if self.double_q else next_values
             reward = normalizer.reward(batch.reward)
             target = td_target(batch, reward, next_values.of(chooser.mode()), self.gamma)
         q = self.policy(batch.observation).of(self.policy.actions.encode(batch.action))

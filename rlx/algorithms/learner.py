@@ -45,21 +45,25 @@ class Learner(nn.Module):
         self.max_grad_norm, self.tau = max_grad_norm, tau
         # Plain lists, since the modules that own these tensors save them.
         self.weights = list(dict.fromkeys(parameters))
-        self.followers = [weight for target, _ in targets for weight in target.parameters()]
-        self.leaders = [weight for _, source in targets for weight in source.parameters()]
+        self.followers: list[Tensor] = [
+            weight for target, _ in targets for weight in target.parameters()
+        ]
+        self.leaders: list[Tensor] = [
+            weight for _, source in targets for weight in source.parameters()
+        ]
         self.steps = 0
-        self.debug = self.bfloat16 = False
+        self.debug = self.autocast = False
         self._compiled: Callable[..., dict[str, Tensor]] | None = None
         self._allocate(lr)
 
     def prepare(self, device: Device, debug: bool) -> None:
         """Called once, after the weights have moved to the device."""
         self._allocate(float(self.lr))
-        self.debug, self.bfloat16 = debug, device.precision == "bfloat16"
+        self.debug, self.autocast = debug, device.precision == "bfloat16"
         if device.compile:
-            self._compiled = torch.compile(
-                self._step, fullgraph=True, dynamic=False, isolate_recompiles=True
-            )
+            # All learners share this code, and must not share its limit on compilations.
+            options: Any = {"fullgraph": True, "dynamic": False, "isolate_recompiles": True}
+            self._compiled = torch.compile(self._step, **options)
 
     def set_lr(self, lr: float) -> None:
         self.lr.fill_(lr)
@@ -108,7 +112,7 @@ class Learner(nn.Module):
         return self._step(*inputs)
 
     def _step(self, *inputs: Any) -> dict[str, Tensor]:
-        if self.bfloat16:
+        if self.autocast:
             with torch.autocast(self.lr.device.type, torch.bfloat16):
                 loss, scalars = self.loss(*inputs)
         else:

@@ -21,7 +21,7 @@ from rlx.networks import Actor, CategoricalHead, DiscreteActions, GaussianHead, 
 from rlx.ranges import Count, Fraction, NonNegative, Positive
 
 
-def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: Tensor | float) -> Tensor:
+def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: Tensor) -> Tensor:
     """Equation 7, negated to be a loss."""
     return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
 

@@ -12,8 +12,8 @@ def linear_schedule(start: float, end: float | None, steps: int, step: int) -> f
 
 
 def td_target(batch: TimeStepBatch, reward: Tensor, next_value: Tensor, gamma: float) -> Tensor:
-    """r + gamma * V(s'), with no bootstrap after `terminated` and an n-step batch's own discount."""
-    discount = batch.extras.get("discount", gamma)
+    """r + gamma * V(s'), with no bootstrap if `terminated`. An n-step batch has its discount."""
+    discount: Tensor | float = batch.extras.get("discount", gamma)
     return reward + discount * torch.where(batch.terminated, 0.0, next_value)
 
 

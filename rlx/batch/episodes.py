@@ -70,7 +70,7 @@ class EpisodeBatch(TimeStepBatch):
         return torch.from_numpy(sums).to(dtype).to(self.reward.device)
 
     def padded(self) -> TimeStepBatch:
-        """Batch shape (N, longest), with zeros after each end. `extras["mask"]` marks real steps."""
+        """Batch shape (N, longest), padded with zeros. `extras["mask"]` marks real steps."""
         offsets = torch.arange(int(self.lengths.max()), device=self.lengths.device)
         mask = offsets < self.lengths[:, None]
         starts = self.lengths.cumsum(0) - self.lengths

@@ -59,11 +59,12 @@ class Buffer(ABC):
         )
 
     def rewards(self, indices: Array) -> Array:
-        return self.columns[REWARD][self._locate(indices)]
+        return self.columns[REWARD].take(self._locate(indices))
 
     def history(self, indices: Array) -> Array:
         """How many earlier steps of each step's episode are held."""
-        return np.minimum(self.columns[AGE][self._locate(indices)], indices // self.num_envs)
+        held: Array = np.minimum(self.columns[AGE][self._locate(indices)], indices // self.num_envs)
+        return held
 
     def windows(self, indices: Array, length: int) -> tuple[Array, Array]:
         """Indices (B, length) of the steps from each index on, and a mask of those that exist.
@@ -99,7 +100,7 @@ class Buffer(ABC):
         leaves = self._field("observation", following)
         if ended.any():
             numbers = self.columns[FINAL][rows[ended]]
-            newest = ended if self.stack == 1 else (*np.nonzero(ended), -1)
+            newest: Any = ended if self.stack == 1 else (*np.nonzero(ended), -1)
             for path, pool in self.finals.items():
                 leaves[path][newest] = pool[numbers % len(pool)]
         return leaves

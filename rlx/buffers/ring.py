@@ -143,7 +143,8 @@ class RingBuffer(Buffer):
             pool[part["numbers"][held] % len(pool)] = part["finals"][path][held]
 
     def _locate(self, indices: Array) -> Array:
-        return (indices + max(self.time - self.length, 0) * self.num_envs) % self._rows
+        rows: Array = (indices + max(self.time - self.length, 0) * self.num_envs) % self._rows
+        return rows
 
     def _at(self, time: int) -> slice:
         start = time % self.span * self.num_envs

@@ -90,8 +90,8 @@ def _named(setting: str, origin: Origin) -> str:
 def _check_group(group: str, node: Any, origin: Origin) -> None:
     if not isinstance(node, dict):
         raise ConfigError(
-            f"{_named(f'{group}={node}', origin)} replaces a whole group. To choose an option, write "
-            f"`- override /{group}: {node}` under `defaults:`, or {group}={node} on the command line."
+            f"{_named(f'{group}={node}', origin)} replaces a whole group. To choose an option, "
+            f"write `- override /{group}: {node}` under `defaults:`."
         )
     if "name" not in node:
         raise ConfigError(
@@ -100,7 +100,7 @@ def _check_group(group: str, node: Any, origin: Origin) -> None:
     if (name := node["name"]) not in registry.names(group):
         raise ConfigError(
             f"{_named(f'{group}.name={name}', origin)} is not registered. "
-            f"{nearest(str(name), registry.names(group))} If it is yours, add its module to imports."
+            f"{nearest(str(name), registry.names(group))} Your own module goes in imports."
         )
     keys = option_keys(group, name)
     for key in (key for key in node if key not in keys):

@@ -141,14 +141,13 @@ class Composer:
                 return f"the override {override.removeprefix('++')}"
         defaults = self.loader.compute_defaults_list(self.name, self.overrides, RunMode.MULTIRUN)
         for entry in reversed(defaults.defaults):
-            sources = [s for s in self.loader.get_sources() if s.is_config(entry.config_path or "")]
+            path = entry.config_path or ""
+            sources = [source for source in self.loader.get_sources() if source.is_config(path)]
             if sources and isinstance(sources[0], FolderSource):
-                content: Any = OmegaConf.to_container(
-                    sources[0].load_config(entry.config_path).config
-                )
+                content: Any = OmegaConf.to_container(sources[0].load_config(path).config)
                 inner = key.removeprefix(f"{entry.package}.") if entry.package else key
                 if (not entry.package or inner != key) and _holds(content, inner):
-                    return str(sources[0].file(entry.config_path))
+                    return str(sources[0].file(path))
         return None
 
     def _search_path(self, registry_scope: str) -> Any:

@@ -25,7 +25,7 @@ def stored_config(folder: RunFolder, trust: bool) -> dict[str, Any]:
     if not trust and (foreign := _foreign_code(config)) and not folder.is_own():
         raise ConfigError(
             f"{folder.path} was made elsewhere, and its config names code beyond rlx and "
-            f"Gymnasium: {', '.join(foreign)}. To run that code, pass --trust (trust=True in Python)."
+            f"Gymnasium: {', '.join(foreign)}. To run it, pass --trust (trust=True in Python)."
         )
     import_modules(config.get("imports", []))
     checking.check_keys(config, lambda _: str(folder.config))

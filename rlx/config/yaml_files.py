@@ -13,7 +13,7 @@ PACKAGE = re.compile(r"^#\s*@package\s+(\S+)\s*$", re.MULTILINE)
 
 
 class Loader(yaml.SafeLoader):
-    """Refuses duplicate keys and endless nesting, reads 1e6 as a number, and leaves dates as text."""
+    """Refuses duplicate keys and endless nesting. Reads 1e6 as a number, and a date as text."""
 
     depth = 0
 
@@ -38,7 +38,7 @@ Loader.add_implicit_resolver(
     re.compile(r"^[-+]?(\d[\d_]*\.?[\d_]*|\.\d[\d_]*)[eE][-+]?\d+$"),
     list("-+0123456789."),
 )
-Loader.add_constructor("tag:yaml.org,2002:timestamp", Loader.construct_yaml_str)
+Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def read_yaml(path: Path) -> tuple[dict[str, Any], str | None]:

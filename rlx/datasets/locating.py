@@ -26,7 +26,7 @@ def minari_folder(dataset_id: str) -> Path:
         raise DataError(
             f"{dataset_id!r} is neither a folder nor a Minari id such as group/name-v0."
         )
-    return get_dataset_path(dataset_id)
+    return Path(get_dataset_path(dataset_id))
 
 
 def locate(id_or_folder: str | os.PathLike[str]) -> Path:
@@ -55,7 +55,8 @@ def _download(dataset_id: str, folder: Path) -> None:
             others = [path.as_posix() for path in local if MINARI_ID.fullmatch(path.as_posix())]
             raise DataError(
                 f"{dataset_id} is not on this machine, and Minari could not download it "
-                f"({failure}). Put its files in {folder / 'data'}, or give its folder as dataset.id."
+                f"({failure}). Put its files in {folder / 'data'}, or give its folder as "
+                "dataset.id."
                 + (
                     f" Of the datasets that are here: {nearest(dataset_id, others)}"
                     if others

@@ -93,6 +93,6 @@ def played(dataset: StoredDataset, number: int, wrap: Wrap, observation: Spec) -
             break
     rewards, terminations, truncations = map(np.array, zip(*outcomes, strict=True))
     truncations[-1] |= not terminations[-1]
-    actions = {(): episode.actions[()][: len(rewards)]}
+    actions: tree.Leaves = {(): episode.actions[()][: len(rewards)]}
     stacked = {path: np.array(rows) for path, rows in frames.items()}
     return Episode({**stacked}, actions, rewards, terminations, truncations, {})

@@ -62,7 +62,7 @@ class StoredDataset:
 
     @contextmanager
     def blamed(self, part: str) -> Iterator[None]:
-        """Turns whatever a broken file makes its library raise into an error that names the place."""
+        """Turns what a library raises on a broken file into an error that names the place."""
         try:
             yield
         except (
@@ -183,7 +183,7 @@ class StoredDataset:
 
 
 def read_episodes(id_or_folder: str | os.PathLike[str]) -> Iterator[EpisodeBatch]:
-    """A Minari dataset's episodes as they are stored, each read and checked when it is asked for."""
+    """A Minari dataset's episodes as they are stored, each read and checked on demand."""
     dataset = StoredDataset(id_or_folder)
     return map(dataset.batch, range(dataset.size))
 

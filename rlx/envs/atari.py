@@ -24,7 +24,7 @@ class ConsoleProtocol(gym.Wrapper[Any, Any, Any, Any]):
     ) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         if self.noop_max:
-            # No-ops count frames, whatever the env's own frame skip. The last one gives the picture.
+            # No-ops count frames, whatever the env's frame skip. The last gives the picture.
             for _ in range(self.np_random.integers(self.noop_max)):
                 self._console.ale.act(NOOP)
             observation, _, _, _, info = self.env.step(NOOP)

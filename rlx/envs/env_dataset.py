@@ -95,7 +95,7 @@ class EnvDataset(gym.Wrapper[Any, Any, Any, Any], Loop):
             raise RuntimeError("This dataset has reached its limit of steps or episodes.")
 
     def _keep_going(self, observation: Any, ended: Any) -> Any:
-        """Finished envs are stepped along with the rest, which needs a reset if none is automatic."""
+        """Finished envs are stepped with the rest, which needs a reset if none is automatic."""
         if ended.any() and self.env.metadata.get("autoreset_mode") == AutoresetMode.DISABLED:
             return self.env.reset(options={"reset_mask": ended})[0]
         return observation

@@ -52,10 +52,12 @@ class EnvMaker:
     noop_max: int = 0
 
     def __call__(self, render: bool = False) -> gym.Env[Any, Any]:
-        kwargs = copy.deepcopy(self.kwargs) | ({"render_mode": "rgb_array"} if render else {})
+        # rlx checks every step itself, where Gymnasium's checker looks at the first.
+        kwargs: dict[str, Any] = {"disable_env_checker": True, **copy.deepcopy(self.kwargs)}
+        if render:
+            kwargs["render_mode"] = "rgb_array"
         try:
-            # rlx checks every step itself, where Gymnasium's checker looks at the first.
-            env = gym.make(self.registration, **{"disable_env_checker": True, **kwargs})
+            env = gym.make(self.registration, **kwargs)
         except gym.error.DependencyNotInstalled as error:
             entry_point = str(self.registration.entry_point)
             extra = next((name for part, name in EXTRAS.items() if part in entry_point), None)

@@ -18,7 +18,7 @@ class PassiveDataset(gym.Env[Any, Any], Loop):
     """
 
     def __init__(self, dataset: Any, batch_size: int | None = None) -> None:
-        self.dataset = dataset if batch_size is None else DataLoader(dataset, batch_size)
+        self.dataset: Any = dataset if batch_size is None else DataLoader(dataset, batch_size)
         self.progression = Progression()
         self.observation_space, self.action_space = gym.Space(), gym.Space()
         self._pairs: Iterator[Any] = iter(())

@@ -21,7 +21,7 @@ NORMALIZING = (gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward)
 
 
 class Wrappers:
-    """Applies `apply` in order. Frame stacking comes last and apart, so that buffers can skip it."""
+    """Applies `apply` in order. Frame stacking stands apart, so that buffers can skip it."""
 
     def __init__(self, apply: dict[str, Any], stack: Count = 1) -> None:
         self.steps: dict[str, Wrap] = {name: wrap for name, wrap in apply.items() if wrap}

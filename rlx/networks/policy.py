@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rlx.networks.actions import ActionMap
 from rlx.networks.encoders import Encoder, Network
+from rlx.normalization import Normalizer
 from rlx.spec import Spec
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
@@ -58,7 +59,7 @@ class TwinCritic(nn.Module):
 class Policy(nn.Module):
     """All that acting needs. Calling it on raw observations gives the actor's distribution."""
 
-    def __init__(self, normalizer: nn.Module, actor: Actor, actions: ActionMap) -> None:
+    def __init__(self, normalizer: Normalizer, actor: Actor, actions: ActionMap) -> None:
         super().__init__()
         self.normalizer, self.actor, self.actions = normalizer, actor, actions
 

@@ -14,7 +14,7 @@ EPSILON = 1e-8
 class Moments(nn.Module):
     """Accumulates in float64 on the CPU, and offers `center` and `scale` in float32 on the device.
 
-    With `pooled`, all elements share one scale, so that a pixel that rarely changes is not blown up.
+    With `pooled`, all elements share one scale, so that a rarely changing pixel is not blown up.
     """
 
     center: Tensor

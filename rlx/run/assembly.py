@@ -51,7 +51,8 @@ def check_sources(parts: Parts, names: dict[str, str]) -> None:
             raise ConfigError(f"{algo} learns by acting, which env=none forbids. Use env=gym.")
         if fits and not observes and not has_dataset:
             raise ConfigError(
-                f"normalization={names['normalization']} needs a dataset. Use normalization=running."
+                f"normalization={names['normalization']} needs a dataset. "
+                "Use normalization=running."
             )
         if has_dataset and not (fits or isinstance(parts.env, FromDataset)):
             raise ConfigError(

@@ -143,8 +143,9 @@ class Online(Experience):
             chosen, extras = self.algorithm.act(observation, step)
             action = self.algorithm.policy.actions.decode(chosen).numpy(force=True)
         with _stopping_at(step + self._fleet.size):
-            *outcome, episodes = self._fleet.step(action)
-        self.buffer.add(action, *outcome, {name: v.numpy(force=True) for name, v in extras.items()})
+            reward, terminated, truncated, seen, final, episodes = self._fleet.step(action)
+        kept = {name: value.numpy(force=True) for name, value in extras.items()}
+        self.buffer.add(action, reward, terminated, truncated, seen, final, kept)
         for score, length in episodes:
             meter.add({"train/return": score, "train/length": length})
         return self._fleet.size
@@ -166,8 +167,8 @@ class Online(Experience):
         self._updated_at = state["updated_at"]
         if lost := self._fleet.load_state_dict(state["envs"]):
             notice(
-                f"{len(lost)} of {self._fleet.size} envs did not repeat their episode from its seed "
-                "and actions. They start fresh episodes, so this resume is not exact."
+                f"{len(lost)} of {self._fleet.size} envs did not repeat their episode from its "
+                "seed and actions. They start fresh episodes, so this resume is not exact."
             )
             self.buffer.begin(self._fleet.start(lost), np.array(lost))
         return not lost

@@ -218,15 +218,11 @@ class Composite(Spec):
         """What to store for `spec`. Inner Composites are copied, so that each has one parent."""
         if spec is None:
             return None
-        if isinstance(spec, Composite | Mapping):
-            given = isinstance(spec, Composite)
-            longer = given and len(spec.shape) > len(self.shape)
-            inner = (type(spec) if given else Composite)(
-                spec,
-                shape=spec.shape if longer else self.shape,
-                device=self.device or (spec.device if given else None),
-            )
-            spec = inner
+        if isinstance(spec, Composite):
+            shape = spec.shape if len(spec.shape) >= len(self.shape) else self.shape
+            spec = type(spec)(spec, shape=shape, device=self.device or spec.device)
+        elif isinstance(spec, Mapping):
+            spec = Composite(spec, shape=self.shape, device=self.device)
         if not isinstance(spec, Spec):
             raise TypeError(f"{name!r} must be a spec, a mapping or None, not {type(spec)}.")
         if spec.shape[: len(self.shape)] != self.shape:

@@ -11,7 +11,7 @@ from tensordict import NonTensorData, NonTensorStack, TensorDict, TensorDictBase
 Array = NDArray[Any]
 Path = tuple[str, ...]
 Leaves = dict[Path, Array]
-"""The NumPy form in which envs, datasets and buffers pass nested values. A bare leaf's path is ()."""
+"""How envs, datasets and buffers pass nested values. A bare leaf's path is ()."""
 
 
 def leaf_name(root: str, path: Path) -> str:
