@@ -17,6 +17,7 @@ defaults:
 seed: 0
 steps: 100_000  # environment steps online, updates offline
 debug: false  # eager updates, one process, and the batch behind a non-finite loss is kept
+init_from: null  # a run whose last policy and statistics to start from
 imports: []  # your modules, imported in every process
 
 eval:

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import rlx
+from rlx.datasets.writing import stacked_values
 from rlx.networks import ActionMap
 from rlx.networks.inputs import Cnn
 from rlx.spec import Bounded
@@ -75,14 +76,6 @@ def test_every_action(algo, action, cli):
     ]
 
 
-def stacked(samples):
-    if isinstance(samples[0], dict):
-        return {key: stacked([sample[key] for sample in samples]) for key in samples[0]}
-    if isinstance(samples[0], tuple):
-        return tuple(map(stacked, zip(*samples, strict=True)))
-    return samples if isinstance(samples[0], str) else np.array(samples)
-
-
 @pytest.mark.parametrize(
     ("observation", "action"),
     [(name, "discrete") for name in [*READABLE, "text"]]
@@ -93,7 +86,7 @@ def test_every_space_in_a_dataset(observation, action):
     env.reset(seed=0)
     env.action_space.seed(0)
     rows = [
-        stacked([space.sample() for _ in range(n)])
+        stacked_values(space, [space.sample() for _ in range(n)])
         for space, n in [(env.observation_space, 9), (env.action_space, 8)]
     ]
     dataset = write_minari([episode(*rows, np.ones(8))] * 2, env=env)

@@ -47,11 +47,12 @@ class BC(Algorithm):
         self.shift = RandomShift(setup.observation, shift)
         self.discrete = isinstance(setup.actions, DiscreteActions)
 
+        bounded = setup.actions.kind == "bounded numbers"
         encoder = setup.network.encoder(setup.observation)
         head = (
             CategoricalHead(encoder.size, setup.actions)
             if self.discrete
-            else DeterministicHead(encoder.size, setup.actions, squash=False)
+            else DeterministicHead(encoder.size, setup.actions, squash=bounded)
         )
         orthogonal_(encoder, gain=2**0.5)
         orthogonal_(head, gain=0.01)

@@ -1,6 +1,7 @@
 """Reading steps from columns in which each observation stands once."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 import torch

@@ -14,6 +14,8 @@ COMMANDS = {
     "check": "build a run, take a few steps and one update, and show what it needs",
     "resume": "carry a run on in its folder",
     "eval": "score a saved policy",
+    "collect": "record a saved policy as a Minari dataset",
+    "inspect": "check a dataset and sum it up",
     "list": "show every group's options",
     "info": "show the record of this system",
 }

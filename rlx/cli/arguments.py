@@ -20,3 +20,7 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trust", action="store_true", help="import the code that a run made elsewhere names"
     )
+
+
+def add_checkpoint(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--checkpoint", choices=["last", "best"], default="last")

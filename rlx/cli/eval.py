@@ -2,7 +2,7 @@
 
 import json
 
-from rlx.cli.arguments import add_overrides, add_run, parser_for
+from rlx.cli.arguments import add_checkpoint, add_overrides, add_run, parser_for
 from rlx.cli.summary import score_rows, table
 
 
@@ -10,7 +10,7 @@ def main(arguments: list[str]) -> None:
     parser = parser_for("eval")
     add_run(parser)
     add_overrides(parser, "eval, seed or env")
-    parser.add_argument("--checkpoint", choices=["last", "best"], default="last")
+    add_checkpoint(parser)
     parser.add_argument("--json", action="store_true", help="print the eval object of result.json")
     args = parser.parse_intermixed_args(arguments)
 

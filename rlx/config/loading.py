@@ -13,23 +13,25 @@ from rlx.config.building import plan_for
 from rlx.config.checking import check_values
 from rlx.config.instantiating import instantiated
 from rlx.config.stored import overridden, stored_config
+from rlx.envs.making import EnvMaker
+from rlx.envs.wrappers import Wrappers
 from rlx.errors import ConfigError, DataError
 from rlx.progress import notice
 from rlx.reproducibility.streams import stream
 from rlx.run import storage
 from rlx.run.agent import Agent
 from rlx.run.assembly import build_algorithm
-from rlx.run.checkpoints import Checkpoints
+from rlx.run.checkpoints import Checkpoints, spec_of
+from rlx.run.collecting import Request, collect
 from rlx.run.evaluation import evaluate
 from rlx.run.folder import RunFolder
 from rlx.run.parts import PolicyParts
 from rlx.run.run import Run
-from rlx.spec import EnvSpec
-from rlx.spec.plain import from_plain
 
 Which = Literal["last", "best"]
 RESUME_MAY_CHANGE = ("steps", "eval", "checkpoint", "logger", "device", "env.vector", "debug")
 EVAL_MAY_CHANGE = ("eval", "seed", "env", "device")
+COLLECT_MAY_CHANGE = ("seed", "env", "eval.max_steps")
 POLICY_GROUPS = [field.name for field in dataclasses.fields(PolicyParts)]
 
 
@@ -68,6 +70,16 @@ def evaluate_run(
     return result, video
 
 
+def collect_run(
+    run: str | Path, overrides: Sequence[str], checkpoint: Which, trust: bool, request: Request
+) -> tuple[Path, list[float]]:
+    folder = RunFolder(run)
+    config = overridden(stored_config(folder, trust), overrides, COLLECT_MAY_CHANGE, "collect")
+    config = check_values(config, groups=())
+    agent, _ = _agent(folder, config, checkpoint, deterministic=True)
+    return collect(agent, *_env_parts(config), request, config["seed"], config["eval"]["max_steps"])
+
+
 def reopen(run: str | Path, overrides: Sequence[str], trust: bool) -> Run:
     folder = RunFolder(run)
     recorded = stored_config(folder, trust)
@@ -90,7 +102,7 @@ def _agent(
     state = _saved(folder, which)
     config = check_values(config, groups=POLICY_GROUPS)
     parts = instantiated(PolicyParts, config, POLICY_GROUPS)
-    spec = EnvSpec(**{name: from_plain(plain, name) for name, plain in state["spec"].items()})
+    spec = spec_of(state)
     sizes = {
         "num_envs": config["env"].get("num_envs", 1),
         "batch_size": config["batch"].get("size", 1),
@@ -120,9 +132,13 @@ def _saved(folder: RunFolder, which: Which) -> dict[str, Any]:
 
 
 def _env(config: dict[str, Any], render: bool) -> gym.Env[Any, Any]:
+    maker, wrappers = _env_parts(config)
+    return wrappers.stacked(wrappers.wrap(maker(render)))
+
+
+def _env_parts(config: dict[str, Any]) -> tuple[EnvMaker, Wrappers]:
     groups = ["env", "wrapper"]
     parts = instantiated(dict, check_values(config, groups=groups), groups)
     if (maker := parts["env"].maker()) is None:
-        raise ConfigError("The run has no env. `rlx eval` takes one as env=gym env.id=...")
-    env: gym.Env[Any, Any] = parts["wrapper"].stacked(parts["wrapper"].wrap(maker(render)))
-    return env
+        raise ConfigError("The run has no env. On the command line, add env=gym env.id=...")
+    return maker, parts["wrapper"]

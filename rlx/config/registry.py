@@ -17,6 +17,9 @@ SHIPPED = {
         "sac": "algorithms.sac:SAC",
         "td3": "algorithms.td3:TD3",
         "bc": "algorithms.bc:BC",
+        "iql": "algorithms.iql:IQL",
+        "td3_bc": "algorithms.td3_bc:TD3BC",
+        "cql": "algorithms.cql:CQL",
     },
     "env": {
         "gym": "envs.options:Gym",

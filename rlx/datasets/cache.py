@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rlx.batch import columns
+from rlx.datasets.collection import Choice
 from rlx.datasets.playback import Wrap, played
 from rlx.datasets.stored import StoredDataset
 from rlx.device import usable_cores
@@ -27,7 +28,6 @@ from rlx.spec.tree import Array, Leaves
 FORMAT = 1
 MOST_THREADS = 8
 LENGTH, RETURN = ("length",), ("return",)
-Choice = tuple[StoredDataset, int]
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ import ale_py
 import gymnasium as gym
 import numpy as np
 from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import is_image_space
 
 from rlx.datasets.locating import minari_folder
-from rlx.datasets.players import PongPlayer
+from rlx.datasets.players import PendulumPlayer, PongPlayer
 from rlx.datasets.writing import PackedFrames, write_dataset
 from rlx.errors import ConfigError, nearest
 from rlx.files import build_once
@@ -38,6 +39,13 @@ DEMOS = {
         steps=40_000,
         description="Whole games of Pong with sticky actions, played by a script that reads the "
         "console's RAM. Not human play, and not one of Farama's datasets.",
+    ),
+    "rlx/pendulum/mixed-v0": Demo(
+        "Pendulum-v1",
+        PendulumPlayer,
+        steps=40_000,
+        description="Pendulum, with a scripted swing-up in about a quarter of the episodes and "
+        "mostly random torques in the rest.",
     ),
 }
 
@@ -75,5 +83,6 @@ def _episodes(demo: Demo, env: gym.Env[Any, Any], progress: Progress) -> Iterato
             ended = terminated or truncated
             progress.update(min(total + len(steps), demo.steps))
         columns: Any = map(np.array, zip(*steps, strict=True))
-        yield EpisodeBuffer(None, seed, None, frames, *columns)
+        seen = frames if is_image_space(env.observation_space) else np.array([*frames])
+        yield EpisodeBuffer(None, seed, None, seen, *columns)
         total, seed = total + len(steps), seed + 1

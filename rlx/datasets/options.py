@@ -1,12 +1,16 @@
 """The `dataset` group."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from annotated_types import Interval
 
 from rlx.datasets import demos
+from rlx.datasets.collection import Collection, Selection
 from rlx.datasets.stored import StoredDataset
 from rlx.errors import ConfigError
 from rlx.progress import notice
+from rlx.ranges import Count
 
 
 class NoDataset:
@@ -15,29 +19,42 @@ class NoDataset:
     def __init__(self) -> None:
         self.chosen: dict[str, Any] = {}
 
-    def open(self) -> StoredDataset | None:
+    def open(self) -> Collection | None:
         return None
 
 
 class Minari(NoDataset):
-    def __init__(self, id: str | None) -> None:
+    def __init__(
+        self,
+        id: str | list[str] | None,
+        min_return: float | None = None,
+        best_fraction: Annotated[float, Interval(gt=0, le=1)] | None = None,
+        episodes: Count | None = None,
+    ) -> None:
         super().__init__()
         if not id:
             raise ConfigError("dataset=minari needs dataset.id: a Minari id or a dataset's folder.")
-        self.id = id
+        self.ids = [id] if isinstance(id, str) else id
+        self.selection = Selection(min_return, best_fraction, episodes)
+        # Folders are recorded in full, so that a resume works from anywhere.
+        full = [
+            str(p.resolve()) if (p := Path(name).expanduser()).is_dir() else name
+            for name in self.ids
+        ]
+        self.chosen = {"id": full[0] if isinstance(id, str) else full}
 
-    def open(self) -> StoredDataset:
-        dataset = StoredDataset(self.id)
-        if (folder := Path(self.id).expanduser()).is_dir():
-            self.chosen = {"id": str(folder.resolve())}  # so that a resume works from anywhere
-        return dataset
+    def open(self) -> Collection:
+        return Collection([self._stored(name) for name in self.ids], self.selection)
+
+    def _stored(self, name: str) -> StoredDataset:
+        return StoredDataset(name)
 
 
 class Demo(Minari):
     """Recorded here by a built-in player, the first time it is asked for."""
 
-    def open(self) -> StoredDataset:
-        demos.record_once(self.id)
-        dataset = StoredDataset(self.id)
-        notice(f"{self.id} ({dataset.folder.parent}): {dataset.metadata.get('description')}")
+    def _stored(self, name: str) -> StoredDataset:
+        demos.record_once(name)
+        dataset = StoredDataset(name)
+        notice(f"{name} ({dataset.folder.parent}): {dataset.metadata.get('description')}")
         return dataset

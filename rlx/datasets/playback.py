@@ -95,4 +95,4 @@ def played(dataset: StoredDataset, number: int, wrap: Wrap, observation: Spec) -
     truncations[-1] |= not terminations[-1]
     actions: tree.Leaves = {(): episode.actions[()][: len(rewards)]}
     stacked = {path: np.array(rows) for path, rows in frames.items()}
-    return Episode({**stacked}, actions, rewards, terminations, truncations, {})
+    return Episode({**stacked}, actions, rewards, terminations, truncations)

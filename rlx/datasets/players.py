@@ -47,3 +47,24 @@ class PongPlayer:
         if abs(aim - resting) <= self.NEAR_ENOUGH:
             return self.STAY
         return self.DOWN if aim > resting else self.UP
+
+
+class PendulumPlayer:
+    """Pumps energy until the pole is nearly up, then balances it: in some episodes, that is."""
+
+    SKILLED_SHARE, UNSKILLED_RANDOM_SHARE = 0.25, 0.8
+
+    def __init__(self, env: gym.Env[Any, Any], rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._random_share = 0 if rng.random() < self.SKILLED_SHARE else self.UNSKILLED_RANDOM_SHARE
+
+    def __call__(self, observation: Any) -> Any:
+        height, sideways, speed = observation
+        if self._rng.random() < self._random_share:
+            torque = self._rng.uniform(-2, 2)
+        elif height > 0.85:
+            torque = -10 * np.arctan2(sideways, height) - 2 * speed
+        else:
+            missing_energy = 15 * (1 - height) - speed**2 / 2
+            torque = missing_energy * np.copysign(1, speed)
+        return np.clip([torque], -2, 2).astype(np.float32)

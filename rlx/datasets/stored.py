@@ -1,11 +1,11 @@
 """A Minari dataset on disk, checked as it is read."""
 
+import dataclasses
 import hashlib
 import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -28,7 +28,7 @@ SOURCE = "the dataset's space"
 HARMLESS_WRAPPERS = {"RecordEpisodeStatistics", "RecordVideo", "OrderEnforcing", "DataCollector"}
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Episode:
     """T steps. Observations have T + 1 rows, and JPEG frames are still encoded."""
 
@@ -37,7 +37,8 @@ class Episode:
     rewards: Array
     terminated: Array
     truncated: Array
-    infos: dict[str, Any]
+    info: dict[str, Any] = dataclasses.field(default_factory=dict)
+    episode_info: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 class StoredDataset:
@@ -97,6 +98,13 @@ class StoredDataset:
                 "pooled_frames": int(self.metadata.get("rlx_pooled_frames", 1)),
             }
 
+    def reference_scores(self) -> tuple[float, float] | None:
+        """The returns that count as 0 and as 100."""
+        match self.metadata.get("ref_min_score"), self.metadata.get("ref_max_score"):
+            case (int() | float() as low, int() | float() as high) if low < high:
+                return low, high
+        return None
+
     @cached_property
     def content_hash(self) -> str:
         """SHA-256 over the files, remembered for as long as none of them is touched."""
@@ -146,7 +154,7 @@ class StoredDataset:
                 raw.rewards.reshape(steps),
                 terminated,
                 truncated,
-                raw.infos,
+                *_aligned(raw.infos, steps, ()),
             )
 
     def frame(self, frames: JpegFrames, index: int, field: str, path: tree.Path) -> Array:
@@ -167,7 +175,6 @@ class StoredDataset:
         size = (len(episode.rewards),)
         with self.blamed(f"episode {number}"):
             seen = {p: self.decoded(v, "observation", p) for p, v in episode.observations.items()}
-            info, episode_info = _aligned(episode.infos, size[0], ())
             return EpisodeBatch(
                 self.spec,
                 observation=tree.nest({path: leaf[:-1] for path, leaf in seen.items()}, size),
@@ -176,9 +183,9 @@ class StoredDataset:
                 next_observation=tree.nest({path: leaf[1:] for path, leaf in seen.items()}, size),
                 terminated=torch.from_numpy(episode.terminated),
                 truncated=torch.from_numpy(episode.truncated),
-                info=info,
+                info=episode.info,
                 lengths=size,
-                episode_info=episode_info,
+                episode_info=episode.episode_info,
             )
 
 

@@ -1,6 +1,6 @@
 """Writing episodes as a dataset that Minari itself opens."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,15 @@ class PackedFrames:
         for changed, values in self._changes:
             frame.put(changed, values)
             yield frame.copy()
+
+
+def stacked_values(space: gym.Space[Any], values: Sequence[Any]) -> Any:
+    """Values of `space` with a row each, nested as Minari takes them."""
+    if isinstance(space, gym.spaces.Dict):
+        return {key: stacked_values(part, [v[key] for v in values]) for key, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(stacked_values(part, [v[i] for v in values]) for i, part in enumerate(space))
+    return list(values) if isinstance(space, gym.spaces.Text) else np.array(values, space.dtype)
 
 
 def write_dataset(

@@ -47,8 +47,9 @@ class PassiveDataset(gym.Env[Any, Any], Loop):
 
     def _each_pair(self) -> Iterator[Any]:
         if hasattr(self.dataset, "__iter__"):
-            return iter(self.dataset)
-        return (self.dataset[index] for index in range(len(self.dataset)))
+            yield from self.dataset
+        else:
+            yield from (self.dataset[index] for index in range(len(self.dataset)))
 
     def _advance(self) -> bool:
         pair = next(self._pairs, None)

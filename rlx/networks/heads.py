@@ -26,39 +26,50 @@ class CategoricalHead(nn.Module):
         return Categorical((logits + self.padding).log_softmax(-1))
 
 
-class GaussianHead(nn.Module):
-    """A Gaussian whose spread is learnt but the same in every state."""
-
-    def __init__(self, features: int, actions: ActionMap, log_std: float = 0.0) -> None:
-        super().__init__()
-        self.mean = nn.Linear(features, actions.size)
-        self.log_std = nn.Parameter(torch.full((actions.size,), float(log_std)))
-
-    def forward(self, features: Tensor) -> Gaussian:
-        return Gaussian(self.mean(features).float(), self.log_std)
-
-
-class SquashedGaussianHead(nn.Module):
-    def __init__(self, features: int, actions: ActionMap) -> None:
-        super().__init__()
-        self.mean = nn.Linear(features, actions.size)
-        self.spread = nn.Linear(features, actions.size)
-
-    def forward(self, features: Tensor) -> SquashedGaussian:
-        log_std = self.spread(features).float().clamp(-20, 2)
-        return SquashedGaussian(self.mean(features).float(), log_std)
-
-
-class DeterministicHead(nn.Module):
-    """One action, held inside the bounds by tanh if `squash`."""
+class MeanHead(nn.Module):
+    """A continuous head. `squash`, whether tanh bounds its mean, is saved with the weights."""
 
     def __init__(self, features: int, actions: ActionMap, squash: bool = True) -> None:
         super().__init__()
         self.mean, self.squash = nn.Linear(features, actions.size), squash
 
+    def center(self, features: Tensor) -> Tensor:
+        mean: Tensor = self.mean(features).float()
+        return mean.tanh() if self.squash else mean
+
+    def get_extra_state(self) -> dict[str, bool]:
+        return {"squash": self.squash}
+
+    def set_extra_state(self, state: dict[str, bool]) -> None:
+        self.squash = state["squash"]
+
+
+class DeterministicHead(MeanHead):
     def forward(self, features: Tensor) -> Point:
-        action = self.mean(features).float()
-        return Point(action.tanh() if self.squash else action)
+        return Point(self.center(features))
+
+
+class GaussianHead(MeanHead):
+    """A Gaussian whose spread is learnt but the same in every state."""
+
+    def __init__(
+        self, features: int, actions: ActionMap, log_std: float = 0.0, squash: bool = False
+    ) -> None:
+        super().__init__(features, actions, squash)
+        self.log_std = nn.Parameter(torch.full((actions.size,), float(log_std)))
+
+    def forward(self, features: Tensor) -> Gaussian:
+        return Gaussian(self.center(features), self.log_std.clamp(min=-5))
+
+
+class SquashedGaussianHead(MeanHead):
+    def __init__(self, features: int, actions: ActionMap) -> None:
+        super().__init__(features, actions)
+        self.spread = nn.Linear(features, actions.size)
+
+    def forward(self, features: Tensor) -> SquashedGaussian:
+        log_std = self.spread(features).float().clamp(-20, 2)
+        return SquashedGaussian(self.mean(features).float(), log_std)
 
 
 class QHead(nn.Module):

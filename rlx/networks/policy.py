@@ -17,7 +17,16 @@ ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 def frozen_copy(module: ModuleT) -> ModuleT:
     """A copy that takes no gradients: a target network."""
-    return copy.deepcopy(module).requires_grad_(False)
+    target = copy.deepcopy(module).requires_grad_(False)
+    vars(target)["copied_from"] = module  # not as an attribute, which would make it a submodule
+    return target
+
+
+def refresh_copies(owner: nn.Module) -> None:
+    """Makes every `frozen_copy` within `owner` equal to its source again."""
+    for module in owner.modules():
+        if (source := vars(module).get("copied_from")) is not None:
+            module.load_state_dict(source.state_dict())
 
 
 class Actor(nn.Module):

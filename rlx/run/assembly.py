@@ -49,7 +49,7 @@ def check_sources(parts: Parts, names: dict[str, str]) -> None:
     else:
         if not has_env:
             raise ConfigError(f"{algo} learns by acting, which env=none forbids. Use env=gym.")
-        if fits and not observes and not has_dataset:
+        if fits and not (observes or has_dataset or parts.init_from):
             raise ConfigError(
                 f"normalization={names['normalization']} needs a dataset. "
                 "Use normalization=running."

@@ -12,15 +12,21 @@ from rlx.buffers.ring import RingBuffer
 from rlx.errors import DataError
 from rlx.progress import notice
 from rlx.run import storage
+from rlx.spec import EnvSpec
+from rlx.spec.plain import from_plain
 
 PIECE_BYTES = 64_000_000
 Span = tuple[int, int]
 
 
+def spec_of(state: dict[str, Any]) -> EnvSpec:
+    return EnvSpec(**{name: from_plain(plain, name) for name, plain in state["spec"].items()})
+
+
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.best = folder / "best.pt"
+        self.best, self.initial = folder / "best.pt", folder / "initial.pt"
         self._pieces: list[Span] = []
         self._needs: dict[Path, list[Span]] = {}
 
@@ -34,12 +40,13 @@ class Checkpoints:
         self._needs[path] = self._pieces
         self._prune(keep)
 
-    def save_best(self, state: dict[str, Any] | None) -> None:
+    def put(self, path: Path, state: dict[str, Any] | None) -> None:
+        """Writes or removes `best` or `initial`."""
         if state is None:
-            self.best.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
         else:
             self.folder.mkdir(exist_ok=True)
-            storage.save(self.best, state)
+            storage.save(path, state)
 
     def newest(self) -> dict[str, Any] | None:
         """The newest state that can be read, whatever became of its buffer."""

@@ -1,6 +1,7 @@
 """A run's dataset: preprocessed, cached, and put into a buffer."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import cv2
@@ -23,17 +24,13 @@ def load_dataset(task: Task, wrapper_config: dict[str, Any]) -> tuple[FixedBuffe
     assert dataset is not None
     identity = {
         "content": dataset.content_hash,
+        "selection": asdict(dataset.selection),
         "wrapper": {key: value for key, value in wrapper_config.items() if key != "stack"},
         "code": [wrappers.code_hash(), gym.__version__, cv2.__version__]
         if wrappers.steps
         else None,
     }
-    data = converted(
-        lambda: [(dataset, number) for number in range(dataset.size)],
-        wrappers.wrap,
-        task.inner_spec,
-        identity,
-    )
+    data = converted(dataset.chosen, wrappers.wrap, task.inner_spec, identity)
     where = data.lengths.cumsum() - data.lengths, data.lengths
     steps = FixedBuffer(task.inner_spec, wrappers.stack, data.columns, data.finals, *where)
     return steps, data.returns

@@ -107,10 +107,13 @@ def evaluate(
     )
 
 
-def eval_row(result: dict[str, Any]) -> dict[str, float]:
+def eval_row(result: dict[str, Any], references: tuple[float, float] | None) -> dict[str, float]:
     """A result as scalars for `metrics.jsonl`."""
     row = {name: result[name] for name in ("return_mean", "return_std")}
     row |= {"length_mean": float(np.mean(result["lengths"]))}
+    if references is not None:
+        low, high = references
+        row["normalized_score"] = 100 * (result["return_mean"] - low) / (high - low)
     return {f"eval/{name}": value for name, value in (result.get("info", {}) | row).items()}
 
 

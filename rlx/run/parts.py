@@ -61,4 +61,5 @@ class Parts(PolicyParts):
     seed: Annotated[int, Interval(ge=0, lt=2**63)]
     steps: Count
     debug: bool
+    init_from: str | None
     imports: list[str]

@@ -12,8 +12,11 @@ from rlx.normalization.normalizer import defines
 from rlx.progress import notice
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run import assembly
+from rlx.run.checkpoints import Checkpoints
 from rlx.run.dataset import in_order, load_dataset
 from rlx.run.experience import Experience, Offline, Online
+from rlx.run.folder import RunFolder
+from rlx.run.initializing import start_from, starting_point
 from rlx.run.parts import Parts
 from rlx.run.scoring import Scorer
 from rlx.run.task import Task, open_task
@@ -28,6 +31,7 @@ class Plan:
     experience: Experience
     scorer: Scorer
     dataset_return: float | None
+    start: dict[str, Any] | None  # what `init_from` gave
 
 
 def make_plan(config: dict[str, Any], parts: Parts, folder: Path) -> Plan:
@@ -47,6 +51,11 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path) -> Plan:
             parts, task.spec, names["algo"], seed=parts.seed, **sizes
         )
         assembly.check_memory_of_network(algorithm, parts, names)
+        start = None
+        if parts.init_from is not None:
+            start = starting_point(parts.init_from, Checkpoints(RunFolder(folder).checkpoints))
+            start_from(start, algorithm, task.spec, config)
+            settled["init_from"] = str(RunFolder(parts.init_from).path)
         scorer = Scorer(task, parts.eval, parts.seed)
         experience, dataset_return = _experience(config, parts, task, algorithm, folder)
     assembly.place(algorithm, parts)
@@ -56,14 +65,14 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path) -> Plan:
 
     for group in ("env", "dataset", "buffer", "device"):
         settled[group] |= getattr(parts, group).chosen
-    return Plan(settled, parts, task, algorithm, experience, scorer, dataset_return)
+    return Plan(settled, parts, task, algorithm, experience, scorer, dataset_return, start)
 
 
 def _experience(
     config: dict[str, Any], parts: Parts, task: Task, algorithm: Algorithm, folder: Path
 ) -> tuple[Experience, float | None]:
     normalizer: Any = algorithm.policy.normalizer
-    fits = task.dataset is not None and defines(type(normalizer), "fit")
+    fits = task.dataset is not None and not parts.init_from and defines(type(normalizer), "fit")
     if algorithm.learns_from != "dataset":
         if task.maker is None:
             raise ConfigError(f"algo={config['algo']['name']} needs an env. Use env=gym env.id=...")

@@ -114,7 +114,8 @@ class Run:
                 GlobalStreams().load_state_dict(state["globals"])
             self._metrics = MetricsFile(self._files.metrics, state["metrics_size"] if state else 0)
             stack.callback(self._metrics.close)
-            self._checkpoints.save_best(self.plan.scorer.best)
+            self._checkpoints.put(self._checkpoints.best, self.plan.scorer.best)
+            self._checkpoints.put(self._checkpoints.initial, self.plan.start)
             storage.storable(self._state())  # a state that cannot be saved is refused now
             self._saved_at = self._logged_at = time.monotonic()
             self._logged_step = self.step
@@ -145,9 +146,9 @@ class Run:
     def _evaluate(self, label: str | None = None, video: Path | None = None) -> dict[str, Any]:
         scorer, best = self.plan.scorer, self.plan.scorer.best
         result = scorer.score(self.algorithm.policy, self.step, self._stop.poll, label, video)
-        self._write(eval_row(result))
+        self._write(eval_row(result, scorer.references))
         if scorer.best is not best:
-            self._checkpoints.save_best(scorer.best)
+            self._checkpoints.put(self._checkpoints.best, scorer.best)
         return result
 
     def _log_training(self) -> str:

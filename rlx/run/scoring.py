@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlx.networks import Policy
+from rlx.progress import notice
 from rlx.run.agent import Agent
 from rlx.run.evaluation import RandomPlayer, evaluate
 from rlx.run.parts import EvalSettings
@@ -28,6 +29,9 @@ class Scorer:
         self.enabled = task.maker is not None and settings.episodes > 0
         self.best: dict[str, Any] | None = None
         self._scored_at = 0
+        self.references = task.dataset.first.reference_scores() if task.dataset else None
+        if self.enabled and task.dataset and not self.references:
+            notice("The dataset has no reference scores, so no normalised score is logged.")
         if self.enabled and settings.video:
             with task.evaluation_env(render=True) as env:  # better to fail now than after training
                 env.reset(seed=seed)

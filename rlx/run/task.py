@@ -6,8 +6,8 @@ from typing import Any
 
 import gymnasium as gym
 
+from rlx.datasets.collection import Collection
 from rlx.datasets.playback import wrapped_spec
-from rlx.datasets.stored import StoredDataset
 from rlx.envs.making import EnvMaker
 from rlx.envs.options import FromDataset
 from rlx.envs.wrappers import Wrappers
@@ -23,7 +23,7 @@ class Task:
     spec: EnvSpec  # one frame, without excluded leaves, in the source's own dtypes
     maker: EnvMaker | None
     wrappers: Wrappers
-    dataset: StoredDataset | None
+    dataset: Collection | None
 
     @property
     def inner_spec(self) -> EnvSpec:
@@ -45,11 +45,11 @@ def open_task(parts: Parts) -> Task:
     if isinstance(env, FromDataset):
         if dataset is None:
             raise ConfigError("env=dataset needs a dataset. Use dataset=minari, or env=gym.")
-        env.adopt(dataset.recorded_env())
+        env.adopt(dataset.first.recorded_env())
     stored = None
     if dataset is not None:
         stored = _seen(
-            parts, wrapped_spec(dataset, parts.wrapper.wrap), f"The dataset {dataset.name}"
+            parts, wrapped_spec(dataset.first, parts.wrapper.wrap), f"The dataset {dataset.name}"
         )
 
     try:

@@ -1,0 +1,16 @@
+# @package _global_
+# TD3+BC on a dataset, for bounded continuous actions.
+defaults:
+  - override /buffer: memmap
+  - override /env: dataset
+  - override /normalization: dataset
+
+algo:
+  name: td3_bc
+  lr: 3e-4
+  gamma: 0.99
+  tau: 0.005  # how far the targets move at each of their updates
+  alpha: 2.5  # the weight of Q against cloning; 0 is behaviour cloning
+  actor_every: 2  # updates between those of the actor and the targets
+  target_noise: 0.2
+  target_noise_clip: 0.5
