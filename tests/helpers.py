@@ -62,7 +62,8 @@ def metrics(folder):
 
 def assert_same_run(one, other):
     assert result(one)["status"] == "finished"
-    assert result(one) == result(other)
+    # An extended run also counts the policy that it first ended with as a candidate for the best.
+    assert result(one) | {"best": None} == result(other) | {"best": None}
     assert metrics(one) == metrics(other)
 
 

@@ -124,7 +124,7 @@ def test_beginning_afresh_ends_the_old_episode_as_a_timeout():
 
 @pytest.mark.parametrize("option", [Replay, Memmap])
 def test_no_sample_crosses_an_end_or_the_write_position_after_wrapping(option, tmp_path):
-    buffer = option(capacity=1000).ring(SPEC, 4, 1, tmp_path)
+    buffer = option(capacity=1000).ring(SPEC, 4, 1, 1, tmp_path)
     steps = Feeder(buffer, lambda time: time % 999 == 998).feed(2500).steps[-1000:]
     place = {tuple(before): index for index, (before, _, _) in enumerate(steps)}
     end = next(index for index, step in enumerate(steps) if step[2])
@@ -179,7 +179,10 @@ def test_an_n_step_target_stops_at_a_timeout():
 
 def test_replay_keeps_an_atari_step_in_7500_bytes(tmp_path):
     spec = EnvSpec(Bounded(0, 255, (84, 84), torch.uint8), Categorical(6))
-    buffer, frame = Replay(2000).ring(spec, 4, 1, tmp_path), {(): np.zeros((1, 84, 84), np.uint8)}
+    buffer, frame = (
+        Replay(2000).ring(spec, 4, 1, 1, tmp_path),
+        {(): np.zeros((1, 84, 84), np.uint8)},
+    )
     buffer.begin(frame)
     for time in range(5000):
         lost_life = np.array([time % 30 == 29])
@@ -190,7 +193,7 @@ def test_replay_keeps_an_atari_step_in_7500_bytes(tmp_path):
 
 def test_memmap_holds_its_steps_outside_memory(tmp_path):
     tracemalloc.start()
-    buffer = Memmap(1_000_000).ring(SPEC, 1, 1, tmp_path)
+    buffer = Memmap(1_000_000).ring(SPEC, 1, 1, 1, tmp_path)
     allocated, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert allocated < sum(column.nbytes for column in buffer.columns.values()) / 100

@@ -132,6 +132,11 @@ def test_conversion_happens_once_for_each_content_and_preprocessing(capsys, monk
     assert not converts(*offline("copy"), "seed=1", "wrapper.stack=2")
     assert not converts(*offline("copy/data"))
     assert converts(*offline(dataset), "wrapper.apply.w={_target_:toy_envs.Scaled,factor:2}")
+    function = "{_target_:gymnasium.wrappers.TransformObservation,observation_space:null,"
+    function += "func:{_target_:my_function.change,_partial_:true}}"
+    for factor in (1, 100):
+        Path("my_function.py").write_text(f"def change(observation): return observation * {factor}")
+        assert converts(*offline(dataset), f"wrapper.apply.w={function}")
     with h5py.File("copy/data/main_data.hdf5", "a") as file:
         file["episode_1/rewards"][0] = 7
     assert converts(*offline("copy"))
@@ -206,6 +211,10 @@ def test_a_named_env_or_declared_spec_that_does_not_fit_the_dataset_is_refused(c
     assert "to match the dataset" in cli(*setting, "env=gym").err
     declared = ["spec.observation={type:unbounded,shape:[2]}", "spec.action={type:categorical,n:2}"]
     assert "to match the declared spec" in cli(*setting, "env=none", "spec=declared", *declared).err
+
+
+def test_a_mistake_in_env_kwargs_is_refused_rather_than_skipped(cli):
+    assert cli(*SMALL, *offline(record("CartPole-v1", 1, 3)), "env.kwargs.typo=1").status == 2
 
 
 def test_a_wrapper_that_changes_actions_is_refused(cli):

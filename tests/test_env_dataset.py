@@ -111,7 +111,7 @@ class OwnLoop(Changed):
 @pytest.mark.parametrize("outer", [Changed, OwnLoop])
 def test_wrappers_apply_alike_under_step_and_in_the_loop(outer):
     def wrapped():
-        return outer(Changed(Changed(EnvDataset(Walk(length=4), seed=0))))
+        return outer(outer(Changed(EnvDataset(Walk(length=4), seed=0))))
 
     env, stepped = wrapped(), []
     observation, _ = env.reset()

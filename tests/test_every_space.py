@@ -133,6 +133,7 @@ def test_excluded_leaves_never_reach_the_network(exclude, inputs):
     [
         ((3, 40, 36), (0, 1, 2)),
         ((40, 36, 3), (2, 0, 1)),
+        ((50, 36, 36), (0, 1, 2)),
         ((4, 40, 36, 3), (0, 3, 1, 2)),
         ((4, 3, 40, 36), (0, 1, 2, 3)),
     ],
@@ -142,7 +143,7 @@ def test_only_a_channel_last_image_is_transposed(shape, order):
     cnn, image = Cnn(spec, [1, 1, 1], 1), spec.rand()
     cnn.convolutions.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
     cnn(image[None])
-    assert torch.equal(seen[0][0], image.permute(order).reshape(-1, 40, 36) / 255)
+    assert torch.equal(seen[0][0], image.permute(order).flatten(0, -3) / 255)
 
 
 def test_whole_numbers_in_a_float_action_stay_continuous_and_finite_on_the_bound():

@@ -125,7 +125,7 @@ def test_a_collected_dataset_opens_in_minari_and_is_lossless(observation, cli):
     dataset = minari.load_dataset(name)
     env, (stored, _) = dataset.recover_environment(), read_episodes(name)
     env.reset(seed=next(dataset.storage.get_episode_metadata([0]))["seed"])
-    for step in stored.to_list():
+    for step in stored[:].to_list():
         np.testing.assert_equal(step["next_observation"], env.step(step["action"])[0])
     assert "exists already" in cli("collect", run, "--id", name, "--episodes", 1).err
 

@@ -36,6 +36,7 @@ SETTINGS = {
     "ppo, LunarLander": [*PPO, "env.id=LunarLander-v3"],
     "dqn, decayed epsilon, n-step, wrapped round": [*WALK, "batch=nstep", "buffer.capacity=40"],
     "dqn, Atari with sticky actions and lost lives": [*DQN, *ATARI],
+    "dqn, global generators": [*DQN, *toy("GloballySeeded"), "env.num_envs=2"],
     "dqn, memory across episodes": [*DQN, *toy("Curriculum"), "env.num_envs=2"],
     "sac, MuJoCo, memmap": [*SAC, "env.id=Ant-v5", "buffer=memmap", "normalization=running"],
     "td3, nested and stacked": [
@@ -126,7 +127,7 @@ def test_an_env_that_cannot_be_restored_starts_afresh_with_a_sound_buffer(capsys
     ["eval.every=7", "eval.episodes=0", "checkpoint.every=5", "env.vector=async", "debug=true"],
 )
 def test_settings_that_leave_the_fingerprint_alone(change):
-    setting = [*PPO, *toy("Walk"), "env.num_envs=2", "normalization=running", "steps=100"]
+    setting = [*PPO, *toy("GloballySeeded"), "env.num_envs=2", "normalization=running", "steps=100"]
     assert result(train(*setting, change))["fingerprint"] == result(train(*setting))["fingerprint"]
 
 
@@ -201,3 +202,29 @@ def test_a_moved_run_resumes_and_other_versions_make_it_inexact(cli):
     record_path.write_text(record_path.read_text().replace('"numpy": "', '"numpy": "0.'))
     assert "numpy was 0." in cli("resume", folder, "steps=40").err
     assert (result(folder)["steps"], result(folder)["exact"]) == (40, False)
+
+
+def test_a_change_of_device_settings_is_remembered_through_another_kill(cli):
+    folder = train(*COMMON, *WALK, "steps=30")
+    changed = ["steps=50", "device.precision=bfloat16"]
+    assert run_process("resume", folder, *changed, SABOTAGE="SIGKILL step 2") == -signal.SIGKILL
+    assert cli("resume", folder).status == 0
+    assert result(folder)["exact"] is False
+
+
+def test_an_edit_to_a_module_that_the_users_module_imports_makes_a_resume_inexact(cli):
+    Path("outer_module.py").write_text("from physics import GRAVITY\n")
+    Path("physics.py").write_text("GRAVITY = 9\n")
+    folder = train(*WALK, "steps=30", "imports=[outer_module]")
+    assert (folder / "code/physics.py").exists()
+    Path("physics.py").write_text("GRAVITY = 10\n")
+    assert "the code hash was" in cli("resume", folder, "steps=31").err
+
+
+def test_extending_loses_neither_the_best_policy_nor_a_result_without_checkpoints(cli):
+    folder = train(*WALK, "steps=30")
+    assert cli("resume", folder, "steps=40", "eval.episodes=0").status == 0
+    assert result(folder)["best"]["step"] == 30
+    (folder / "checkpoints").rename("elsewhere")
+    assert cli("resume", folder, "steps=50").status == 2
+    assert result(folder)["steps"] == 40

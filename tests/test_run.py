@@ -132,6 +132,8 @@ def test_training_leaves_the_callers_process_as_it_was():
         ("nan_observation", "At step 50, the env gave bad data: observation has the value nan"),
         ("infinite_reward", "At step 50, the env gave bad data: reward has the value inf"),
         ("shape", "observation has shape (1,) but must have shape (2,)"),
+        ("pipe", "BrokenPipeError: the simulator has gone"),
+        ("old_api", "must return (observation, reward, terminated, truncated, info)"),
         ("huge_reward", "At step 72, loss/total is "),
     ],
 )
@@ -168,6 +170,13 @@ def test_eval_repeats_the_runs_own_score_and_takes_overrides(cli):
     assert other["lengths"] == [4, 4]
     assert "cannot change algo.lr" in cli("eval", folder, "algo.lr=1").err
     assert "must have shape (2,)" in cli("eval", folder, "env.id=CartPole-v1").err
+
+
+def test_evaluation_stacks_copies_of_an_array_that_the_env_reuses():
+    env = rlx.load_env(train(*ALGOS["dqn"], *toy("Counter"), "wrapper.stack=3", "steps=1"))
+    env.reset()
+    env.step(0)
+    assert env.step(0)[0].tolist() == [[0], [1], [2]]
 
 
 def test_several_evaluation_envs_play_the_same_episodes_as_one():
@@ -242,7 +251,7 @@ def test_check_shows_the_run_and_leaves_nothing(cli):
     for part in (
         "Bounded(low=-2.0, high=2.0",
         "out_features=256",
-        "34 MB of memory",
+        "3.4 MB of memory",
         "loss/critic",
     ):
         assert part in done.out

@@ -116,6 +116,16 @@ class Unrepeatable(Walk):
         return super().reset(seed=int.from_bytes(os.urandom(4)))
 
 
+class GloballySeeded(Walk):
+    def reset(self, seed=None, options=None):
+        np.random.seed(seed)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.place += 0.1 * np.random.randn()
+        return super().step(action)
+
+
 class Curriculum(Walk):
     """Remembers across episodes, and says so."""
 
@@ -153,6 +163,10 @@ class Faulty(Walk):
                 os._exit(7)
             case "raise":
                 raise ZeroDivisionError("the env's own mistake")
+            case "pipe":
+                raise BrokenPipeError("the simulator has gone")
+            case "old_api":
+                return observation, reward, False, {}
             case "hang":
                 Path("hanging").touch()
                 time.sleep(600)
@@ -187,5 +201,5 @@ class Scaled(gym.ObservationWrapper):
         return observation * self.factor
 
 
-for env in (Spaces, Counter, Walk, Unrepeatable, Curriculum, Faulty, Cue):
+for env in (Spaces, Counter, Walk, Unrepeatable, GloballySeeded, Curriculum, Faulty, Cue):
     gym.register(f"{env.__name__}-v0", f"toy_envs:{env.__name__}")

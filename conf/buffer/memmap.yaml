@@ -1,3 +1,3 @@
 # The latest steps, or a dataset, on disk.
 name: memmap
-capacity: auto  # in steps; auto is a million online, and the whole of a dataset
+capacity: auto  # in steps; auto is `steps` within 100,000 to a million, or a whole dataset

@@ -51,15 +51,12 @@ class CQL(Algorithm):
 
     def update(self, data: Data, step: int) -> Scalars:
         batch, actions, samples = data.sample(), self.policy.actions, self.action_samples
-        logged: dict[str, Tensor]
         if self.discrete:
-            logged = self.learn_critic(batch)
-            return logged
+            return dict(self.learn_critic(batch))
         noise = self.normal(2, samples, len(batch), actions.size)
         uniform = actions.uniform(self.rng, samples * len(batch)).view(noise.shape[1:])
         logged = self.learn_critic(batch, noise, uniform)
-        logged |= self.learn_actor(batch, self.normal(len(batch), actions.size))
-        return logged
+        return dict(logged | self.learn_actor(batch, self.normal(len(batch), actions.size)))
 
     def discrete_loss(self, batch: TimeStepBatch) -> tuple[Tensor, dict[str, Tensor]]:
         """Equation 4, with a Huber loss for its Bellman term."""

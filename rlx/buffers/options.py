@@ -18,7 +18,8 @@ from rlx.ranges import Count
 from rlx.spec import EnvSpec
 from rlx.spec.tree import Array
 
-DEFAULT_CAPACITY = 1_000_000
+# `auto` holds every step of the run within these limits. The lower leaves room to extend it.
+AUTO_CAPACITY = 100_000, 1_000_000
 
 
 def free_memory() -> int:
@@ -63,8 +64,10 @@ class Replay:
         self.size = 0
         self.chosen: dict[str, Any] = {}
 
-    def ring(self, spec: EnvSpec, stack: int, num_envs: int, folder: Path) -> RingBuffer:
-        capacity = DEFAULT_CAPACITY if self.capacity == "auto" else self.capacity
+    def ring(
+        self, spec: EnvSpec, stack: int, num_envs: int, steps: int, folder: Path
+    ) -> RingBuffer:
+        capacity = int(np.clip(steps, *AUTO_CAPACITY)) if self.capacity == "auto" else self.capacity
         length = math.ceil(capacity / num_envs)
         self.size, self.chosen = ring_bytes(spec, stack, num_envs, length), {"capacity": capacity}
         self._make_room(f"buffer.capacity={capacity}", folder)
@@ -101,7 +104,8 @@ class Memmap(Replay):
     def _make_room(self, what: str, folder: Path) -> None:
         self._folder = next(place for place in (folder, *folder.parents) if place.exists())
         # Checkpoints hold a copy of their own, since the ring is overwritten after they are taken.
-        if 2 * self.size > (free := shutil.disk_usage(self._folder).free):
+        saved = sum(path.stat().st_size for path in folder.glob("checkpoints/buffer/*"))
+        if self.size + max(self.size - saved, 0) > (free := shutil.disk_usage(self._folder).free):
             raise ConfigError(
                 f"{what} needs {size_text(self.size)} of disk and as much again for checkpoints, "
                 f"but {size_text(free)} is free in {self._folder}. Lower buffer.capacity, or put "

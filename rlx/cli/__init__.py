@@ -1,7 +1,7 @@
 """The command line: arguments in, text out. Each command's module loads only when it is called."""
 
+import errno
 import logging
-import os
 import signal
 import sys
 import traceback
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from rlx.errors import RunError, UserError
+from rlx.progress import notice
 
 COMMANDS = {
     "check": "build a run, take a few steps and one update, and show what it needs",
@@ -29,19 +30,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("hydra.utils").setLevel(logging.CRITICAL)
     try:
         import_module(f"rlx.cli.{command}").main(arguments)
-        sys.stdout.flush()
     except UserError as error:
-        print(f"rlx: {error}", file=sys.stderr)
+        notice(f"rlx: {error}")
         return 2
     except KeyboardInterrupt as interrupt:
         return 128 + int(getattr(interrupt, "number", signal.SIGINT))
-    except BrokenPipeError:
-        # The reader has gone. Python would complain again as it flushes on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (RunError, OSError) as error:
-        print(f"rlx: {error}", file=sys.stderr)
-        return 1
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        if isinstance(error, RunError) or getattr(error, "errno", None) == errno.ENOSPC:
+            notice(f"rlx: {error}")
+        else:
+            notice(traceback.format_exc().rstrip())
         return 1
     return 0

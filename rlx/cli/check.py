@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rlx.cli.arguments import add_overrides, parser_for
-from rlx.cli.summary import table
+from rlx.cli.summary import show, table
 from rlx.config.composing import Composer, settle
 from rlx.progress import size_text
 
@@ -37,4 +37,4 @@ def main(arguments: list[str]) -> None:
         ("Device", ", ".join(f"{key}={value}" for key, value in plan.config["device"].items())),
         ("One update", "\n".join(f"{name} {value:.4g}" for name, value in scalars.items())),
     ]
-    print(table(rows), "The run is ready.", sep="\n")
+    show(f"{table(rows)}\nThe run is ready.")

@@ -1,7 +1,7 @@
 """`rlx collect RUN --id ID --episodes N`."""
 
 from rlx.cli.arguments import add_checkpoint, add_overrides, add_run, parser_for
-from rlx.cli.summary import table
+from rlx.cli.summary import show, table
 from rlx.errors import ConfigError
 
 
@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> None:
     request = Request(args.id, args.episodes, args.noise, args.random, args.jpeg)
     folder, returns = collect_run(args.run, args.overrides, args.checkpoint, args.trust, request)
     score = f"mean {sum(returns) / len(returns):.2f}, from {min(returns):.2f} to {max(returns):.2f}"
-    print(
+    show(
         table(
             [
                 ("Dataset", args.id),

@@ -3,7 +3,7 @@
 import json
 
 from rlx.cli.arguments import add_checkpoint, add_overrides, add_run, parser_for
-from rlx.cli.summary import score_rows, table
+from rlx.cli.summary import score_rows, show, table
 
 
 def main(arguments: list[str]) -> None:
@@ -18,4 +18,4 @@ def main(arguments: list[str]) -> None:
 
     result, video = evaluate_run(args.run, args.overrides, args.checkpoint, args.trust)
     rows = score_rows("Return", result) + ([("Video", video)] if video else [])
-    print(json.dumps(result) if args.json else table(rows))
+    show(json.dumps(result) if args.json else table(rows))

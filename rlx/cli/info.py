@@ -5,6 +5,7 @@ import json
 import yaml
 
 from rlx.cli.arguments import parser_for
+from rlx.cli.summary import show
 
 
 def main(arguments: list[str]) -> None:
@@ -15,7 +16,7 @@ def main(arguments: list[str]) -> None:
     from rlx.reproducibility.system import system_info
 
     record = system_info()
-    print(
+    show(
         json.dumps(record, indent=2)
         if args.json
         else yaml.safe_dump(record, sort_keys=False).rstrip()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlx.cli.arguments import parser_for
-from rlx.cli.summary import table
+from rlx.cli.summary import show, table
 from rlx.progress import size_text
 
 BINS, BAR = 8, 30
@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> None:
         ("Length", _spread(found["length"])),
         ("Return", f"{_spread(found['return'])}\n{_histogram(found['returns'])}"),
     ]
-    print(json.dumps(found) if args.json else table(rows))
+    show(json.dumps(found) if args.json else table(rows))
 
 
 def _spread(spread: dict[str, Any]) -> str:
@@ -46,7 +46,8 @@ def _spread(spread: dict[str, Any]) -> str:
 
 def _histogram(values: list[float]) -> str:
     counts, edges = np.histogram(values, min(BINS, len(set(values))))
+    bars = ["#" * int(length) for length in np.ceil(BAR * counts / counts.max())]
     return "\n".join(
-        f"{low:>9.5g} to {high:<9.5g} {'#' * int(np.ceil(BAR * count / counts.max())):<{BAR}} {count}"
-        for low, high, count in zip(edges, edges[1:], counts, strict=False)
+        f"{low:>9.5g} to {high:<9.5g} {bar:<{BAR}} {count}"
+        for low, high, bar, count in zip(edges, edges[1:], bars, counts, strict=False)
     )

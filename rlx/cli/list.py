@@ -3,7 +3,7 @@
 import textwrap
 
 from rlx.cli.arguments import add_overrides, parser_for
-from rlx.cli.summary import table
+from rlx.cli.summary import show, table
 from rlx.config.composing import Composer
 from rlx.config.registry import GROUPS
 from rlx.config.sources import EXPERIMENT
@@ -16,4 +16,4 @@ def main(arguments: list[str]) -> None:
     if composer.overrides:
         composer.check_keys()
     options = {group: ", ".join(composer.options(group)) for group in (*GROUPS, EXPERIMENT)}
-    print(table([(group, textwrap.fill(names, 80)) for group, names in options.items()]))
+    show(table([(group, textwrap.fill(names, 80)) for group, names in options.items()]))

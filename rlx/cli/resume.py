@@ -1,7 +1,7 @@
 """`rlx resume RUN [overrides]`."""
 
 from rlx.cli.arguments import add_overrides, add_run, parser_for
-from rlx.cli.summary import run_summary
+from rlx.cli.summary import run_summary, show
 from rlx.cli.train import train
 from rlx.progress import notice
 from rlx.run.folder import RunFolder
@@ -17,7 +17,7 @@ def main(arguments: list[str]) -> None:
     config, result = folder.read_config(), folder.read_record(folder.result)
     if result and result["status"] == "finished" and not args.overrides:
         notice("This run has finished. To extend it, add steps=MORE.")
-        print(run_summary(result, folder.path, config["algo"]["name"]))
+        show(run_summary(result, folder.path, config["algo"]["name"]))
         return
 
     from rlx.config.loading import reopen

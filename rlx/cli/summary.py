@@ -1,9 +1,20 @@
 """A run's outcome as text."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
 BASELINES = {"dataset": "Demonstrator", "random": "Random player"}
+
+
+def show(text: str) -> None:
+    """Prints a result. A reader that has gone is no failure of the run."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        # Python would complain again as it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def table(rows: list[tuple[str, Any]]) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlx.cli import COMMANDS
 from rlx.cli.arguments import add_overrides
-from rlx.cli.summary import run_summary, table
+from rlx.cli.summary import run_summary, show, table
 from rlx.errors import ConfigError, nearest
 from rlx.progress import notice
 
@@ -42,7 +42,7 @@ def train(run: "Run") -> dict[str, Any]:
     except KeyboardInterrupt:
         notice(f"Interrupted. To carry on: rlx resume {shlex.quote(str(run.folder))}")
         raise
-    print(run_summary(result, run.folder, run.config["algo"]["name"]))
+    show(run_summary(result, run.folder, run.config["algo"]["name"]))
     return result
 
 

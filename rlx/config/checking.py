@@ -176,6 +176,7 @@ def _checked(key: str, value: Any, hint: Any, origin: Origin) -> Any:
     shown = json.dumps(value, ensure_ascii=False, default=repr)
     reason = " or ".join(wanted).replace("a valid ", "a ").replace("a integer", "a whole number")
     reason = reason.replace("a array", "a list").replace("an object", "a mapping")
+    reason += " or null" if type(None) in typing.get_args(hint) else ""
     inside = "each item " if isinstance(value, list) and any(p["loc"] for p in problems) else ""
     raise ConfigError(
         f"{_named(f'{key}={shown}', origin)} is not valid: {inside or 'it '}must be {reason}."

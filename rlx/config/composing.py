@@ -166,7 +166,11 @@ class Composer:
         setting = parts["key"] + parts["value"]
         if parts["key"] == EXPERIMENT:
             return f"+{setting}"
-        if parts["key"] in registry.GROUPS:
+        if (group := parts["key"].removesuffix(".name")) in registry.GROUPS:
+            if group != parts["key"]:
+                raise ConfigError(
+                    f"To choose an option, write {group}{parts['value']}, not {setting}."
+                )
             return f"++{setting}" if parts["value"].startswith("={") else setting
         is_group = self.loader.repository.group_exists(parts["key"].partition("@")[0])
         return override if is_group else f"++{setting}"

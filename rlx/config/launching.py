@@ -48,7 +48,8 @@ def launch(args: argparse.Namespace, parser: argparse.ArgumentParser, job: Job) 
             with explained():
                 HydraConfig.instance().set_config(config)
                 _require_writable(config.hydra.run.dir)
-            hydra.run(name, partial(_task, job), overrides)
+            if error := hydra.run(name, partial(_task, job), overrides).return_value:
+                raise error
     finally:
         GlobalHydra.instance().clear()
 
@@ -59,11 +60,15 @@ def _require_writable(folder: str) -> None:
         raise ConfigError(f"The run cannot be written to {folder}. Choose another hydra.run.dir.")
 
 
-def _task(job: Job, config: DictConfig) -> Any:
+def _task(job: Job, config: DictConfig) -> Exception | None:
+    """Gives an error instead of raising it, to which Hydra would add a line of its own."""
     install()  # a launcher's worker starts from nothing
     folder = Path(HydraConfig.get().runtime.output_dir)
     try:
-        return job(settle(config), folder)
+        job(settle(config), folder)
+    except Exception as error:
+        return error
     finally:
         with suppress(OSError):
             folder.rmdir()  # Hydra makes it first, so a refused run would leave it empty
+    return None

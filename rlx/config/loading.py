@@ -30,7 +30,7 @@ from rlx.run.run import Run
 
 Which = Literal["last", "best"]
 RESUME_MAY_CHANGE = ("steps", "eval", "checkpoint", "logger", "device", "env.vector", "debug")
-EVAL_MAY_CHANGE = ("eval", "seed", "env", "device")
+EVAL_MAY_CHANGE = ("eval", "seed", "env")
 COLLECT_MAY_CHANGE = ("seed", "env", "eval.max_steps")
 POLICY_GROUPS = [field.name for field in dataclasses.fields(PolicyParts)]
 
@@ -89,11 +89,7 @@ def reopen(run: str | Path, overrides: Sequence[str], trust: bool) -> Run:
     if name == recorded["device"]["name"] and name not in device.available():
         notice(f"The run's device, {name}, is absent here, so it goes on with device=auto.")
         config["device"]["name"] = "auto"
-    plan = plan_for(check_values(config), folder.path)
-    same_device = plan.config["device"] == recorded["device"]
-    if not same_device:
-        notice(f"This resume is not exact: the device was {recorded['device']}.")
-    return Run(plan, folder, resuming=True, exact=same_device)
+    return Run(plan_for(check_values(config), folder.path), folder, resuming=True)
 
 
 def _agent(

@@ -25,7 +25,7 @@ from rlx.spec.leaves import check_finite
 from rlx.spec.plain import to_plain
 from rlx.spec.tree import Array, Leaves
 
-FORMAT = 1
+FORMAT = 1  # raise it when rlx's own reading or preprocessing changes its output
 MOST_THREADS = 8
 LENGTH, RETURN = ("length",), ("return",)
 

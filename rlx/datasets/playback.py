@@ -12,7 +12,7 @@ from rlx.datasets.stored import Episode, StoredDataset
 from rlx.errors import ConfigError
 from rlx.spec import EnvSpec, Spec, from_space, tree
 from rlx.spec.env_spec import tensor_leaves
-from rlx.values import as_reward, pick
+from rlx.values import pick, step
 
 Wrap = Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]
 NEEDS_A_SIMULATOR = (
@@ -84,9 +84,9 @@ def played(dataset: StoredDataset, number: int, wrap: Wrap, observation: Spec) -
     keep(env.reset(seed=number)[0])
     outcomes = []
     for action in episode.actions[()]:
-        shown, reward, terminated, truncated, _ = env.step(action)
+        shown, reward, terminated, truncated, _ = step(env, action)
         keep(shown)
-        outcomes.append((as_reward(reward), bool(terminated), bool(truncated)))
+        outcomes.append((reward, terminated, truncated))
         if stand_in.time != len(outcomes):
             raise ConfigError(NEEDS_A_SIMULATOR)
         if terminated or truncated:

@@ -118,9 +118,10 @@ class IterableWrapper(gym.Wrapper[ObservationT, ActionT, Any, Any], Loop):
 
     def send(self, action: ActionT) -> Any:
         turn = self.progression.turn
-        if turn is not None and turn.layer is not self and turn.layer in layers(self):
+        inner = [layer for layer in layers(self.env) if isinstance(layer, Loop)]
+        if turn is not None and turn.layer in inner:
             # A subclass's own __iter__ is looping over an inner layer, which takes the step.
-            return self.reward(turn.layer.send(self.action(action)))
+            return self.reward(inner[0].send(self.action(action)))
         return super().send(action)
 
 

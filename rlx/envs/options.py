@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from rlx.envs.making import EnvMaker, is_atari, registered
 from rlx.errors import ConfigError
@@ -34,7 +35,12 @@ class Gym(NoEnv):
         self.id, self.kwargs, self.num_envs, self.vector = id, kwargs, num_envs, vector
 
     def maker(self) -> EnvMaker | None:
-        return EnvMaker(registered(self.id), self.kwargs)
+        return EnvMaker(self._registration(), self.kwargs)
+
+    def _registration(self) -> EnvSpec:
+        registration, (module, colon, _) = registered(self.id), self.id.rpartition(":")
+        self.chosen["id"] = module + colon + registration.id  # with its version, if none was given
+        return registration
 
 
 class Atari(Gym):
@@ -64,7 +70,7 @@ class Atari(Gym):
         self.life_loss, self.clip_rewards = life_loss, clip_rewards
 
     def maker(self) -> EnvMaker:
-        registration = registered(self.id)
+        registration = self._registration()
         if not is_atari(registration):
             raise ConfigError(f"env=atari needs an ALE game, not env.id={self.id}. Use env=gym.")
         return EnvMaker(registration, self.kwargs, self.frame_skip, self.noop_max)
@@ -85,6 +91,7 @@ class FromDataset(Gym):
         super().__init__(id or "", kwargs, num_envs, vector)
         self.pooled_frames, self.noop_max = pooled_frames, noop_max
         self.guessed = id == "auto"
+        self.optional = self.guessed and not kwargs  # nobody asked for this very env
 
     def adopt(self, recorded: dict[str, Any] | None) -> None:
         """Fills in what is `auto` from the dataset's record of its env."""
@@ -114,5 +121,6 @@ class FromDataset(Gym):
     def maker(self) -> EnvMaker | None:
         if not self.id:
             return None
-        assert self.pooled_frames != "auto"
-        return EnvMaker(registered(self.id), self.kwargs, self.pooled_frames, self.noop_max)
+        if self.pooled_frames == "auto":
+            raise ConfigError("env=dataset is chosen at the start of a run. Use env=gym env.id=...")
+        return EnvMaker(self._registration(), self.kwargs, self.pooled_frames, self.noop_max)

@@ -10,8 +10,9 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from rlx import values
+from rlx.envs.own_randomness import OwnRandomness
 from rlx.envs.wrappers import layers
-from rlx.values import as_reward, pick
 
 Observation = list[NDArray[Any]]  # a copy of each leaf, since an env may reuse its arrays
 
@@ -41,6 +42,7 @@ class Player:
     ) -> None:
         self.env, self.paths, self.seeds = make(), paths, seeds
         self.clip_rewards, self.life_loss = clip_rewards, life_loss
+        self._randomness = OwnRandomness()
         self._stateful = [layer for layer in layers(self.env) if hasattr(layer, "state_dict")]
         self._takes_scalars = isinstance(self.env.action_space, gym.spaces.Discrete)
 
@@ -91,20 +93,20 @@ class Player:
         self.env.close()
 
     def _reset(self, seed: int) -> None:
-        observation, info = self.env.reset(seed=seed)
+        observation, info = self._randomness.reset(seed, lambda: values.reset(self.env, seed))
         self._seed, self._actions, self._rewards_checksum = seed, bytearray(), 0
         self._score, self._length = 0.0, 0
         self._lives = info["lives"] if self.life_loss else 0
-        self._observation = [np.array(pick(observation, path)) for path in self.paths]
+        self._observation = [np.array(values.pick(observation, path)) for path in self.paths]
 
     def _advance(self, action: NDArray[Any]) -> tuple[float, bool, bool, bool]:
         self._actions += action.tobytes()
-        result = self.env.step(action[()] if self._takes_scalars else action.copy())
-        observation, raw_reward, terminated, truncated, info = result
-        reward = as_reward(raw_reward)
-        self._observation = [np.array(pick(observation, path)) for path in self.paths]
+        given = action[()] if self._takes_scalars else action.copy()
+        result = self._randomness.step(values.step, self.env, given)
+        observation, reward, terminated, truncated, info = result
+        self._observation = [np.array(values.pick(observation, path)) for path in self.paths]
         self._rewards_checksum = zlib.crc32(struct.pack("<d", reward), self._rewards_checksum)
         self._score += reward
         self._length += 1
         lives, self._lives = self._lives, info["lives"] if self.life_loss else 0
-        return reward, bool(terminated), bool(truncated), self._lives < lives
+        return reward, terminated, truncated, self._lives < lives

@@ -1,15 +1,15 @@
 """The `wrapper` group. The same code wraps a live env and a dataset's playback."""
 
-import hashlib
 import inspect
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from rlx.envs.atari import GreyFrames
+from rlx.envs.making import with_whole_limit
 from rlx.errors import ConfigError
 from rlx.ranges import Count
 
@@ -29,9 +29,7 @@ class Wrappers:
 
     def wrap(self, env: Env) -> Env:
         for name, wrap in self.steps.items():
-            if isinstance(wrap, partial):
-                _check_arguments(name, wrap)
-            env = wrap(env)
+            env = _applied(name, wrap, env) if isinstance(wrap, partial) else wrap(env)
             if not isinstance(env, gym.Env):
                 raise ConfigError(f"wrapper.apply.{name} gave {env!r}, which is not an env.")
         for layer in layers(env):
@@ -46,16 +44,12 @@ class Wrappers:
         return self.wrap(maker())
 
     def stacked(self, env: Env) -> Env:
-        return env if self.stack == 1 else gym.wrappers.FrameStackObservation(env, self.stack)
-
-    def code_hash(self) -> str:
-        """Changes when the source of any of the wrappers does."""
-        digest = hashlib.sha256()
-        for wrap in self.steps.values():
-            module = inspect.getmodule(wrap.func if isinstance(wrap, partial) else wrap)
-            if file := getattr(module, "__file__", None):
-                digest.update(Path(file).read_bytes())
-        return digest.hexdigest()
+        if self.stack == 1:
+            return env
+        # Gymnasium's stack keeps references, and an env may write every frame into one array.
+        space = env.observation_space
+        copying: Env = gym.wrappers.TransformObservation(env, partial(_copied, space), space)
+        return gym.wrappers.FrameStackObservation(copying, self.stack)
 
 
 class AtariWrappers(Wrappers):
@@ -71,9 +65,24 @@ def layers(env: Env) -> list[Any]:
     return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
 
 
-def _check_arguments(name: str, wrap: partial[Env]) -> None:
+def _copied(space: gym.Space[Any], value: Any) -> Any:
+    if isinstance(space, gym.spaces.Dict):
+        return {key: _copied(part, value[key]) for key, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(_copied(part, item) for part, item in zip(space, value, strict=True))
+    return value if isinstance(space, gym.spaces.Text) else np.array(value, space.dtype)
+
+
+def _applied(name: str, wrap: partial[Env], env: Env) -> Env:
+    keywords, signature = with_whole_limit(wrap.keywords), inspect.signature(wrap.func)
     try:
-        inspect.signature(wrap.func).bind(None, *wrap.args, **wrap.keywords)
+        signature.bind(env, *wrap.args, **keywords)
     except TypeError as error:
-        known = ", ".join(list(inspect.signature(wrap.func).parameters)[1:]) or "none"
+        known = ", ".join(list(signature.parameters)[1:]) or "none"
         raise ConfigError(f"wrapper.apply.{name}: {error}. Its keys are: {known}.") from None
+    try:
+        return wrap(env, **keywords)
+    except Exception as error:
+        if not wrap.func.__module__.startswith("gymnasium."):
+            raise  # the user's own code, whose traceback they will want
+        raise ConfigError(f"wrapper.apply.{name} does not fit the env: {error}") from None

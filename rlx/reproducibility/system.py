@@ -1,12 +1,10 @@
 """The record of the machine, packages and code behind a run."""
 
-import hashlib
 import importlib.metadata
 import platform
 import re
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ import psutil
 import torch
 
 from rlx import device
+from rlx.reproducibility.sources import PACKAGE, package_files, source_hash, user_sources
 
 FORMAT = 1
 # The packages whose version can change a run's numbers.
@@ -40,7 +39,7 @@ def system_info(modules: Iterable[str] = ()) -> dict[str, Any]:
         "accelerator": _accelerator(),
         "packages": _packages(),
         "git": _git_state(),
-        "code": _code_hash(modules),
+        "code": source_hash(package_files(PACKAGE) | user_sources(modules)),
         "command": [_without_secret(argument) for argument in sys.orig_argv],
         "dataset": None,
     }
@@ -54,20 +53,6 @@ def differences(recorded: dict[str, Any], current: dict[str, Any]) -> list[str]:
         for name in before
         if before[name] != after[name]
     ]
-
-
-def user_sources(modules: Iterable[str]) -> dict[str, Path]:
-    """The Python files of the named modules' packages, by relative path.
-
-    Installed libraries are left out, since their versions are on record.
-    """
-    installed = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
-    return {
-        name: path
-        for top in sorted({module.partition(".")[0] for module in modules})
-        for name, path in _sources(top).items()
-        if not any(path.is_relative_to(folder) for folder in installed)
-    }
 
 
 def git(*arguments: str) -> str | None:
@@ -120,25 +105,6 @@ def _git_state() -> dict[str, Any] | None:
     if commit is None:
         return None
     return {"commit": commit.strip(), "dirty": bool(git("status", "--porcelain"))}
-
-
-def _sources(top: str) -> dict[str, Path]:
-    module = sys.modules.get(top)
-    if folders := getattr(module, "__path__", None):
-        return {
-            path.relative_to(folder.parent).as_posix(): path
-            for folder in map(Path, folders)
-            for path in sorted(folder.rglob("*.py"))
-        }
-    file = getattr(module, "__file__", None)
-    return {Path(file).name: Path(file)} if file else {}
-
-
-def _code_hash(modules: Iterable[str]) -> str:
-    digest = hashlib.sha256()
-    for name, path in (_sources("rlx") | user_sources(modules)).items():
-        digest.update(name.encode() + hashlib.sha256(path.read_bytes()).digest())
-    return digest.hexdigest()
 
 
 def _without_secret(argument: str) -> str:

@@ -40,13 +40,17 @@ class Checkpoints:
         self._needs[path] = self._pieces
         self._prune(keep)
 
-    def put(self, path: Path, state: dict[str, Any] | None) -> None:
-        """Writes or removes `best` or `initial`."""
-        if state is None:
-            path.unlink(missing_ok=True)
-        else:
-            self.folder.mkdir(exist_ok=True)
-            storage.save(path, state)
+    def put(self, path: Path, state: dict[str, Any]) -> None:
+        """Writes `best` or `initial`."""
+        self.folder.mkdir(exist_ok=True)
+        storage.save(path, state)
+
+    def best_so_far(self) -> dict[str, Any] | None:
+        try:
+            return storage.load(self.best) if self.best.exists() else None
+        except storage.Damaged as error:
+            notice(f"{error}, so the next policy to be scored takes its place.")
+            return None
 
     def newest(self) -> dict[str, Any] | None:
         """The newest state that can be read, whatever became of its buffer."""

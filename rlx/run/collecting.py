@@ -23,7 +23,7 @@ from rlx.progress import Progress
 from rlx.reproducibility.streams import derive_seed, seeded_globals, stream
 from rlx.run.agent import Agent
 from rlx.run.evaluation import Episode
-from rlx.values import as_reward
+from rlx.values import as_number
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         self._actions.append(copy.deepcopy(action))
         result = observation, reward, self._terminated, self._truncated, _ = self.env.step(action)
         self._observations.append(copy.deepcopy(observation))
-        self._rewards.append(as_reward(reward))
+        self._rewards.append(as_number(reward, "The reward"))
         return result
 
     def episode(self) -> EpisodeBuffer:

@@ -12,6 +12,8 @@ from rlx.batch import TimeStepBatch
 from rlx.buffers import Buffer
 from rlx.buffers.fixed import FixedBuffer
 from rlx.datasets.cache import converted
+from rlx.reproducibility.sources import source_hash, user_sources
+from rlx.run.record import targets
 from rlx.run.task import Task
 from rlx.spec.tree import Array
 
@@ -26,9 +28,8 @@ def load_dataset(task: Task, wrapper_config: dict[str, Any]) -> tuple[FixedBuffe
         "content": dataset.content_hash,
         "selection": asdict(dataset.selection),
         "wrapper": {key: value for key, value in wrapper_config.items() if key != "stack"},
-        "code": [wrappers.code_hash(), gym.__version__, cv2.__version__]
-        if wrappers.steps
-        else None,
+        "code": source_hash(user_sources(targets(wrapper_config))),
+        "libraries": [gym.__version__, cv2.__version__] if wrappers.steps else None,
     }
     data = converted(dataset.chosen, wrappers.wrap, task.inner_spec, identity)
     where = data.lengths.cumsum() - data.lengths, data.lengths

@@ -15,7 +15,7 @@ from rlx.progress import Progress, notice
 from rlx.reproducibility.streams import derive_seed, seeded_globals
 from rlx.run.parts import EvalSettings
 from rlx.run.video import filming
-from rlx.values import as_reward
+from rlx.values import as_number, reset, step
 
 Env = gym.Env[Any, Any]
 
@@ -41,15 +41,15 @@ class RandomPlayer:
 class Episode:
     def __init__(self, env: Env, seed: int, max_steps: int) -> None:
         self.env, self.max_steps = env, max_steps
-        self.observation, _ = env.reset(seed=seed)
+        self.observation, _ = reset(env, seed)
         self.score, self.length = 0.0, 0
         self.over = self.cut_short = False
         self.info: dict[str, Any] = {}  # the latest value of each key
         self.add_frame: Callable[[], None] = lambda: None
 
     def step(self, action: Any) -> None:
-        self.observation, reward, terminated, truncated, info = self.env.step(action)
-        self.score += as_reward(reward)
+        self.observation, reward, terminated, truncated, info = step(self.env, action)
+        self.score += reward
         self.length += 1
         if not math.isfinite(self.score):
             raise DataError(f"the reward of step {self.length} is {reward}")
@@ -142,7 +142,11 @@ def _info_means(episodes: Sequence[Episode], keys: Sequence[str]) -> dict[str, f
             notice(f"eval.info_keys names {key}, which the env never gave. {nearest(key, seen)}")
             continue
         try:
-            means[key] = float(np.mean([as_reward(e.info.get(key, 0)) for e in episodes]))
+            mean = float(np.mean([as_number(e.info.get(key, 0), key) for e in episodes]))
         except DataError:
-            notice(f"eval.info_keys names {key}, which is not a number.")
+            mean = math.nan
+        if math.isfinite(mean):
+            means[key] = mean
+        else:
+            notice(f"eval.info_keys names {key}, which is not always a finite number.")
     return means

@@ -112,7 +112,7 @@ class Online(Experience):
         self._parts, self._task = parts, task
         layout = task.inner_spec, parts.wrapper.stack, parts.env.num_envs
         if isinstance(parts.buffer, Replay):
-            self.buffer = parts.buffer.ring(*layout, folder)
+            self.buffer = parts.buffer.ring(*layout, parts.steps, folder)
         else:
             self.buffer = parts.buffer.ring(*layout, algorithm.cadence.every)
         self._normalizer: Any = algorithm.policy.normalizer

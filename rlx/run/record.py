@@ -7,10 +7,8 @@ from typing import Any
 from rlx.files import write_json, write_text
 from rlx.progress import notice
 from rlx.reproducibility import system
+from rlx.reproducibility.sources import user_sources
 from rlx.run.folder import RunFolder
-
-# Top-level packages whose code is recorded by their version.
-LIBRARIES = ("rlx", "gymnasium", "ale_py", "builtins")
 
 
 def targets(node: Any) -> Iterator[str]:
@@ -25,10 +23,10 @@ def targets(node: Any) -> Iterator[str]:
 
 
 def named_modules(config: dict[str, Any]) -> list[str]:
-    """The modules beyond rlx and Gymnasium that a config names."""
+    """The modules that a config names."""
     env_module = str(config["env"].get("id") or "").rpartition(":")[0]
     names = [*config["imports"], env_module, *(name.rpartition(".")[0] for name in targets(config))]
-    return sorted({name for name in names if name and name.partition(".")[0] not in LIBRARIES})
+    return sorted({name for name in names if name})
 
 
 def record_system(folder: RunFolder, current: dict[str, Any], modules: list[str]) -> bool:
@@ -49,6 +47,6 @@ def _copy_code(folder: RunFolder, modules: list[str]) -> None:
     folder.code.mkdir(exist_ok=True)
     if diff := system.git("diff", "--no-ext-diff", "HEAD"):
         write_text(folder.code / "uncommitted.diff", diff)
-    for name, source in system.user_sources(modules).items():
+    for name, source in user_sources(modules).items():
         (folder.code / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder.code / name)

@@ -28,12 +28,10 @@ NOTED = ("train/return", "validation/accuracy", "validation/loss")
 class Run:
     """Made by `rlx.build`. Nothing is written until `train`."""
 
-    def __init__(
-        self, plan: Plan, folder: RunFolder, resuming: bool = False, exact: bool = True
-    ) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, resuming: bool = False) -> None:
         self.plan, self.config, self.folder = plan, plan.config, folder.path
         self.algorithm, self.experience = plan.algorithm, plan.experience
-        self.step, self.exact = 0, exact
+        self.step, self.exact = 0, True
         self._files, self._resuming, self._used = folder, resuming, False
         self._checkpoints = Checkpoints(folder.checkpoints)
         buffer = plan.experience.buffer
@@ -84,6 +82,8 @@ class Run:
         """Trains, and leaves the outcome in `result.json` and with the logger, whatever it is."""
         if state is not None:
             self._load(state)
+        elif (self._files.read_record(self._files.result) or {}).get("status") == "finished":
+            raise ConfigError(f"{self.folder} has finished, but has no checkpoint to go on from.")
         system = self._describe()
         result = self._result("running")
         self._files.write_result(result)
@@ -114,8 +114,8 @@ class Run:
                 GlobalStreams().load_state_dict(state["globals"])
             self._metrics = MetricsFile(self._files.metrics, state["metrics_size"] if state else 0)
             stack.callback(self._metrics.close)
-            self._checkpoints.put(self._checkpoints.best, self.plan.scorer.best)
-            self._checkpoints.put(self._checkpoints.initial, self.plan.start)
+            if self.plan.start is not None:
+                self._checkpoints.put(self._checkpoints.initial, self.plan.start)
             storage.storable(self._state())  # a state that cannot be saved is refused now
             self._saved_at = self._logged_at = time.monotonic()
             self._logged_step = self.step
@@ -210,6 +210,7 @@ class Run:
             "meter": self._meter.state_dict(),
             "globals": GlobalStreams().state_dict(),
             "metrics_size": self._metrics.synced_size(),
+            "device": self.config["device"],
             "exact": self.exact,
         }
 
@@ -221,6 +222,10 @@ class Run:
             )
         self.step = state["step"]
         self.exact &= state["exact"]
+        if state["device"] != self.config["device"]:
+            notice(f"This resume is not exact: the device was {state['device']}.")
+            self.exact = False
+        self.plan.scorer.best = self._checkpoints.best_so_far()
         self.algorithm.load_state_dict(state["algorithm"])
         self.plan.scorer.load_state_dict(state["scorer"])
         self._meter.load_state_dict(state["meter"])

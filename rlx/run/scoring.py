@@ -69,7 +69,7 @@ class Scorer:
         return float(result["return_mean"])
 
     def state_dict(self) -> dict[str, Any]:
-        return {"scored_at": self._scored_at, "best": self.best}
+        return {"scored_at": self._scored_at}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._scored_at, self.best = state["scored_at"], state["best"]
+        self._scored_at = state["scored_at"]

@@ -56,7 +56,7 @@ def open_task(parts: Parts) -> Task:
         maker = env.maker()
         live = None if maker is None else _live_spec(parts, maker, stored)
     except UserError as error:
-        if not (isinstance(env, FromDataset) and env.guessed):
+        if not (isinstance(env, FromDataset) and env.optional):
             raise
         env.give_up(str(error))
         maker = live = None

@@ -40,14 +40,18 @@ def tensor_leaves(spec: Spec) -> dict[tuple[str, ...], TensorSpec]:
 def image_axes(leaf: TensorSpec) -> tuple[int, int] | None:
     """The axes of height and width if the leaf is an image, else None.
 
-    They are the last two or the two before a last axis of channels, whichever pair is larger.
-    Every other axis, stacked frames included, counts as channels.
+    They are the last two or the two before a last axis of channels, whichever pair is square, or
+    else larger. Every other axis, stacked frames included, counts as channels.
     """
     shape, rank = leaf.shape, len(leaf.shape)
     is_bytes = leaf.dtype == torch.uint8
     if isinstance(leaf, Categorical) or not (2 if is_bytes else 3) <= rank <= 4:
         return None
-    height = rank - 3 if rank > 2 and shape[-1] < shape[-3] else rank - 2
+    height = rank - 2
+    if rank > 2:
+        first, middle, last = shape[-3:]
+        if middle != last and (first == middle or last < first):
+            height -= 1
     smallest = SMALLEST_BYTE_IMAGE if is_bytes else SMALLEST_FLOAT_IMAGE
     return (height, height + 1) if min(shape[height : height + 2]) >= smallest else None
 

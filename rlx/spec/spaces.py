@@ -27,17 +27,26 @@ def from_space(space: spaces.Space[Any], device: DeviceLike = None) -> Spec:
         case spaces.Text():
             return Text(space.max_length, space.min_length, space.character_set, device=device)
         case spaces.Tuple():
-            inner = {str(i): from_space(part, device) for i, part in enumerate(space.spaces)}
+            inner = {
+                str(i): _from_part(str(i), part, device) for i, part in enumerate(space.spaces)
+            }
             return TupleComposite(inner, device=device)
         case spaces.Dict():
             if odd := [key for key in space.spaces if not isinstance(key, str)]:
                 raise DataError(f"The keys of a Dict space must be strings, but one is {odd[0]!r}.")
-            inner = {key: from_space(part, device) for key, part in space.spaces.items()}
+            inner = {key: _from_part(key, part, device) for key, part in space.spaces.items()}
             return Composite(inner, device=device)
     raise DataError(
         f"{type(space).__name__} spaces are not supported. "
         "Use Box, Discrete, MultiDiscrete, MultiBinary, Text, Tuple or Dict."
     )
+
+
+def _from_part(key: str, space: spaces.Space[Any], device: DeviceLike) -> Spec:
+    try:
+        return from_space(space, device)
+    except DataError as error:
+        raise DataError(f"In {key!r}: {error}") from None
 
 
 def to_space(spec: Spec) -> spaces.Space[Any]:
