@@ -6,13 +6,13 @@ Finished runs are kept and interrupted ones resumed, so the command can be stopp
 """
 
 import argparse
-import json
 import statistics
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
+
+from running import trained
 
 
 class Row(NamedTuple):
@@ -37,16 +37,8 @@ ROWS = {
 
 
 def score(name: str, seed: int, out: Path) -> float:
-    folder = out / name / str(seed)
-    if (folder / "config.yaml").exists():
-        arguments = ["resume", str(folder)]
-    else:
-        arguments = [f"+experiment={name}", f"seed={seed}", f"steps={ROWS[name].steps}"]
-        arguments += ["device=cpu", "device.threads=1", "logger=none", f"hydra.run.dir='{folder}'"]
-    done = subprocess.run([sys.executable, "-m", "rlx", *arguments], capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"{name}, seed {seed}, failed:\n{done.stderr}")
-    mean: float = json.loads((folder / "result.json").read_text())["eval"]["return_mean"]
+    setting = f"+experiment={name}", f"seed={seed}", f"steps={ROWS[name].steps}"
+    mean: float = trained(out / name / str(seed), *setting)["eval"]["return_mean"]
     print(f"{name}, seed {seed}: {mean:.1f}", file=sys.stderr)
     return mean
 

@@ -27,9 +27,12 @@ def available() -> list[str]:
 
 
 def usable_cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    physical = psutil.cpu_count(logical=False) or 1
-    return min(physical, allowed or physical)
+    """This process's share. joblib, Ray and Slurm state it in the environment."""
+    limits = [psutil.cpu_count(logical=False) or 1]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    shares = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
+    return max(min(limits + [int(share) for share in shares if share.isdecimal()]), 1)
 
 
 def has_compiler() -> bool:

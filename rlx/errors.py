@@ -16,6 +16,10 @@ class DataError(UserError):
     """Data does not match its spec, or a stored file cannot be read."""
 
 
+class Busy(UserError):
+    """Another process holds the folder."""
+
+
 class RunError(RuntimeError):
     """A run that had started cannot go on. The command line exits with status 1."""
 

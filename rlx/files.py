@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import platformdirs
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from rlx.errors import DataError
+from rlx.errors import Busy, ConfigError, DataError
 
 
 def cache_folder() -> Path:
@@ -33,7 +33,7 @@ def atomic_file(path: Path) -> Iterator[IO[bytes]]:
 
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -59,6 +59,23 @@ def check_format(content: dict[str, Any], newest: int, path: Path) -> None:
             f"{path} has format {found}, which is newer than the {newest} that this release of "
             "rlx reads. Upgrade rlx."
         )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system lets go of the lock when its holder dies, so a stale one never blocks."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock", blocking=False)
+        lock.acquire()
+    except Timeout:
+        raise Busy(f"Another process is running {folder}.") from None
+    except OSError as error:
+        raise ConfigError(f"The folder {folder} cannot be written: {error}") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager

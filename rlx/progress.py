@@ -4,6 +4,8 @@ import contextlib
 import logging
 import sys
 import time
+from collections.abc import Iterator
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Self
 
@@ -17,11 +19,28 @@ log.propagate = False
 BAR_SECONDS = 0.2
 LINE_SECONDS = 10.0
 
+_prefix, _muted = ContextVar("prefix", default=""), ContextVar("muted", default=False)
+
 
 def notice(message: str) -> None:
     """Tells the user one thing, on stderr and in the log of the run under way."""
     log.info(message)
-    _say(message)
+    if not _muted.get():
+        _say(message)
+
+
+def prefix_lines(prefix: str) -> None:
+    """For a process that shares stderr with others: it names itself, and draws no bars."""
+    _prefix.set(prefix)
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    before = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(before)
 
 
 def size_text(size: float) -> str:
@@ -34,7 +53,7 @@ def size_text(size: float) -> str:
 
 def _say(line: str) -> None:
     with contextlib.suppress(OSError):  # nobody listening is no reason to stop a run
-        print(line, file=sys.stderr, flush=True)
+        print(f"{_prefix.get()}{line}\n", end="", file=sys.stderr, flush=True)
 
 
 class Progress:
@@ -46,7 +65,7 @@ class Progress:
         self._done = self._first = done
         self._started = self._shown = time.monotonic()
         self._bar: rich.progress.Progress | None = None
-        if sys.stderr.isatty():
+        if sys.stderr.isatty() and not _prefix.get():
             self._bar = rich.progress.Progress(
                 rich.progress.TextColumn("{task.description}", markup=False),
                 rich.progress.BarColumn(bar_width=20),

@@ -31,6 +31,7 @@ def no_outside_world(tmp_path_factory):
             "WANDB_ERROR_REPORTING": "false",
             "WANDB_X_DISABLE_STATS": "true",
             **{f"WANDB_{kind}_DIR": home / "wandb" for kind in ("CONFIG", "CACHE", "DATA")},
+            "RAY_USAGE_STATS_ENABLED": "0",
             "NETRC": home / "netrc",
             "HF_ENDPOINT": "http://127.0.0.1:9",
             "HF_HOME": home / "huggingface",

@@ -1,7 +1,10 @@
 import json
 import multiprocessing
 import os
+import shutil
+import subprocess
 import sys
+import time
 import uuid
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +12,8 @@ from typing import NamedTuple
 import gymnasium as gym
 import minari
 import numpy as np
+import psutil
+import pytest
 import torch
 from minari.data_collector import EpisodeBuffer
 
@@ -89,6 +94,41 @@ def run_process(*arguments, **environment):
     process.join(300)
     process.kill()
     return process.exitcode
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def alive(processes):
+    def running(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return list(filter(running, processes))
+
+
+def own_network():
+    """A prefix for a command that would reach for other hosts: it gets loopback alone."""
+    loopback_up = (
+        "import fcntl, os, socket, struct, sys;"
+        "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH14x', b'lo', 0x41));"
+        "os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    prefix = ["unshare", "--net", "--map-root-user", sys.executable, "-c", loopback_up]
+    if not shutil.which("unshare") or subprocess.run([*prefix, shutil.which("true")]).returncode:
+        pytest.skip("needs a network namespace")
+    return prefix
+
+
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock")
+    return {str(path): path.read_bytes() for path in files}
 
 
 def episode(observations, actions, rewards=None, terminated=True, infos=None):

@@ -1,7 +1,8 @@
 """Imported into a run, it signals the run's own process at the moment that `SABOTAGE` names.
 
-`SABOTAGE` is "SIGKILL step 70" (in mid-episode), or "SIGKILL file 3" (with the third checkpoint
-file written, but not yet in its place).
+`SABOTAGE` is "SIGKILL step 70" (in mid-episode), "SIGKILL episode 3" (in a dataset's conversion),
+or "SIGKILL file 3" (with the third checkpoint file written, but not yet in its place). "record"
+is as "file", for the run's other files.
 """
 
 import itertools
@@ -23,6 +24,7 @@ def _strike_at(owner, method, counts, number, moment):
 
 
 if "SABOTAGE" in os.environ and "torch" in sys.modules:  # an env's worker has no torch
+    from rlx.datasets.stored import StoredDataset
     from rlx.run.experience import Offline, Online
 
     name, kind, moment = os.environ["SABOTAGE"].split()
@@ -30,5 +32,8 @@ if "SABOTAGE" in os.environ and "torch" in sys.modules:  # an env's worker has n
     if kind == "step":
         for experience in (Offline, Online):
             _strike_at(experience, "advance", lambda _: True, *blow)
+    elif kind == "episode":
+        _strike_at(StoredDataset, "decoded", lambda _: True, *blow)
     else:
-        _strike_at(Path, "replace", lambda path: "checkpoints" in path.parts, *blow)
+        wanted = kind == "file"
+        _strike_at(Path, "replace", lambda path: ("checkpoints" in path.parts) == wanted, *blow)

@@ -4,32 +4,14 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
 import pytest
 
-from helpers import ALGOS, SMALL, result, start_process, toy, train
+from helpers import ALGOS, SMALL, alive, result, start_process, toy, wait_for
 
 ASYNC = [*SMALL, *ALGOS["ppo"], "env.num_envs=2", "env.vector=async"]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def alive(processes):
-    def running(process):
-        try:
-            return process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return list(filter(running, processes))
 
 
 def workers_of(pid):
@@ -94,17 +76,3 @@ def test_a_worker_does_not_import_torch():
     modules = "rlx.envs.worker, rlx.envs.player, rlx.envs.making"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-@pytest.mark.slow
-def test_async_envs_under_the_joblib_launcher():
-    setting = [*ASYNC, *toy("Walk"), "steps=100"]
-    sweep = [
-        "-m",
-        "seed=0,1",
-        "hydra/launcher=joblib",
-        "hydra.launcher.n_jobs=2",
-        "hydra.sweep.dir=sweep",
-    ]
-    subprocess.run([sys.executable, "-m", "rlx", *setting, *sweep], check=True, timeout=300)
-    assert result("sweep/1") == result(train(*setting, "seed=1"))

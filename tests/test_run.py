@@ -104,13 +104,6 @@ def test_a_used_folder_is_never_written_over(cli):
     assert {path: path.read_bytes() for path in Path("run").rglob("*.*")} == before
 
 
-def test_jobs_of_a_sweep_have_own_folders_and_the_result_they_have_alone(cli):
-    assert (
-        cli("-m", *SMALL, *WALK, "seed=0,1", "env.kwargs.length=5", "hydra.sweep.dir=s").status == 0
-    )
-    assert result("s/1") == result(train(*WALK, "seed=1", "env.kwargs.length=5")) != result("s/0")
-
-
 def test_training_leaves_the_callers_process_as_it_was():
     def settings():
         return (

@@ -116,6 +116,10 @@ class Unrepeatable(Walk):
         return super().reset(seed=int.from_bytes(os.urandom(4)))
 
 
+class Narrow(Walk):
+    observation_space = spaces.Box(2, 3, (2,))
+
+
 class GloballySeeded(Walk):
     def reset(self, seed=None, options=None):
         np.random.seed(seed)
@@ -175,6 +179,23 @@ class Faulty(Walk):
         return observations.get(self.fault, observation), rewards.get(self.fault, reward), *rest
 
 
+class Gated(Walk):
+    """From its `at`-th step on it crawls, until there is a file `gate_open`."""
+
+    steps = 0
+
+    def __init__(self, at):
+        super().__init__()
+        self.at = at
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps >= self.at and not Path("gate_open").exists():
+            Path(f"at_gate_{os.getpid()}").touch()
+            time.sleep(1)
+        return super().step(action)
+
+
 class Cue(gym.Env):
     """Shows a sign at the start, and pays for naming it at the end."""
 
@@ -201,5 +222,5 @@ class Scaled(gym.ObservationWrapper):
         return observation * self.factor
 
 
-for env in (Spaces, Counter, Walk, Unrepeatable, GloballySeeded, Curriculum, Faulty, Cue):
+for env in (Spaces, Counter, Cue, Walk, *Walk.__subclasses__()):
     gym.register(f"{env.__name__}-v0", f"toy_envs:{env.__name__}")

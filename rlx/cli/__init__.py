@@ -7,19 +7,25 @@ import sys
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 
 from rlx.errors import RunError, UserError
 from rlx.progress import notice
 
 COMMANDS = {
     "check": "build a run, take a few steps and one update, and show what it needs",
-    "resume": "carry a run on in its folder",
+    "resume": "carry a run or a sweep on in its folder",
     "eval": "score a saved policy",
+    "reproduce": "repeat a run from its record, and compare",
+    "report": "compare runs over seeds: tables, figures and a page",
     "collect": "record a saved policy as a Minari dataset",
     "inspect": "check a dataset and sum it up",
+    "export": "write a saved policy as ONNX",
+    "new": "copy a shipped algorithm into your project, to edit it",
     "list": "show every group's options",
     "info": "show the record of this system",
 }
+PLUMBING = ("hydra", "omegaconf", "importlib")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Hydra logs the errors that it raises, which would show each twice.
     logging.getLogger("hydra.utils").setLevel(logging.CRITICAL)
     try:
-        import_module(f"rlx.cli.{command}").main(arguments)
+        return int(import_module(f"rlx.cli.{command}").main(arguments) or 0)
     except UserError as error:
         notice(f"rlx: {error}")
         return 2
@@ -39,6 +45,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(error, RunError) or getattr(error, "errno", None) == errno.ENOSPC:
             notice(f"rlx: {error}")
         else:
-            notice(traceback.format_exc().rstrip())
+            notice(_without_plumbing(error))
         return 1
-    return 0
+
+
+def _without_plumbing(error: Exception) -> str:
+    """The traceback, which is most often of the user's own code, without Hydra's frames."""
+    report = traceback.TracebackException.from_exception(error)
+    folders = [Path(sys.modules[name].__path__[0]) for name in PLUMBING if name in sys.modules]
+    report.stack[:] = [
+        frame
+        for frame in report.stack
+        if not frame.filename.startswith("<frozen")
+        and not any(Path(frame.filename).is_relative_to(folder) for folder in folders)
+    ]
+    return "".join(report.format()).rstrip()

@@ -15,8 +15,8 @@ def add_overrides(parser: argparse.ArgumentParser, help: str) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help=help)
 
 
-def add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a run's folder")
+def add_run(parser: argparse.ArgumentParser, help: str = "a run's folder") -> None:
+    parser.add_argument("run", metavar="RUN", help=help)
     parser.add_argument(
         "--trust", action="store_true", help="import the code that a run made elsewhere names"
     )

@@ -1,21 +1,32 @@
-"""`rlx resume RUN [overrides]`."""
+"""`rlx resume RUN [overrides]`, for a run or a sweep."""
 
 from rlx.cli.arguments import add_overrides, add_run, parser_for
 from rlx.cli.summary import run_summary, show
 from rlx.cli.train import train
 from rlx.progress import notice
 from rlx.run.folder import RunFolder
+from rlx.sweep.folder import record_of
 
 
 def main(arguments: list[str]) -> None:
     parser = parser_for("resume")
-    add_run(parser)
-    add_overrides(parser, "steps, eval, checkpoint, logger, device, env.vector or debug")
+    add_run(parser, "a run's folder, or a sweep's")
+    add_overrides(
+        parser, "steps, eval, checkpoint, logger, device, env.vector, debug or a sweep's launcher"
+    )
+    parser.add_argument(
+        "--retry-failed", action="store_true", help="in a sweep, also carry on the failed jobs"
+    )
     args = parser.parse_intermixed_args(arguments)
+    if record_of(args.run).exists():
+        from rlx.cli import sweep
+
+        sweep.resume(args.run, args.overrides, args.trust, args.retry_failed)
+        return
 
     folder = RunFolder(args.run)
-    config, result = folder.read_config(), folder.read_record(folder.result)
-    if result and result["status"] == "finished" and not args.overrides:
+    config, result = folder.read_config(), folder.read_result()
+    if result["status"] == "finished" and not args.overrides:
         notice("This run has finished. To extend it, add steps=MORE.")
         show(run_summary(result, folder.path, config["algo"]["name"]))
         return

@@ -23,6 +23,18 @@ def table(rows: list[tuple[str, Any]]) -> str:
     return "\n".join(label.ljust(width) + str(value).replace("\n", indent) for label, value in rows)
 
 
+def columns(header: list[str], rows: list[list[str]]) -> str:
+    """A table without its empty columns. Control characters are shown, not obeyed."""
+    used = [i for i in range(len(header)) if not rows or any(row[i] for row in rows)]
+    lines = [[printable(row[i]) for i in used] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def score_rows(label: str, evaluation: dict[str, Any]) -> list[tuple[str, Any]]:
     mean, spread, count = (
         evaluation["return_mean"],

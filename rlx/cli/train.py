@@ -13,6 +13,7 @@ from rlx.errors import ConfigError, nearest
 from rlx.progress import notice
 
 if TYPE_CHECKING:
+    from rlx.config.composing import Composer
     from rlx.run.run import Run
 
 EXAMPLES = """examples:
@@ -33,7 +34,7 @@ def main(arguments: list[str]) -> None:
 
     from rlx.config.launching import launch
 
-    launch(args, parser, _job)
+    launch(args, parser, _job, _sweep)
 
 
 def train(run: "Run") -> dict[str, Any]:
@@ -50,6 +51,12 @@ def _job(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     from rlx.config.building import build_checked
 
     return train(build_checked(config, folder))
+
+
+def _sweep(composer: "Composer") -> None:
+    from rlx.cli import sweep
+
+    sweep.start(composer)
 
 
 def _parser() -> argparse.ArgumentParser:

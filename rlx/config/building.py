@@ -1,6 +1,8 @@
 """From a config to a `Run`."""
 
 import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from rlx.errors import ConfigError
 from rlx.run.assembly import UnsuitedActions
 from rlx.run.folder import RunFolder, unique_name
 from rlx.run.parts import Parts
-from rlx.run.plan import Plan, make_plan
+from rlx.run.plan import Plan, fitted, make_plan
 from rlx.run.run import Run
 
 
@@ -30,10 +32,22 @@ def build_checked(config: dict[str, Any], folder: str | Path) -> Run:
     return Run(plan_for(config, files.path), files)
 
 
-def plan_for(config: dict[str, Any], folder: Path) -> Plan:
-    parts = instantiated(Parts, config, [field.name for field in dataclasses.fields(Parts)])
+def plan_for(config: dict[str, Any], folder: Path, origin: Path | None = None) -> Plan:
+    """`origin` is the run that this one repeats."""
+    with _parts_of(config) as parts:
+        return make_plan(config, parts, folder, origin or folder)
+
+
+def check_parts(config: dict[str, Any], folder: Path) -> None:
+    """The refusals of `plan_for` that need no buffer, and so no look at this machine's memory."""
+    with _parts_of(config) as parts:
+        fitted(config, parts, folder)
+
+
+@contextmanager
+def _parts_of(config: dict[str, Any]) -> Iterator[Parts]:
     try:
-        return make_plan(config, parts, folder)
+        yield instantiated(Parts, config, [field.name for field in dataclasses.fields(Parts)])
     except UnsuitedActions as error:
         algorithms: dict[str, Any] = {
             n: registry.component("algo", n) for n in registry.names("algo")

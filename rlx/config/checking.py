@@ -11,8 +11,8 @@ from typing import Any
 
 from rlx.config import registry
 from rlx.config.sources import EXPERIMENT, SHIPPED_ROOT
-from rlx.config.yaml_files import read_yaml
 from rlx.errors import ConfigError, nearest
+from rlx.yaml_files import read_yaml
 
 Origin = Callable[[str], str | None]
 """Gives the file or override that set a dotted key, if that is known."""
@@ -53,8 +53,7 @@ def check_values(
     checked = {key: value for key, value in config.items() if key != SUGGESTED}
     for key, hint in hints.items():
         if key in SECTIONS:
-            fields = {field.name: inspect.Parameter.empty for field in dataclasses.fields(hint)}
-            checked[key] = _checked_node(key, config[key], hint, fields, origin)
+            checked[key] = checked_section(key, config[key], hint, origin)
         elif key not in registry.GROUPS:
             checked[key] = _checked(key, config[key], hint, origin)
     for group in groups:
@@ -68,6 +67,15 @@ def check_values(
         key: checked[key]
         for key in (*(k for k in hints if k not in registry.GROUPS), *registry.GROUPS)
     }
+
+
+def checked_section(
+    prefix: str, node: dict[str, Any], section: Any, origin: Origin = nowhere
+) -> dict[str, Any]:
+    """A node whose keys are the fields of the dataclass `section`."""
+    fields = {field.name: inspect.Parameter.empty for field in dataclasses.fields(section)}
+    _refuse_unknown(node, fields, f"{prefix}.", origin)
+    return _checked_node(prefix, node, section, fields, origin)
 
 
 def option_keys(group: str, name: str) -> list[str]:

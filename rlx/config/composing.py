@@ -16,6 +16,7 @@ from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
@@ -24,10 +25,13 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlx.config import checking, registry
 from rlx.config.sources import EXPERIMENT, SHIPPED_ROOT, FolderSource, ProjectSource, RegistrySource
-from rlx.errors import ConfigError, UserError, nearest
+from rlx.errors import ConfigError, UserError, install_hint, nearest
 from rlx.run.folder import unique_name
+from rlx.settings import within
 
 ROOT = "config"
+MODULE = "_module_"
+LAUNCHER_EXTRAS = ("joblib", "ray", "submitit")
 OVERRIDE = re.compile(r"(?P<prefix>\+\+|\+|~)?(?P<key>[^=]*)(?P<value>=.*)?", re.DOTALL)
 
 
@@ -51,15 +55,16 @@ def settle(config: DictConfig, origin: checking.Origin = checking.nowhere) -> di
     with explained():
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         resolved: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
-    return checking.check_values(resolved, origin)
+    return checking.check_values(_with_all_imports(resolved), origin)
 
 
 def check_keys(config: DictConfig, origin: checking.Origin) -> None:
     with explained():
         imports = _imports(config)
     import_modules(imports)
-    unresolved: Any = OmegaConf.to_container(config)
-    checking.check_keys({key: node for key, node in unresolved.items() if key != "hydra"}, origin)
+    whole: Any = OmegaConf.to_container(config)
+    own = {key: node for key, node in whole.items() if key != "hydra"}
+    checking.check_keys(_with_all_imports(own), origin)
 
 
 def import_modules(modules: Any) -> None:
@@ -107,8 +112,7 @@ class Composer:
         self.typed = list(overrides)
         self.overrides = [self._rewritten(override) for override in overrides]
 
-    def compose(self) -> DictConfig:
-        mode = RunMode.RUN
+    def compose(self, mode: RunMode = RunMode.RUN) -> DictConfig:
         with explained(self):
             try:
                 return self.loader.load_configuration(self.name, self.overrides, mode)
@@ -123,10 +127,23 @@ class Composer:
     def check_keys(self) -> None:
         check_keys(self.compose(), self.origin)
 
-    def jobs(self) -> list["Composer"]:
-        """A composer for each job of the grid that the overrides span."""
+    def parse(self, overrides: Sequence[str]) -> list[Override]:
         with explained(self):
-            parsed = OverridesParser.create(self.loader).parse_overrides(self.overrides)
+            return OverridesParser.create(self.loader).parse_overrides(list(overrides))
+
+    def apply(self, overrides: Sequence[str], config: DictConfig) -> None:
+        with explained(self):
+            self.loader._apply_overrides_to_config(self.parse(overrides), config)
+
+    def jobs(self, more: Sequence[str]) -> list["Composer"]:
+        """A composer for each job of the grid that `more` and then the overrides span."""
+        parsed = self.parse([*map(self._rewritten, more), *self.overrides])
+        for override in (override for override in parsed if override.is_interval_sweep()):
+            raise ConfigError(
+                f"{override.key_or_group} has an interval, which a grid cannot span. List its "
+                "values, or add hydra/sweeper=optuna."
+            )
+        with explained(self):
             (grid,) = BasicSweeper.split_arguments(parsed, max_batch_size=None)
         return [Composer(overrides, self.folders, self.name) for overrides in grid]
 
@@ -137,7 +154,7 @@ class Composer:
         for override in reversed(self.typed):
             parts = _parts(override)
             is_choice = parts["key"] in (*registry.GROUPS, EXPERIMENT) and "{" not in override
-            if not is_choice and (_within(key, parts["key"]) or _within(parts["key"], key)):
+            if not is_choice and (within(key, parts["key"]) or within(parts["key"], key)):
                 return f"the override {override.removeprefix('++')}"
         defaults = self.loader.compute_defaults_list(self.name, self.overrides, RunMode.MULTIRUN)
         for entry in reversed(defaults.defaults):
@@ -185,6 +202,8 @@ def explained(composer: Composer | None = None) -> Iterator[None]:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         if composer is None or not group:
             raise ConfigError(str(error).partition("\n\n")[0]) from None
+        if group == "hydra/launcher" and (extra := name.partition("_")[0]) in LAUNCHER_EXTRAS:
+            raise ConfigError(f"{group}={name} is not installed. {install_hint(extra)}") from None
         hint = {"env": f" For a Gymnasium id, write env.id={name}."}.get(group, "")
         choices = nearest(name, composer.options(group))
         raise ConfigError(f"{group}={name} is not a known option. {choices}{hint}") from None
@@ -213,20 +232,26 @@ def _share(fraction: float, total: Any) -> Any:
 
 
 def _imports(config: DictConfig) -> Any:
-    imports = config.get("imports", [])
-    return (
-        OmegaConf.to_container(imports, resolve=True) if OmegaConf.is_config(imports) else imports
-    )
+    plain: Any = OmegaConf.to_container(config)
+    if OmegaConf.is_config(config.get("imports")):
+        plain["imports"] = OmegaConf.to_container(config.imports, resolve=True)
+    return _with_all_imports(plain | {"imports": plain.get("imports", [])})["imports"]
+
+
+def _with_all_imports(config: dict[str, Any]) -> dict[str, Any]:
+    """An option's file may name its own `_module_`, which no list of `imports` then replaces."""
+    for group in registry.OPEN:
+        if isinstance(node := config.get(group), dict) and MODULE in node:
+            config = config | {group: {k: v for k, v in node.items() if k != MODULE}}
+            if isinstance(imports := config.get("imports"), list) and node[MODULE] not in imports:
+                config["imports"] = [*imports, node[MODULE]]
+    return config
 
 
 def _parts(override: str) -> dict[str, Any]:
     match = OVERRIDE.fullmatch(override)
     assert match is not None
     return match.groupdict()
-
-
-def _within(key: str, parent: str) -> bool:
-    return f"{key}.".startswith(f"{parent}.")
 
 
 def _holds(content: Any, key: str) -> bool:

@@ -11,16 +11,22 @@ from typing import Any
 from hydra._internal.hydra import Hydra
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from rlx.config.composing import ROOT, Composer, explained, install, settle
+from rlx.config.composing import ROOT, Composer, explained, settle
 from rlx.errors import ConfigError
 
 Job = Callable[[dict[str, Any], Path], Any]
 """Takes a checked config and the folder to run it in."""
 
 
-def launch(args: argparse.Namespace, parser: argparse.ArgumentParser, job: Job) -> None:
+def launch(
+    args: argparse.Namespace,
+    parser: argparse.ArgumentParser,
+    job: Job,
+    sweep: Callable[[Composer], None],
+) -> None:
     folders = [folder for folder in (args.config_dir, args.config_path) if folder]
     composer = Composer(args.overrides, folders, args.config_name or ROOT)
     name, overrides = composer.name, composer.overrides
@@ -38,34 +44,31 @@ def launch(args: argparse.Namespace, parser: argparse.ArgumentParser, job: Job) 
                     hydra.show_cfg(name, overrides, args.cfg, args.package, args.resolve)
                 else:
                     hydra.show_info(args.info, name, overrides)
-        elif args.multirun:
-            for each in composer.jobs():
-                settle(each.compose(), each.origin)
-            hydra.multirun(name, partial(_task, job), overrides)
+        elif args.multirun or hydra.get_mode(name, overrides) == RunMode.MULTIRUN:
+            sweep(composer)
         else:
-            # Checked here as well as in the task, so that a mistake leaves no folder behind.
-            settle(config := composer.compose(), composer.origin)
+            # Checked before Hydra makes the folder, so that a mistake leaves none behind.
+            settled = settle(config := composer.compose(), composer.origin)
             with explained():
                 HydraConfig.instance().set_config(config)
-                _require_writable(config.hydra.run.dir)
-            if error := hydra.run(name, partial(_task, job), overrides).return_value:
+                require_writable(Path(config.hydra.run.dir), "hydra.run.dir")
+            if error := hydra.run(name, partial(_task, job, settled), overrides).return_value:
                 raise error
     finally:
         GlobalHydra.instance().clear()
 
 
-def _require_writable(folder: str) -> None:
-    existing = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
+def require_writable(folder: Path, key: str) -> None:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise ConfigError(f"The run cannot be written to {folder}. Choose another hydra.run.dir.")
+        raise ConfigError(f"The run cannot be written to {folder}. Choose another {key}.")
 
 
-def _task(job: Job, config: DictConfig) -> Exception | None:
+def _task(job: Job, config: dict[str, Any], _: DictConfig) -> Exception | None:
     """Gives an error instead of raising it, to which Hydra would add a line of its own."""
-    install()  # a launcher's worker starts from nothing
     folder = Path(HydraConfig.get().runtime.output_dir)
     try:
-        job(settle(config), folder)
+        job(config, folder)
     except Exception as error:
         return error
     finally:

@@ -1,6 +1,7 @@
 """Opening a run: its policy, its env, or the run itself, to carry it on."""
 
 import dataclasses
+import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -12,24 +13,26 @@ from rlx import device
 from rlx.config.building import plan_for
 from rlx.config.checking import check_values
 from rlx.config.instantiating import instantiated
-from rlx.config.stored import overridden, stored_config
+from rlx.config.stored import RESUME_MAY_CHANGE, overridden, stored_config
 from rlx.envs.making import EnvMaker
 from rlx.envs.wrappers import Wrappers
 from rlx.errors import ConfigError, DataError
+from rlx.files import locked
 from rlx.progress import notice
 from rlx.reproducibility.streams import stream
-from rlx.run import storage
+from rlx.run import ownership, storage
 from rlx.run.agent import Agent
 from rlx.run.assembly import build_algorithm
 from rlx.run.checkpoints import Checkpoints, spec_of
 from rlx.run.collecting import Request, collect
 from rlx.run.evaluation import evaluate
-from rlx.run.folder import RunFolder
+from rlx.run.exporting import export
+from rlx.run.folder import RunFolder, unique_name
 from rlx.run.parts import PolicyParts
+from rlx.run.record import code_digest
 from rlx.run.run import Run
 
 Which = Literal["last", "best"]
-RESUME_MAY_CHANGE = ("steps", "eval", "checkpoint", "logger", "device", "env.vector", "debug")
 EVAL_MAY_CHANGE = ("eval", "seed", "env")
 COLLECT_MAY_CHANGE = ("seed", "env", "eval.max_steps")
 POLICY_GROUPS = [field.name for field in dataclasses.fields(PolicyParts)]
@@ -80,16 +83,43 @@ def collect_run(
     return collect(agent, *_env_parts(config), request, config["seed"], config["eval"]["max_steps"])
 
 
+def export_run(run: str | Path, checkpoint: Which, trust: bool, out: Path) -> list[str]:
+    """Gives the names of the file's inputs."""
+    folder = RunFolder(run)
+    agent, _ = _agent(folder, stored_config(folder, trust), checkpoint, deterministic=True)
+    return export(agent, out)
+
+
 def reopen(run: str | Path, overrides: Sequence[str], trust: bool) -> Run:
     folder = RunFolder(run)
     recorded = stored_config(folder, trust)
-    with folder.locked():  # a run that is still going is refused before anything heavy is built
+    with locked(folder.path):  # a run that is still going is refused before anything heavy is built
         config = overridden(recorded, overrides, RESUME_MAY_CHANGE, "resume")
-    name = config["device"]["name"]
-    if name == recorded["device"]["name"] and name not in device.available():
-        notice(f"The run's device, {name}, is absent here, so it goes on with device=auto.")
-        config["device"]["name"] = "auto"
-    return Run(plan_for(check_values(config), folder.path), folder, resuming=True)
+    if config["device"]["name"] == recorded["device"]["name"]:
+        _fall_back_if_absent(config["device"])
+    plan = plan_for(check_values(config), folder.path)
+    return Run(plan, folder, resuming=True, own=folder.is_own())
+
+
+def repeat(run: str | Path, out: str | Path | None, trust: bool) -> Run:
+    """The run again in a new folder, and without a logger, which would count its seed twice."""
+    folder, new = RunFolder(run), RunFolder(out or Path("outputs", unique_name()))
+    folder.read_config()
+    if (status := folder.read_result()["status"]) != "finished":
+        raise ConfigError(f"{folder.path} is {status}, not finished. Use `rlx resume` first.")
+    new.require_unused()
+    if trust or ownership.is_own(code_digest(folder)):
+        sys.path.append(str(folder.code))  # the user's modules, where they are no longer at hand
+        sys.dont_write_bytecode = True  # the run's folder stays as it is
+    config = stored_config(folder, trust) | {"logger": {"name": "none"}}
+    _fall_back_if_absent(config["device"])
+    return Run(plan_for(check_values(config), new.path, folder.path), new, own=folder.is_own())
+
+
+def _fall_back_if_absent(recorded: dict[str, Any]) -> None:
+    if recorded["name"] not in device.available():
+        notice(f"The run's device, {recorded['name']}, is absent here, so it gets device=auto.")
+        recorded["name"] = "auto"
 
 
 def _agent(

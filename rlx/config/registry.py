@@ -54,6 +54,7 @@ SHIPPED = {
     "device": dict.fromkeys(("auto", "cpu", "cuda", "mps"), "device:Device"),
     "logger": {
         "wandb": "loggers.weights_and_biases:WeightsAndBiases",
+        "tensorboard": "loggers.tensorboard:TensorBoard",
         "none": "loggers.logger:Logger",
     },
 }

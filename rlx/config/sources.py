@@ -9,8 +9,8 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rlx.config import registry
-from rlx.config.yaml_files import read_yaml
 from rlx.errors import ConfigError
+from rlx.yaml_files import read_yaml
 
 EXPERIMENT = "experiment"
 SUFFIXES = (".yaml", ".yml")

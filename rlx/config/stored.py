@@ -13,7 +13,9 @@ from rlx.config.composing import Composer, explained, import_modules
 from rlx.errors import ConfigError
 from rlx.run.folder import RunFolder
 from rlx.run.record import targets
+from rlx.settings import within
 
+RESUME_MAY_CHANGE = ("steps", "eval", "checkpoint", "logger", "device", "env.vector", "debug")
 GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.([a-z_]+\.)?[A-Z]\w*")
 # It writes, and can delete, wherever its arguments say.
 UNSAFE_WRAPPERS = ("RecordVideo",)
@@ -21,7 +23,15 @@ UNSAFE_WRAPPERS = ("RecordVideo",)
 
 def stored_config(folder: RunFolder, trust: bool) -> dict[str, Any]:
     """The run's config with its modules imported and its keys checked."""
-    config = folder.read_config()
+    return _admitted(folder.read_config(), folder, trust)
+
+
+def stored_job(folder: RunFolder, trust: bool) -> dict[str, Any]:
+    """As `stored_config`, for a sweep's job that has not started."""
+    return _admitted(folder.read_job()["config"], folder, trust)
+
+
+def _admitted(config: dict[str, Any], folder: RunFolder, trust: bool) -> dict[str, Any]:
     if not trust and (foreign := _foreign_code(config)) and not folder.is_own():
         raise ConfigError(
             f"{folder.path} was made elsewhere, and its config names code beyond rlx and "
@@ -49,7 +59,7 @@ def overridden(
         else:
             _assign(changed, key, override.value())
         checking.check_keys(changed, lambda _, o=override: f"the override {o.input_line}")  # type: ignore[misc]
-        if changed != before and not any(f"{key}.".startswith(f"{free}.") for free in allowed):
+        if changed != before and not within(key, *allowed):
             raise ConfigError(
                 f"`rlx {command}` cannot change {key}. It can change: {', '.join(allowed)}."
             )

@@ -1,17 +1,10 @@
-"""An object in a process of its own, called through a pipe.
-
-A plain subprocess, unlike multiprocessing's, starts from a notebook, from a script without a main
-guard and from a joblib worker alike.
-"""
+"""An object in a process of its own, called through a pipe."""
 
 import importlib
-import os
 import random
 import signal
 import subprocess
 import sys
-import threading
-import time
 import traceback
 from collections.abc import Callable, Sequence
 from multiprocessing import Pipe
@@ -22,6 +15,7 @@ import cloudpickle
 import numpy as np
 
 from rlx.errors import DataError, RunError
+from rlx.processes import cause_of_death, leave_with, start_module
 
 PATIENCE_SECONDS = 3
 
@@ -32,12 +26,8 @@ class Worker:
     ) -> None:
         self.name = name
         self._pipe, theirs = Pipe()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid())],
-            pass_fds=[theirs.fileno()],
-            stdin=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            start_new_session=True,  # so that Ctrl-C reaches the run alone, which checkpoints
+        self._process = start_module(
+            __name__, str(theirs.fileno()), pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL
         )
         theirs.close()
         self._pipe.send((list(imports), seed, cloudpickle.dumps(make)))
@@ -53,9 +43,8 @@ class Worker:
             result, error = self._pipe.recv()
         except (EOFError, OSError):
             self.close()
-            status = self._process.returncode
-            how = f"of signal {-status}" if status < 0 else f"with exit status {status}"
-            raise RunError(f"The worker of {self.name} died {how}.") from None
+            cause = cause_of_death(self._process.returncode)
+            raise RunError(f"The worker of {self.name} {cause}.") from None
         if isinstance(error, DataError):
             raise error
         if error is not None:
@@ -97,16 +86,9 @@ def _next_request(pipe: "Connection[Any, Any]") -> Any:
         return None
 
 
-def _leave_with(parent: int) -> None:
-    """Ends the process when its parent has gone, even if the env is stuck in a step."""
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
-
-
 if __name__ == "__main__":
     # A scheduler signals every process of a job, and the run needs its envs for a last checkpoint.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_leave_with, args=[int(sys.argv[2])], daemon=True).start()
-    _serve(Connection(int(sys.argv[1])))
+    leave_with(int(sys.argv[1]))
+    _serve(Connection(int(sys.argv[2])))

@@ -1,20 +1,26 @@
-"""Logging to Weights & Biases."""
+"""Logging to Weights & Biases. Whatever becomes of its server, the run goes on."""
 
 import os
 import secrets
 import shlex
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
 import wandb
 
 from rlx.errors import ConfigError
-from rlx.files import write_text
-from rlx.loggers.logger import Logger
-from rlx.progress import notice
+from rlx.files import check_format, read_json, write_json
+from rlx.loggers.logger import Logger, Opening
+from rlx.progress import log, notice
+from rlx.ranges import Positive
+from rlx.settings import digest, setting_of, typed
 
 Mode = Literal["online", "offline", "disabled"]
+FORMAT = 1
 CONNECT_SECONDS = 10
+LONGEST_LABEL = 100  # W&B takes 128 characters for a name
 MODES: dict[str, Mode] = {"offline": "offline", "dryrun": "offline", "disabled": "disabled"}
 
 
@@ -26,45 +32,66 @@ class WeightsAndBiases(Logger):
         project: str = "rlx",
         entity: str | None = None,
         tags: list[str] | None = None,
+        group: str | None = None,
+        run_name: str | None = None,
         mode: Literal["auto", "offline"] = "auto",
+        finish_seconds: Positive = 30,
     ) -> None:
         if long := [tag for tag in tags or () if not 1 <= len(tag) <= 64]:
             raise ConfigError(f"logger.tags has {long[0]!r}, but a tag has 1 to 64 characters.")
         if odd := set(project) & set("/\\#?%:"):
             raise ConfigError(f"logger.project={project} must not hold {''.join(sorted(odd))}")
         self.project, self.entity, self.tags, self.mode = project, entity, tags, mode
+        self.group, self.run_name, self.finish_seconds = group, run_name, finish_seconds
         self._run: Any = None
 
-    def start(self, folder: Path, config: dict[str, Any], system: dict[str, Any]) -> None:
+    def start(self, run: Opening) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         os.environ.setdefault("WANDB_SILENT", "true")
-        mode = self._mode()
+        self._folder, mode = run.folder, self._mode()
         try:
-            self._run = self._open(mode, folder, config | {"system": system})
+            self._run = self._open(mode, run)
         except wandb.Error as error:
             if mode != "online":
                 raise
-            notice(f"W&B cannot be used online ({str(error).splitlines()[0]}).")
-            self._run = self._open("offline", folder, config | {"system": system})
+            notice(f"W&B cannot be used online ({_first_line(error)}).")
+            # The client's service still holds the run's id, and would refuse it a second time.
+            wandb.setup().assert_service().inform_finish(_identity(run)["id"])
+            self._run = self._open("offline", run)
         # Rows carry their own step: after a resume it may go back, and W&B would drop such rows.
         self._run.define_metric("*", step_metric="step")
+        self._sync = f"wandb sync {shlex.quote(str(Path(self._run.dir).parent))}"
         if self._run.offline:
-            place = shlex.quote(str(Path(self._run.dir).parent))
-            notice(f"W&B is offline. To upload this run later: wandb sync {place}")
+            notice(f"W&B is offline. To upload this run later: {self._sync}")
         elif mode == "online":
             notice(f"W&B: {self._run.url}")
 
     def log(self, row: dict[str, Any]) -> None:
-        self._run.log(row)
+        if self._run is not None and not _survived(self._run.log, row, mend=self._sync):
+            self._run = None
 
-    def finish(self, result: dict[str, Any], video: Path | None) -> None:
+    def finish(self, result: dict[str, Any], video: Path | None, policy: list[Path]) -> None:
         if self._run is None:
             return
         run, self._run = self._run, None
-        if video is not None:
-            run.log({"step": result["steps"], "eval/video": wandb.Video(str(video), format="mp4")})
-        run.summary.update({name: value for name, value in result.items() if name != "format"})
-        run.finish(exit_code=0 if result["status"] == "finished" else 1)
+        _survived(_sum_up, run, result, video, mend=self._sync)
+        if policy and not run.disabled:
+            copies = self._folder / "wandb" / f"policy_{result['steps']}"
+            name = f"policy-{run.id}"
+            mend = f"wandb artifact put --type model --name {run.project}/{name} "
+            arguments = run, name, policy, copies
+            _survived(self._attach, *arguments, mend=mend + shlex.quote(str(copies)))
+        _survived(run.finish, int(result["status"] != "finished"), mend=self._sync)
+
+    def _attach(self, run: Any, name: str, files: list[Path], copies: Path) -> None:
+        """Copies, which a later sync still finds after a resume has replaced the originals."""
+        for path in files:
+            copy = copies / path.relative_to(self._folder)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+        artifact = wandb.Artifact(name, type="model")
+        artifact.add_dir(str(copies), skip_cache=True, policy="immutable")
+        run.log_artifact(artifact)
 
     def _mode(self) -> Mode:
         if (asked := wandb.setup().settings.mode) in MODES:
@@ -74,26 +101,66 @@ class WeightsAndBiases(Logger):
         try:
             logged_in = wandb.run is not None or wandb.login(prompt=False, verify=False)
         except wandb.Error as error:
-            notice(f"W&B's login is not valid ({str(error).splitlines()[0]}).")
+            notice(f"W&B's login is not valid ({_first_line(error)}).")
             return "offline"
         return "online" if logged_in else "offline"
 
-    def _open(self, mode: Mode, folder: Path, config: dict[str, Any]) -> Any:
-        identity = folder / "wandb" / "run_id"
-        if not identity.exists():
-            identity.parent.mkdir(exist_ok=True)
-            write_text(identity, secrets.token_hex(6))
+    def _open(self, mode: Mode, run: Opening) -> Any:
+        identity = _identity(run)
         return wandb.init(
             mode=mode,
             project=self.project,
             entity=self.entity,
             tags=self.tags,
-            name=folder.name,
-            id=identity.read_text(),
+            id=identity["id"],
+            name=self.run_name or identity["name"],
+            group=self.group or identity["group"],
             resume="allow" if mode == "online" else None,
-            dir=folder,
-            config=config,
+            dir=run.folder,
+            config=run.config | {"system": run.system},
             reinit="create_new",
             save_code=False,
-            settings=wandb.Settings(console="off", silent=True, init_timeout=CONNECT_SECONDS),
+            settings=wandb.Settings(
+                console="off",
+                silent=True,
+                init_timeout=CONNECT_SECONDS,
+                finish_timeout=self.finish_seconds,
+                finish_timeout_raises=True,
+            ),
         )
+
+
+def _sum_up(run: Any, result: dict[str, Any], video: Path | None) -> None:
+    if video is not None:
+        run.log({"step": result["steps"], "eval/video": wandb.Video(str(video), format="mp4")})
+    run.summary.update({name: value for name, value in result.items() if name != "format"})
+
+
+def _survived(function: Callable[..., Any], *arguments: Any, mend: str) -> bool:
+    try:
+        function(*arguments)
+    except Exception as error:
+        log.info("W&B's error:", exc_info=True)
+        notice(f"W&B did not get all of this run ({_first_line(error)}). Try later: {mend}")
+        return False
+    return True
+
+
+def _identity(run: Opening) -> dict[str, Any]:
+    """Made once, so that a resume carries on the same W&B run, in the same group."""
+    path, config = run.folder / "wandb" / "run.json", run.config
+    if not path.exists():
+        task = config["dataset"].get("id") or config["env"].get("id")
+        label = (run.label or f"{config['algo']['name']} {typed(task)}")[:LONGEST_LABEL]
+        names = {
+            "name": f"{label} seed={config['seed']}",
+            "group": f"{label} ({digest(setting_of(config))})",
+        }
+        path.parent.mkdir(exist_ok=True)
+        write_json(path, {"format": FORMAT, "id": secrets.token_hex(6), **names})
+    check_format(identity := read_json(path), FORMAT, path)
+    return identity
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error) or type(error).__name__).splitlines()[0].rstrip(".")

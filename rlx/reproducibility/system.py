@@ -45,13 +45,18 @@ def system_info(modules: Iterable[str] = ()) -> dict[str, Any]:
     }
 
 
-def differences(recorded: dict[str, Any], current: dict[str, Any]) -> list[str]:
-    """What differs between two records that could change a run's numbers."""
-    before, after = _decisive(recorded), _decisive(current)
+def differences(
+    recorded: dict[str, Any], current: dict[str, Any], every: bool = False
+) -> list[str]:
+    """What differs between two records that is known to change numbers, or with `every`, all."""
+    before, after = (
+        _decisive(record) | ({"the OS": record["os"], **record["packages"]} if every else {})
+        for record in (recorded, current)
+    )
     return [
-        f"{name} was {before[name]} and is now {after[name]}"
-        for name in before
-        if before[name] != after[name]
+        f"{name} was {before.get(name) or 'absent'} and is now {after.get(name) or 'absent'}"
+        for name in {**before, **after}
+        if before.get(name) != after.get(name)
     ]
 
 

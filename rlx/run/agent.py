@@ -25,6 +25,7 @@ class Agent:
     ) -> None:
         assert isinstance(spec.action, TensorSpec)
         self.module, self._rng, self._action = policy.eval(), rng, spec.action
+        self.spec = EnvSpec(stacked(spec.observation, stack), spec.action)  # as the env has it
         self._leaves = tensor_leaves(stacked(narrowed(spec.observation), stack))
         self._memory = None
 

@@ -30,12 +30,15 @@ class Checkpoints:
         self._pieces: list[Span] = []
         self._needs: dict[Path, list[Span]] = {}
 
+    def at(self, step: int) -> Path:
+        return self.folder / f"step_{step:012d}.pt"
+
     def save(self, state: dict[str, Any], buffer: RingBuffer | None, keep: int) -> None:
         (self.folder / "buffer").mkdir(parents=True, exist_ok=True)
         if buffer is not None:
             self._save_new_rows(buffer)
             state = state | {"buffer": buffer.state_dict()}
-        path = self.folder / f"step_{state['step']:012d}.pt"
+        path = self.at(state["step"])
         storage.save(path, state | {"pieces": self._pieces})
         self._needs[path] = self._pieces
         self._prune(keep)

@@ -1,6 +1,5 @@
-"""A run's folder: its files, and who may write there."""
+"""A run's folder and its files."""
 
-import hashlib
 import logging
 import secrets
 from collections.abc import Iterator
@@ -10,17 +9,38 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from rlx.errors import ConfigError, DataError
-from rlx.files import cache_folder, check_format, read_json, write_json, write_text
+from rlx.files import check_format, read_json, write_json, write_text
 from rlx.progress import log
+from rlx.run import ownership
+from rlx.yaml_files import read_stored_yaml
 
 FORMAT = 1
+NOT_STARTED = "not started"
 
 
 def unique_name() -> str:
     return f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(3)}"
+
+
+def blank_result(status: str, steps: int) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "status": status,
+        "steps": steps,
+        "eval": None,
+        "best": None,
+        "baselines": {},
+        "fingerprint": None,
+        "exact": True,
+        "error": None,
+    }
+
+
+def status_of(result: dict[str, Any]) -> str:
+    """A run that was killed had no chance to say so."""
+    return "running or killed" if result["status"] == "running" else str(result["status"])
 
 
 class RunFolder:
@@ -30,31 +50,15 @@ class RunFolder:
         self.metrics, self.result = self.path / "metrics.jsonl", self.path / "result.json"
         self.checkpoints, self.code = self.path / "checkpoints", self.path / "code"
         self.log, self.videos = self.path / "run.log", self.path / "videos"
+        self.job = self.path / "job.yaml"  # in a sweep: what is to run here
 
     def require_unused(self) -> None:
-        if any(
-            path.exists() for path in (self.config, self.result, self.metrics, self.checkpoints)
-        ):
+        files = self.config, self.result, self.metrics, self.checkpoints, self.path / "sweep.json"
+        if any(path.exists() for path in files):
             raise ConfigError(
-                f"{self.path} already holds a run. Carry it on with `rlx resume`, or choose "
-                "another hydra.run.dir."
+                f"{self.path} already holds a run or a sweep. Carry it on with `rlx resume`, or "
+                "choose another folder."
             )
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system lets go of the lock when its holder dies, so a stale one never blocks."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / ".lock", blocking=False)
-            lock.acquire()
-        except Timeout:
-            raise ConfigError(f"Another process is running {self.path}.") from None
-        except OSError as error:
-            raise ConfigError(f"The run's folder {self.path} cannot be written: {error}") from None
-        try:
-            yield
-        finally:
-            lock.release()
 
     @contextmanager
     def logging(self) -> Iterator[None]:
@@ -69,30 +73,30 @@ class RunFolder:
             handler.close()
 
     def write_config(self, config: dict[str, Any], own: bool) -> None:
-        text = yaml.safe_dump({"format": FORMAT, **config}, sort_keys=False, allow_unicode=True)
-        if own:
-            mark = _ownership_mark(text.encode())
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            mark.touch()
-        write_text(self.config, text)
+        _write_yaml(self.config, config, own)
 
     def read_config(self) -> dict[str, Any]:
         """As plain YAML: nothing in it is interpolated."""
         if not self.config.is_file():
             raise DataError(f"{self.path} is not a run's folder: it has no config.yaml.")
-        try:
-            config = yaml.safe_load(self.config.read_bytes())
-        except yaml.YAMLError as error:
-            raise DataError(f"{self.config} cannot be read: {error}") from None
-        check_format(config if isinstance(config, dict) else {}, FORMAT, self.config)
-        return {key: value for key, value in config.items() if key != "format"}
+        return _read_yaml(self.config)
+
+    def write_job(self, config: dict[str, Any], label: str) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        _write_yaml(self.job, {"label": label, "config": config}, own=True)
+
+    def read_job(self) -> dict[str, Any]:
+        return _read_yaml(self.job)
 
     def is_own(self) -> bool:
         """Whether this user made the run, with the config as it now stands."""
-        return _ownership_mark(self.config.read_bytes()).exists()
+        return ownership.is_own((self.config if self.config.exists() else self.job).read_bytes())
 
     def write_result(self, result: dict[str, Any]) -> None:
         write_json(self.result, result)
+
+    def read_result(self) -> dict[str, Any]:
+        return self.read_record(self.result) or blank_result(NOT_STARTED, 0)
 
     def read_record(self, path: Path) -> dict[str, Any] | None:
         """`result.json` or `system.json`, which a run killed at its very start may lack."""
@@ -103,5 +107,14 @@ class RunFolder:
         return record
 
 
-def _ownership_mark(config: bytes) -> Path:
-    return cache_folder() / "own_runs" / hashlib.sha256(config).hexdigest()
+def _write_yaml(path: Path, content: dict[str, Any], own: bool) -> None:
+    text = yaml.safe_dump({"format": FORMAT, **content}, sort_keys=False, allow_unicode=True)
+    if own:
+        ownership.claim(text.encode())
+    write_text(path, text)
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    content = read_stored_yaml(path)
+    check_format(content, FORMAT, path)
+    return {key: value for key, value in content.items() if key != "format"}

@@ -1,6 +1,5 @@
 """`init_from`: starting from another run's policy and statistics."""
 
-import json
 from typing import Any
 
 from rlx.algorithms import Algorithm
@@ -10,6 +9,7 @@ from rlx.progress import notice
 from rlx.run import storage
 from rlx.run.checkpoints import Checkpoints, spec_of
 from rlx.run.folder import RunFolder
+from rlx.settings import typed
 from rlx.spec import EnvSpec
 from rlx.spec.options import require_match
 
@@ -39,7 +39,7 @@ def start_from(
         raise ConfigError(str(error)) from None
     theirs = start["settings"]
     if differing := [key for key in theirs if key in ours and ours[key] != theirs[key]]:
-        mends = " ".join(f"{key}={_typed(theirs[key])}" for key in differing)
+        mends = " ".join(f"{key}={typed(theirs[key])}" for key in differing)
         raise ConfigError(f"{source} has another shape of policy. To match it, add: {mends}")
 
     policy = algorithm.policy
@@ -73,7 +73,3 @@ def _settings(config: dict[str, Any]) -> dict[str, Any]:
     return settings | {
         f"normalization.{key}": config["normalization"][key] for key in sorted(shaping)
     }
-
-
-def _typed(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":")).replace('"', "")

@@ -3,9 +3,11 @@
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from rlx.errors import DataError
 
 
 class Meter:
@@ -50,3 +52,26 @@ class MetricsFile:
 
     def close(self) -> None:
         self._file.close()
+
+
+def read_rows(path: Path, having: Sequence[str] = ()) -> Iterator[dict[str, Any]]:
+    """All rows, or only those that may have one of the names, which is quicker."""
+    wanted = [json.dumps(name).encode() for name in having] or [b""]
+    try:
+        lines = path.read_bytes().splitlines()
+        rows = json.loads(b"[%b]" % b",".join(x for x in lines if any(w in x for w in wanted)))
+    except (OSError, ValueError, RecursionError) as error:
+        raise DataError(f"{path} cannot be read: {error}") from None
+    if not all(isinstance(row, dict) and isinstance(row.get("step"), int) for row in rows):
+        raise DataError(f"{path} has a row without a step.")
+    return iter(rows)
+
+
+def read_curves(path: Path, names: Sequence[str]) -> dict[str, dict[int, float]]:
+    """Each metric's values by step. What was not a finite number is NaN."""
+    curves: dict[str, dict[int, float]] = {name: {} for name in names}
+    for row in read_rows(path, names):
+        for name, curve in curves.items():
+            if name in row:
+                curve[row["step"]] = row[name] if isinstance(row[name], int | float) else math.nan
+    return curves

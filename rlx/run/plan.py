@@ -34,28 +34,35 @@ class Plan:
     start: dict[str, Any] | None  # what `init_from` gave
 
 
-def make_plan(config: dict[str, Any], parts: Parts, folder: Path) -> Plan:
+def fitted(
+    config: dict[str, Any], parts: Parts, origin: Path
+) -> tuple[Task, Algorithm, dict[str, Any] | None]:
+    """The task, the algorithm and its starting point, of which `origin` may hold a copy."""
     names = {
         key: node["name"]
         for key, node in config.items()
         if isinstance(node, dict) and "name" in node
     }
     assembly.check_sources(parts, names)
+    task = open_task(parts)
+    sizes = {"num_envs": parts.env.num_envs, "batch_size": parts.batch.size}
+    algorithm = assembly.build_algorithm(parts, task.spec, names["algo"], seed=parts.seed, **sizes)
+    assembly.check_memory_of_network(algorithm, parts, names)
+    start = None
+    if parts.init_from is not None:
+        start = starting_point(parts.init_from, Checkpoints(RunFolder(origin).checkpoints))
+        start_from(start, algorithm, task.spec, config)
+    return task, algorithm, start
+
+
+def make_plan(config: dict[str, Any], parts: Parts, folder: Path, origin: Path) -> Plan:
     settled = copy.deepcopy(config)
     if parts.debug and parts.env.vector == "async":
         parts.env.vector = settled["env"]["vector"] = "sync"
+    if parts.init_from is not None:
+        settled["init_from"] = str(RunFolder(parts.init_from).path)
     with seeded_globals(parts.seed, "setup"):
-        task = open_task(parts)
-        sizes = {"num_envs": parts.env.num_envs, "batch_size": parts.batch.size}
-        algorithm = assembly.build_algorithm(
-            parts, task.spec, names["algo"], seed=parts.seed, **sizes
-        )
-        assembly.check_memory_of_network(algorithm, parts, names)
-        start = None
-        if parts.init_from is not None:
-            start = starting_point(parts.init_from, Checkpoints(RunFolder(folder).checkpoints))
-            start_from(start, algorithm, task.spec, config)
-            settled["init_from"] = str(RunFolder(parts.init_from).path)
+        task, algorithm, start = fitted(config, parts, origin)
         scorer = Scorer(task, parts.eval, parts.seed)
         experience, dataset_return = _experience(config, parts, task, algorithm, folder)
     assembly.place(algorithm, parts)

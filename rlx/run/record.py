@@ -7,7 +7,8 @@ from typing import Any
 from rlx.files import write_json, write_text
 from rlx.progress import notice
 from rlx.reproducibility import system
-from rlx.reproducibility.sources import user_sources
+from rlx.reproducibility.sources import source_hash, user_sources
+from rlx.run import ownership
 from rlx.run.folder import RunFolder
 
 
@@ -29,11 +30,15 @@ def named_modules(config: dict[str, Any]) -> list[str]:
     return sorted({name for name in names if name})
 
 
-def record_system(folder: RunFolder, current: dict[str, Any], modules: list[str]) -> bool:
+def record_system(
+    folder: RunFolder, current: dict[str, Any], modules: list[str], own: bool
+) -> bool:
     """Writes or adds to `system.json`, and says whether the system is as it first was."""
     first = folder.read_record(folder.system)
     if first is None:
         _copy_code(folder, modules)
+        if own:
+            ownership.claim(code_digest(folder))
         write_json(folder.system, current | {"resumes": []})
         return True
     write_json(folder.system, first | {"resumes": [*first["resumes"], current]})
@@ -41,6 +46,12 @@ def record_system(folder: RunFolder, current: dict[str, Any], modules: list[str]
     if changes:
         notice(f"This resume is not exact: {'; '.join(changes)}.")
     return not changes
+
+
+def code_digest(folder: RunFolder) -> bytes:
+    """Of everything in `code/`."""
+    paths = sorted(path for path in folder.code.rglob("*") if path.is_file())
+    return source_hash({path.relative_to(folder.code).as_posix(): path for path in paths}).encode()
 
 
 def _copy_code(folder: RunFolder, modules: list[str]) -> None:

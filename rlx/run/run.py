@@ -9,18 +9,21 @@ from typing import Any
 from rlx.algorithms.learner import NonFiniteLoss
 from rlx.buffers.ring import RingBuffer
 from rlx.errors import ConfigError, RunError
+from rlx.files import locked
+from rlx.loggers.logger import Opening
 from rlx.progress import Progress, log, notice
 from rlx.reproducibility.streams import GlobalStreams, seeded_globals
 from rlx.reproducibility.system import system_info
 from rlx.run import debugging, storage
 from rlx.run.checkpoints import Checkpoints
 from rlx.run.evaluation import eval_row
-from rlx.run.folder import FORMAT, RunFolder
+from rlx.run.folder import RunFolder, blank_result
 from rlx.run.metrics import Meter, MetricsFile
 from rlx.run.plan import Plan
 from rlx.run.record import named_modules, record_system
 from rlx.run.scoring import saved_policy
 from rlx.run.signals import Interrupted, StopRequest
+from rlx.settings import differing, flat
 
 NOTED = ("train/return", "validation/accuracy", "validation/loss")
 
@@ -28,12 +31,14 @@ NOTED = ("train/return", "validation/accuracy", "validation/loss")
 class Run:
     """Made by `rlx.build`. Nothing is written until `train`."""
 
-    def __init__(self, plan: Plan, folder: RunFolder, resuming: bool = False) -> None:
+    def __init__(
+        self, plan: Plan, folder: RunFolder, resuming: bool = False, own: bool = True
+    ) -> None:
         self.plan, self.config, self.folder = plan, plan.config, folder.path
         self.algorithm, self.experience = plan.algorithm, plan.experience
-        self.step, self.exact = 0, True
+        self.step, self.exact, self.label = 0, True, ""
         self._files, self._resuming, self._used = folder, resuming, False
-        self._checkpoints = Checkpoints(folder.checkpoints)
+        self._checkpoints, self._own = Checkpoints(folder.checkpoints), own
         buffer = plan.experience.buffer
         self._ring = buffer if isinstance(buffer, RingBuffer) else None
         self._meter, self._stop = Meter(), StopRequest()
@@ -44,7 +49,7 @@ class Run:
         if self._used:
             raise RunError("This Run has been trained. Build another, or use `rlx resume`.")
         self._used = True
-        with self._stop.listening(), self._files.locked():
+        with self._stop.listening(), locked(self.folder):
             if not self._resuming:
                 self._files.require_unused()
             with self._files.logging():
@@ -82,13 +87,15 @@ class Run:
         """Trains, and leaves the outcome in `result.json` and with the logger, whatever it is."""
         if state is not None:
             self._load(state)
-        elif (self._files.read_record(self._files.result) or {}).get("status") == "finished":
+        elif self._files.read_result()["status"] == "finished":
             raise ConfigError(f"{self.folder} has finished, but has no checkpoint to go on from.")
         system = self._describe()
         result = self._result("running")
         self._files.write_result(result)
         try:
-            self.plan.parts.logger.start(self.folder, self.config, system)
+            self.plan.parts.logger.start(
+                Opening(self.folder, self.config, system, self.step, self.label)
+            )
             result = self._trained(state)
         except BaseException as error:
             stopped = isinstance(error, KeyboardInterrupt)
@@ -101,7 +108,7 @@ class Run:
             try:
                 self._files.write_result(result)
             finally:
-                self.plan.parts.logger.finish(result, self._video)
+                self.plan.parts.logger.finish(result, self._video, self._policy_files(result))
         return result
 
     def _trained(self, state: dict[str, Any] | None) -> dict[str, Any]:
@@ -168,31 +175,28 @@ class Run:
     def _describe(self) -> dict[str, Any]:
         """Writes the config and the system record, and gives the latter."""
         modules, dataset = named_modules(self.config), self.plan.task.dataset
-        self._files.write_config(self.config, own=not self._resuming or self._files.is_own())
         system = system_info(modules)
+        if self._resuming:
+            system["changed"] = differing([flat(self._files.read_config()), flat(self.config)])
+        self._files.write_config(self.config, own=self._own)
         if dataset is not None:
             system["dataset"] = {"id": dataset.name, "hash": dataset.content_hash}
-        self.exact &= record_system(self._files, system, modules)
+        self.exact &= record_system(self._files, system, modules, self._own)
         notice(
             f"{f'Resuming at step {self.step}' if self._resuming else 'Starting'} in {self.folder}"
         )
         return system
 
     def _result(self, status: str) -> dict[str, Any]:
-        best, finished = self.plan.scorer.best, status == "finished"
-        return {
-            "format": FORMAT,
-            "status": status,
-            "steps": self.step,
-            "eval": None,
-            "best": best and {"step": best["step"], "return_mean": best["return_mean"]},
-            "baselines": {},
-            "fingerprint": storage.fingerprint(self.algorithm.policy.state_dict())
-            if finished
-            else None,
-            "exact": self.exact,
-            "error": None,
-        }
+        result, best = blank_result(status, self.step), self.plan.scorer.best
+        if status == "finished":
+            result["fingerprint"] = storage.fingerprint(self.algorithm.policy.state_dict())
+        result["best"] = best and {"step": best["step"], "return_mean": best["return_mean"]}
+        return result | {"exact": self.exact}
+
+    def _policy_files(self, result: dict[str, Any]) -> list[Path]:
+        files = [self._files.config, self._files.system, self._checkpoints.at(self.step)]
+        return files if result["status"] == "finished" else []
 
     def _save_is_overdue(self) -> bool:
         minutes = self.plan.parts.checkpoint.minutes or math.inf

@@ -1,4 +1,4 @@
-"""Reading a YAML file as people save them."""
+"""Reading YAML files: those that people write, and those that rlx stores."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from rlx.errors import ConfigError
+from rlx.errors import ConfigError, DataError
 
 MOST_BYTES, MOST_VALUES, MOST_DEPTH = 1_000_000, 50_000, 40
 PACKAGE = re.compile(r"^#\s*@package\s+(\S+)\s*$", re.MULTILINE)
@@ -69,6 +69,28 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], str | None]:
         raise ConfigError(f"{path} must hold keys and values, not a {type(content).__name__}.")
     package = PACKAGE.search(text)
     return content, package[1] if package else None
+
+
+def read_stored_yaml(path: Path) -> dict[str, Any]:
+    """A file that rlx wrote, or that a stranger says it did. The same limits hold."""
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise yaml.YAMLError(f"it is larger than {MOST_BYTES:,} bytes")
+        content, depth = path.read_bytes(), 0
+        # Before composing, which recurses in C.
+        for event in yaml.parse(content, yaml.CSafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MOST_DEPTH:
+                raise yaml.YAMLError(f"it nests deeper than {MOST_DEPTH} levels")
+        loader = yaml.CSafeLoader(content)
+        if not isinstance(root := loader.get_single_node(), yaml.MappingNode):
+            raise yaml.YAMLError("it does not hold keys and values")
+        _limit_size(root)
+        stored: dict[str, Any] = loader.construct_document(root)
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise DataError(f"{path} cannot be read: {error}") from None
+    return stored
 
 
 def _limit_size(root: yaml.Node) -> None:

@@ -1,0 +1,159 @@
+"""Makes datasets with `rlx collect`, trains rlx and d3rlpy on them, and prints the scores.
+
+    python benchmarks/offline.py [DATASET ...] [--jobs 2] [--out outputs/offline] [--no-peer]
+
+What is done is kept, so the command can be stopped and repeated.
+"""
+
+import argparse
+import json
+import os
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from running import PEERS, output_of, peer_python, rlx, trained
+
+from rlx.datasets import read_episodes
+from rlx.reproducibility.streams import derive_seed
+
+SEEDS = (0, 1, 2)
+SHARED = {"updates": 5000, "hidden": [64, 64], "batch": 256, "lr": 1e-3, "tau": 0.02}
+SHARED |= {"cql_alpha": 1.0, "cql_samples": 4, "td3_bc_alpha": 2.5}
+# How closely a policy must keep to the data depends on how good that is. Both libraries get these.
+BY_DATASET = {
+    "pendulum_mixed": {"td3_bc_alpha": 25.0},
+    "cartpole_mixed": {"cql_alpha": 0.1},
+    "hopper_medium": {"cql_alpha": 5.0},
+}
+
+PLAYERS = {
+    "pendulum": ["+experiment=pendulum_sac"],
+    "cartpole": ["+experiment=cartpole_ppo"],
+    "cartpole_poor": ["+experiment=cartpole_ppo", "steps=256", "algo.epochs=1"],
+    "hopper_medium": ["+experiment=hopper_ppo", "steps=150_000", "algo.lr_final=null"],
+}
+
+
+class Data(NamedTuple):
+    env: str
+    parts: list[tuple[str, int, str]]  # a player, its episodes, and its flag for `rlx collect`
+    algos: tuple[str, ...]
+    gamma: float
+    episodes: int  # of evaluation
+
+
+ALL = ("bc", "iql", "td3_bc", "cql")
+DATASETS = {
+    "pendulum_expert": Data("Pendulum-v1", [("pendulum", 100, "--noise=0")], ("bc",), 0.95, 50),
+    "pendulum_mixed": Data(
+        "Pendulum-v1",
+        [("pendulum", 30, "--noise=0.2"), ("pendulum", 120, "--random")],
+        ALL,
+        0.95,
+        50,
+    ),
+    "cartpole_mixed": Data(
+        "CartPole-v1",
+        [("cartpole", 10, "--noise=0.3"), ("cartpole_poor", 800, "--noise=0.3")],
+        ("bc", "iql", "cql"),
+        0.99,
+        20,
+    ),
+    "hopper_medium": Data("Hopper-v5", [("hopper_medium", 150, "--noise=0.2")], ALL, 0.99, 20),
+}
+
+
+def collected(name: str, out: Path) -> list[str]:
+    ids = []
+    for number, (player, episodes, flag) in enumerate(DATASETS[name].parts):
+        ids.append(f"benchmark/{name}_{number}-v0")
+        if not (out / "minari" / ids[-1]).exists():
+            trained(out / "players" / player, *PLAYERS[player])
+            rlx(
+                "collect",
+                out / "players" / player,
+                f"--id={ids[-1]}",
+                f"--episodes={episodes}",
+                flag,
+            )
+    episodes = [episode for each in ids for episode in read_episodes(each)]
+    arrays = {"terminated": np.array([bool(episode.terminated[-1]) for episode in episodes])}
+    for number, episode in enumerate(episodes):
+        seen = np.concatenate([episode.observation, episode.last_observation])
+        arrays[f"o{number}"], arrays[f"a{number}"] = seen.astype("f4"), episode.action.numpy()
+        arrays[f"r{number}"] = episode.reward.float().numpy()
+    np.savez(out / f"{name}.npz", **arrays)
+    return ids
+
+
+def ours(name: str, ids: list[str], algo: str, seed: int, out: Path) -> dict:
+    data, shared = DATASETS[name], SHARED | BY_DATASET.get(name, {})
+    keys = {"steps": SHARED["updates"], "network.hidden": SHARED["hidden"], "seed": seed}
+    keys |= {"batch.size": SHARED["batch"], "algo.lr": SHARED["lr"], "eval.episodes": data.episodes}
+    if algo == "bc":
+        keys["algo.validation"] = 0  # so that it learns from the same transitions
+    else:
+        keys |= {"algo.gamma": data.gamma, "algo.tau": SHARED["tau"]}
+    if f"{algo}_alpha" in shared:
+        keys["algo.alpha"] = shared[f"{algo}_alpha"]
+    if algo == "cql":
+        keys |= {"algo.action_samples": SHARED["cql_samples"], "algo.actor_lr": SHARED["lr"]}
+    choices = [f"algo={algo}", "normalization=dataset", "dataset=minari", f"dataset.id={ids}"]
+    settings = [f"{key}={value}" for key, value in keys.items()]
+    return trained(out / name / algo / str(seed), *choices, *settings)
+
+
+def theirs(name: str, algo: str, seed: int, out: Path) -> float:
+    data, kept = DATASETS[name], out / name / algo / f"d3rlpy_{seed}.txt"
+    if not kept.exists():
+        starts = [derive_seed(seed, f"evaluation {number}") for number in range(data.episodes)]
+        job = SHARED | BY_DATASET.get(name, {})
+        job |= {"algo": algo, "seed": seed, "env": data.env, "gamma": data.gamma}
+        job |= {"data": str(out / f"{name}.npz"), "episode_seeds": starts}
+        printed = output_of(peer_python("d3rlpy"), PEERS / "d3rlpy_offline.py", json.dumps(job))
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_text(printed.splitlines()[-1])
+    return float(kept.read_text())
+
+
+def cell(scores: list[float]) -> str:
+    each = "; ".join(f"{score:,.0f}" for score in scores)
+    return f"**{statistics.mean(scores):,.0f}** ({each})" if scores else "not run"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("datasets", nargs="*", default=list(DATASETS), metavar="DATASET")
+    parser.add_argument("--jobs", type=int, default=2, help="runs at a time, on a thread each")
+    parser.add_argument("--out", type=Path, default=Path("outputs/offline"))
+    parser.add_argument("--no-peer", action="store_true", help="leave d3rlpy out")
+    args = parser.parse_args()
+    out = args.out.absolute()
+    os.environ["MINARI_DATASETS_PATH"] = str(out / "minari")
+    if not args.no_peer:
+        peer_python("d3rlpy")
+
+    print("| Dataset | Its return | Random | Algorithm | rlx | d3rlpy |\n|---|---|---|---|---|---|")
+    with ThreadPoolExecutor(args.jobs) as pool:
+        for name in args.datasets:
+            ids = collected(name, out)
+            for algo in DATASETS[name].algos:
+                # d3rlpy has no IQL for discrete actions.
+                absent = args.no_peer or (name, algo) == ("cartpole_mixed", "iql")
+                mine = [pool.submit(ours, name, ids, algo, seed, out) for seed in SEEDS]
+                peers = [pool.submit(theirs, name, algo, seed, out) for seed in SEEDS if not absent]
+                results = [future.result() for future in mine]
+                levels = [
+                    f"{statistics.mean(result['baselines'][kind] for result in results):,.0f}"
+                    for kind in ("dataset", "random")
+                ]
+                scores = cell([result["eval"]["return_mean"] for result in results])
+                others = cell([future.result() for future in peers])
+                print("|", " | ".join([name, *levels, algo, scores, others]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,2 @@
+# TensorBoard's event files, in the run's folder. It needs the tensorboard extra.
+name: tensorboard

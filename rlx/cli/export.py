@@ -1,0 +1,20 @@
+"""`rlx export RUN --out FILE.onnx`."""
+
+from pathlib import Path
+
+from rlx.cli.arguments import add_checkpoint, add_run, parser_for
+from rlx.cli.summary import show, table
+
+
+def main(arguments: list[str]) -> None:
+    parser = parser_for("export")
+    add_run(parser)
+    add_checkpoint(parser)
+    parser.add_argument("--out", required=True, type=Path, metavar="FILE.onnx")
+    args = parser.parse_args(arguments)
+
+    from rlx.config.loading import export_run
+
+    inputs = export_run(args.run, args.checkpoint, args.trust, args.out.expanduser())
+    outputs = "action, next_memory" if "memory" in inputs else "action"
+    show(table([("File", args.out), ("Inputs", ", ".join(inputs)), ("Outputs", outputs)]))

@@ -1,0 +1,29 @@
+"""`rlx reproduce RUN [--out DIR]`."""
+
+from rlx.cli.arguments import add_run, parser_for
+from rlx.cli.summary import show, table
+
+
+def main(arguments: list[str]) -> int:
+    parser = parser_for("reproduce")
+    add_run(parser)
+    parser.add_argument("--out", metavar="DIR", help="the new run's folder (default: in outputs/)")
+    args = parser.parse_args(arguments)
+
+    from rlx.config.loading import repeat
+    from rlx.run.comparing import first_difference, system_differences
+    from rlx.run.folder import RunFolder
+
+    original, run = RunFolder(args.run), repeat(args.run, args.out, args.trust)
+    run.train()
+    repeated = RunFolder(run.folder)
+    difference = first_difference(original, repeated)
+    rows = [("System", "\n".join(system_differences(original, repeated)) or "as it was")]
+    for label, folder in (("Original", original), ("Repeated", repeated)):
+        evaluation = folder.read_result()["eval"]
+        score = f", return {evaluation['return_mean']:.2f}" if evaluation else ""
+        rows.append((label, f"{folder.path}{score}"))
+    if not original.read_result()["exact"]:
+        rows.append(("Note", "a resume of the original was not exact"))
+    show(table([*rows, ("Outcome", difference or "identical")]))
+    return int(difference is not None)

@@ -1,0 +1,83 @@
+"""`rlx -m ...` and `rlx resume SWEEP`: running a sweep, and its closing table."""
+
+import shlex
+from collections.abc import Sequence
+
+from rlx.cli.summary import columns, show, table
+from rlx.config.composing import Composer
+from rlx.errors import RunError
+from rlx.progress import notice
+from rlx.run.folder import RunFolder, status_of
+from rlx.sweep import conducting, grid
+from rlx.sweep.launching import Launcher
+
+
+def start(composer: Composer) -> None:
+    _conduct(conducting.start(composer), retry_failed=False)
+
+
+def resume(folder: str, overrides: Sequence[str], trust: bool, retry_failed: bool) -> None:
+    _conduct(conducting.reopen(folder, overrides, trust), retry_failed)
+
+
+def _conduct(launcher: Launcher, retry_failed: bool) -> None:
+    sweep, place = launcher.sweep, shlex.quote(str(launcher.sweep.path))
+    try:
+        with conducting.conducted(launcher):
+            if sweep.study is None:
+                _grid(launcher, retry_failed, place)
+            else:
+                _study(launcher, retry_failed, place)
+    except KeyboardInterrupt:
+        notice(f"Interrupted. To carry on: rlx resume {place}")
+        raise
+
+
+def _grid(launcher: Launcher, retry_failed: bool, place: str) -> None:
+    sweep = launcher.sweep
+    left = grid.checked_jobs(launcher, retry_failed)
+    try:
+        went_well = launcher.run(left)
+    finally:
+        rows = [_job_row(name, sweep.job(name)) for name in sweep.jobs]
+        show(columns(["Job", "Setting", "Seed", "Status", "Steps", "Return", "Error"], rows))
+    statuses = [row[3] for row in rows]
+    if not went_well or set(statuses) != {"finished"}:
+        flag = " --retry-failed" if "failed" in statuses else ""
+        raise RunError(f"Not every job finished. To carry on: rlx resume {place}{flag}")
+    notice(f"To compare the settings: rlx report {place}")
+
+
+def _job_row(name: str, folder: RunFolder) -> list[str]:
+    job, result = folder.read_job(), folder.read_result()
+    score = f"{result['eval']['return_mean']:.2f}" if result["eval"] else ""
+    error = (result.get("error") or "").strip().split("\n")[-1]
+    seed, steps = str(job["config"]["seed"]), f"{result['steps']:,}"
+    return [name, job["label"], seed, status_of(result), steps, score, error]
+
+
+def _study(launcher: Launcher, retry_failed: bool, place: str) -> None:
+    from rlx.sweep.tuning import Study, label_of
+
+    study = Study(launcher.sweep)
+    try:
+        winner = study.carry_on(launcher, retry_failed)
+    finally:
+        rows = [
+            [str(t.number), label_of(t.params), t.state.name.lower(), _number(t.value)]
+            for t in study.trials()
+        ]
+        show(columns(["Trial", "Setting", "State", study.tuning.metric], rows))
+    scores = ", ".join(_number(score) for score in winner["final_scores"].values())
+    closing = [
+        ("Winner", f"trial {winner['trial']}: {label_of(winner['params'])}"),
+        ("In the study", _number(winner["trial_score"])),
+        ("On unused seeds", f"{_number(winner['final_score'])} ({scores})"),
+        ("Experiment", launcher.sweep.path / "experiment" / "best.yaml"),
+        ("To run it", f"rlx --config-dir {place} +experiment=best"),
+    ]
+    show(f"\n{table(closing)}")
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:.5g}"

@@ -1,0 +1,37 @@
+"""Logging to TensorBoard's event files, in the run's `tensorboard/`."""
+
+import textwrap
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rlx.errors import ConfigError, install_hint
+from rlx.loggers.logger import Logger, Opening
+
+
+class TensorBoard(Logger):
+    def __init__(self) -> None:
+        if find_spec("tensorboard") is None:
+            raise ConfigError(
+                f"logger=tensorboard needs TensorBoard. {install_hint('tensorboard')}"
+            )
+        self._writer: Any = None
+
+    def start(self, run: Opening) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        # What was logged after the checkpoint is hidden, since the resume logs it again.
+        self._writer = SummaryWriter(run.folder / "tensorboard", purge_step=run.step, flush_secs=10)
+        config = yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True)
+        self._writer.add_text("config", textwrap.indent(config, "    "), run.step)
+
+    def log(self, row: dict[str, Any]) -> None:
+        for name, value in row.items():
+            if name != "step":
+                self._writer.add_scalar(name, value, row["step"])
+
+    def finish(self, result: dict[str, Any], video: Path | None, policy: list[Path]) -> None:
+        if self._writer is not None:
+            self._writer.close()

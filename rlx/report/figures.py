@@ -1,0 +1,141 @@
+"""A report's figures, sized for a paper's column."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from rlx.report.analysis import AGGREGATE, Report, Row, Section
+from rlx.report.tables import STATISTICS
+
+# Okabe and Ito's, which stay apart for readers with any common colour blindness.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+STYLE: Any = {
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "axes.titley": 1.0,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "grid.color": "#e6e6e6",
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "text.parse_math": False,  # a name is text, whatever dollar signs it holds
+    "text.usetex": False,
+}
+WIDTH, LINE, CHARACTER, LABEL = 3.4, 0.16, 0.066, 44  # in inches, but for the label's characters
+
+
+@dataclass(frozen=True)
+class Drawing:
+    env: str
+    kind: str
+    caption: str
+    pdf: bytes
+    svg: bytes
+
+
+def draw(report: Report) -> Iterator[Drawing]:
+    with mpl.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        for section in report.sections:
+            rows = section.rows[: len(COLOURS)]
+            colours = _colours(report, rows)
+            some = f" The best {len(rows)} settings are shown." * (len(rows) < len(section.rows))
+            if any(row.curve for row in rows):
+                caption = f"The mean of {section.curve_metric} over seeds, with its 95% interval."
+                figure = _curves(section, rows, colours)
+                yield _saved(figure, section.env, "curves", caption + some)
+            if section.env == AGGREGATE:
+                names, axis, caption = list(STATISTICS), "normalised score", "With 95% intervals."
+            else:
+                names, axis = ["iqm"], report.metric
+                caption = "The interquartile mean with its 95% interval. A dot is a seed."
+            figure = _intervals(section, rows, colours, names, axis)
+            yield _saved(figure, section.env, "intervals", caption + some)
+
+
+def _colours(report: Report, rows: list[Row]) -> list[str]:
+    """A setting keeps its colour from figure to figure, if there are enough colours."""
+    labels = [group.label for group in report.groups]
+    if len(labels) > len(COLOURS):
+        labels = [row.group for row in rows]
+    return [COLOURS[labels.index(row.group)] for row in rows]
+
+
+def _curves(section: Section, rows: list[Row], colours: list[str]) -> Figure:
+    labels = [_wrapped(row.group) for row in rows if row.curve]
+    legend = LINE * sum(label.count("\n") + 1 for label in labels)
+    figure, (axes,) = _figure(1, left=0.62, bottom=0.5 + legend, height=1.8)
+    lines = []
+    for row, colour in zip(rows, colours, strict=True):
+        if (curve := row.curve) is not None:
+            marker = "o" if len(curve.steps) == 1 else ""
+            lines += axes.plot(curve.steps, curve.mean, color=colour, linewidth=1.2, marker=marker)
+            axes.fill_between(curve.steps, curve.low, curve.high, color=colour, alpha=0.18, lw=0)
+    axes.set(title=_wrapped(section.env), xlabel="step", ylabel=_wrapped(section.curve_metric))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.grid(axis="y")
+    figure.legend(lines, labels, loc="lower center", frameon=False, labelspacing=0.3)
+    return figure
+
+
+def _intervals(
+    section: Section, rows: list[Row], colours: list[str], names: list[str], axis: str
+) -> Figure:
+    labels = [_wrapped(row.group) for row in rows]
+    longest = max(len(line) for label in labels for line in label.split("\n"))
+    height = len(rows) * (0.1 + LINE * max(label.count("\n") + 1 for label in labels))
+    figure, panels = _figure(
+        len(names), left=0.25 + CHARACTER * longest, bottom=0.45, height=height
+    )
+    places = range(len(rows))
+    for axes, name in zip(panels, names, strict=True):
+        estimates = [row.estimates[name] for row in rows]
+        values = [estimate.value for estimate in estimates]
+        lows = [e.value if e.low is None else e.low for e in estimates]
+        highs = [e.value if e.high is None else e.high for e in estimates]
+        axes.hlines(places, lows, highs, colors=colours, linewidth=9, alpha=0.55, capstyle="butt")
+        axes.plot(values, places, "|", color="black", markersize=11)
+        if section.env != AGGREGATE:
+            dots = [(score, place) for place in places for score in rows[place].scores[0]]
+            axes.plot(*zip(*dots, strict=True), ".", color="#333333", markersize=3)
+        title = STATISTICS[name] if section.env == AGGREGATE else _wrapped(section.env)
+        axes.set(title=title, xlabel=_wrapped(axis), ylim=(len(rows) - 0.5, -0.5), yticks=[])
+        axes.grid(axis="x")
+        axes.set_axisbelow(True)
+    panels[0].set_yticks(places, labels)
+    return figure
+
+
+def _figure(panels: int, left: float, bottom: float, height: float) -> tuple[Figure, list[Any]]:
+    """With margins in inches, since a layout engine would take longer than all else together."""
+    top, gap, each = 0.4, 0.2, max(WIDTH - left - 0.2, 2.2) if panels == 1 else 1.4
+    width, whole = left + panels * (each + gap), bottom + height + top
+    figure = Figure((width, whole))
+    axes = [
+        figure.add_axes(
+            ((left + n * (each + gap)) / width, bottom / whole, each / width, height / whole)
+        )
+        for n in range(panels)
+    ]
+    for panel in axes:
+        panel.xaxis.set_major_locator(MaxNLocator(4))
+    return figure, axes
+
+
+def _saved(figure: Figure, env: str, kind: str, caption: str) -> Drawing:
+    pdf, svg = io.BytesIO(), io.BytesIO()
+    figure.savefig(pdf, format="pdf")
+    figure.savefig(svg, format="svg")
+    return Drawing(env, kind, caption, pdf.getvalue(), svg.getvalue())
+
+
+def _wrapped(text: str) -> str:
+    plain = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.fill(plain, LABEL, max_lines=3, placeholder=" ...") or " "

@@ -1,0 +1,118 @@
+"""A report as JSON, CSV and LaTeX. Names stay text in each."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rlx.report.analysis import Report
+from rlx.report.statistics import Estimate
+
+FORMAT = 1
+STATISTICS = {"mean": "Mean", "median": "Median", "iqm": "IQM"}
+LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a line break, these two would be taken for its options
+    "*": "{*}",
+}
+
+
+def interval(estimate: Estimate, decimals: int | None = None) -> str:
+    """With about four digits, and as many decimals in the bounds as in the value."""
+    size = max(abs(number or 0) for number in asdict(estimate).values())
+    if decimals is None:
+        decimals = min(max(3 - math.floor(math.log10(size)), 0), 12) if size else 0
+    value, low, high = (f"{number or 0:.{decimals}f}" for number in asdict(estimate).values())
+    return value if estimate.low is None else f"{value} [{low}, {high}]"
+
+
+def as_json(report: Report) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "metric": report.metric,
+        "rows": [
+            {"group": row.group, "env": section.env, "seeds": row.seeds}
+            | {k: v for name, e in row.estimates.items() for k, v in _cells(name, e).items()}
+            | {"scores": [float(score) for scores in row.scores for score in scores]}
+            | {"runs": [str(folder) for folder in row.folders]}
+            for section in report.sections
+            for row in section.rows
+        ],
+        "improvements": [
+            {"env": section.env, "group": better, "over": worse, **_cells("probability", chance)}
+            for section in report.sections
+            for better, worse, chance in section.improvements
+        ],
+        "settings": {group.label: group.setting for group in report.groups},
+        "left_out": [asdict(run) for run in report.left_out],
+        "warnings": report.warnings,
+    }
+
+
+def as_csv(report: Report) -> dict[str, str]:
+    """Each file's name and text."""
+    plain = as_json(report)
+    estimates = [f"{name}{end}" for name in STATISTICS for end in ("", "_low", "_high")]
+    chances = ["probability", "probability_low", "probability_high"]
+    files = {
+        "table.csv": (["group", "env", "seeds", *estimates], plain["rows"]),
+        "improvements.csv": (["env", "group", "over", *chances], plain["improvements"]),
+        "left_out.csv": (["folder", "status", "reason"], plain["left_out"]),
+    }
+    texts = {
+        name: _csv(header, ([row[key] for key in header] for row in rows))
+        for name, (header, rows) in files.items()
+    }
+    header = ["group", "env", "metric", "step", "mean", "low", "high"]
+    return texts | {"curves.csv": _csv(header, _curve_rows(report))}
+
+
+def as_latex(report: Report) -> str:
+    lines = [
+        r"% Needs \usepackage{booktabs}. In brackets: 95% stratified bootstrap intervals.",
+        r"\begin{tabular}{llrrrr}",
+        r"\toprule",
+        " & ".join(["Env", "Setting", "Seeds", *STATISTICS.values()]) + r" \\",
+    ]
+    for section in report.sections:
+        lines.append(r"\midrule")
+        for row in section.rows:
+            numbers = [interval(e).replace("-", "$-$") for e in row.estimates.values()]
+            cells = [_latex(section.env), _latex(row.group), str(row.seeds), *numbers]
+            lines.append(" & ".join(cells) + r" \\")
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _cells(name: str, estimate: Estimate) -> dict[str, float | None]:
+    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+
+
+def _curve_rows(report: Report) -> Iterator[list[Any]]:
+    for section in report.sections:
+        for row in section.rows:
+            if (curve := row.curve) is not None:
+                for point in zip(curve.steps, curve.mean, curve.low, curve.high, strict=True):
+                    yield [row.group, section.env, section.curve_metric, *map(float, point)]
+
+
+def _csv(header: list[str], rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *([_inert(cell) for cell in row] for row in rows)])
+    return text.getvalue()
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would take text that starts like a formula for one."""
+    formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if formula else cell
+
+
+def _latex(text: str) -> str:
+    return "".join(LATEX.get(c, c if c.isprintable() else " ") for c in text)

@@ -1,0 +1,75 @@
+"""A run's setting: the keys of its config that can change what it learns, but for the seed."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Setting = dict[str, str]
+"""Dotted keys, and their values as one would type them."""
+
+INCIDENTAL = (
+    "seed",
+    "device",
+    "logger",
+    "checkpoint",
+    "debug",
+    "imports",
+    "env.vector",
+    *(f"eval.{key}" for key in ("every", "episodes", "num_envs", "video", "info_keys")),
+)
+
+
+def within(key: str, *parents: str) -> bool:
+    return f"{key}.".startswith(tuple(f"{parent}." for parent in parents))
+
+
+def typed(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
+
+
+def flat(config: Mapping[str, Any], prefix: str = "") -> Setting:
+    keys: Setting = {}
+    for key, value in config.items():
+        if isinstance(value, dict):
+            keys |= flat(value, f"{prefix}{key}.")
+        else:
+            keys[f"{prefix}{key}"] = typed(value)
+    return keys
+
+
+def setting_of(config: Mapping[str, Any]) -> Setting:
+    prefixes = tuple(f"{key}." for key in INCIDENTAL)
+    setting = {k: v for k, v in flat(config).items() if not f"{k}.".startswith(prefixes)}
+    if setting.get("dataset.name", "none") != "none":
+        setting.pop("buffer.capacity", None)  # it follows from the dataset
+    if len(order := config.get("wrapper", {}).get("apply") or ()) > 1:
+        setting["wrapper.apply"] = typed(list(order))
+    return setting
+
+
+def digest(setting: Setting) -> str:
+    return hashlib.sha256(json.dumps(setting, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def differing(settings: Sequence[Setting]) -> list[str]:
+    keys = dict.fromkeys(key for setting in settings for key in setting)
+    return [key for key in keys if len({setting.get(key) for setting in settings}) > 1]
+
+
+def labels(settings: Sequence[Setting]) -> list[str]:
+    """A short name for each: the choices of options, then only the keys that still tell apart."""
+    parts: list[tuple[str, ...]] = [() for _ in settings]
+    for key in sorted(differing(settings), key=lambda key: not key.endswith(".name")):
+        values: dict[tuple[str, ...], set[str | None]] = {}
+        for part, setting in zip(parts, settings, strict=True):
+            values.setdefault(part, set()).add(setting.get(key))
+        parts = [
+            (*part, f"{key.removesuffix('.name')}={setting.get(key, 'unset')}")
+            if len(values[part]) > 1
+            else part
+            for part, setting in zip(parts, settings, strict=True)
+        ]
+    return [" ".join(part) for part in parts]

@@ -1,0 +1,54 @@
+"""A sweep's folder: `sweep.json`, and a run's folder for each job."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from rlx.errors import ConfigError, DataError
+from rlx.files import check_format, read_json, write_text
+from rlx.run import ownership
+from rlx.run.folder import RunFolder
+
+FORMAT = 1
+BASIC_LAUNCHER = {"_target_": "hydra._internal.core_plugins.basic_launcher.BasicLauncher"}
+
+
+def record_of(folder: str | Path) -> Path:
+    return Path(folder).expanduser().absolute() / "sweep.json"
+
+
+@dataclass
+class Sweep:
+    path: Path
+    launcher: dict[str, Any]  # Hydra's `hydra.launcher`
+    environment: dict[str, Any]  # and its `hydra.job.env_set`
+    jobs: list[str] = field(default_factory=list)  # a grid's folders
+    study: dict[str, Any] | None = None
+
+    @classmethod
+    def read(cls, folder: str | Path, trust: bool) -> Self:
+        record = read_json(path := record_of(folder))
+        check_format(record, FORMAT, path)
+        try:
+            sweep = cls(path.parent, **{k: v for k, v in record.items() if k != "format"})
+        except TypeError as error:
+            raise DataError(f"{path} cannot be read: {error}") from None
+        runs_code = sweep.study or sweep.environment or sweep.launcher != BASIC_LAUNCHER
+        if runs_code and not trust and not ownership.is_own(path.read_bytes()):
+            raise ConfigError(
+                f"{sweep.path} was made elsewhere, and its launcher or study can run any code. "
+                "To carry it on, pass --trust."
+            )
+        return sweep
+
+    def write(self) -> None:
+        record = {key: value for key, value in asdict(self).items() if key != "path"}
+        text = json.dumps({"format": FORMAT, **record}, indent=2) + "\n"
+        ownership.claim(text.encode())
+        write_text(record_of(self.path), text)
+
+    def job(self, name: str) -> RunFolder:
+        if Path(name).is_absolute() or ".." in Path(name).parts or not Path(name).parts:
+            raise ConfigError(f"A job's folder must lie inside {self.path}, unlike {name!r}.")
+        return RunFolder(self.path / name)

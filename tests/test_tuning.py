@@ -1,0 +1,111 @@
+import json
+from pathlib import Path
+
+import optuna
+import pytest
+import yaml
+
+from helpers import ALGOS, SMALL, assert_same_run, result, run_process, toy
+
+WALK = [*SMALL, *ALGOS["ppo"], *toy("Walk"), "steps=48"]
+LR = "algo.lr=tag(log,interval(1e-4,1e-1))"
+
+
+def tuning(folder="study", **keys):
+    keys = {"n_trials": 3, "seeds": 2, "final_seeds": 1} | keys
+    sweeper = [f"hydra.sweeper.{key}={value}" for key, value in keys.items()]
+    return ["hydra/sweeper=optuna", f"hydra.sweep.dir={folder}", *sweeper]
+
+
+def trials(folder="study"):
+    study = optuna.load_study(study_name="rlx", storage=f"sqlite:///{folder}/study.db")
+    return [(trial.params, trial.state.name, trial.value) for trial in study.trials]
+
+
+def score(folder):
+    return result(folder)["eval"]["return_mean"]
+
+
+def test_the_winner_is_scored_on_unused_seeds_and_written_as_an_experiment(cli):
+    Path("experiments").mkdir()
+    space = {"algo.epochs": "range(1,4)", "network.hidden": "choice([8],[4,4])"}
+    Path("experiments/mine.yaml").write_text(
+        yaml.safe_dump({"hydra": {"sweeper": {"params": space}}, "seed": 10})
+    )
+    fixed = [key for key in WALK if not key.startswith(tuple(space))]
+    done = cli("-m", "+experiment=mine", *fixed, LR, "normalization=none,running", *tuning())
+    assert done.status == 0, done.err
+
+    found = trials()
+    assert [set(params) for params, *_ in found] == [{*space, "algo.lr", "normalization"}] * 3
+    for number, (params, _, value) in enumerate(found):
+        folders = [f"study/trial_{number}/seed_{seed}" for seed in (10, 11)]
+        assert value == pytest.approx(sum(map(score, folders)) / 2)
+        config = yaml.safe_load(Path(folders[0], "config.yaml").read_text())
+        assert config["algo"]["lr"] == params["algo.lr"]
+    best = json.loads(Path("study/best.json").read_text())
+    assert best["trial_score"] == found[best["trial"]][2] == max(value for *_, value in found)
+    confirmed = f"study/winner_trial_{best['trial']}/seed_12"
+    assert best["final_score"] == score(confirmed)
+
+    Path("experiments/mine.yaml").unlink()
+    assert cli("-cd", "study", "+experiment=best", "seed=12", "hydra.run.dir=again").status == 0
+    assert_same_run("again", confirmed)
+
+
+def test_a_failed_trial_does_not_end_the_study_and_another_metric_can_be_minimized(cli):
+    faulty = [*toy("Faulty", at=40), "env.kwargs.fault=raise,none"]
+    keys = {"n_trials": 6, "seeds": 1, "metric": "loss/value", "direction": "minimize"}
+    assert cli(*WALK, *faulty, LR, *tuning(**keys)).status == 0
+    states = {(params["env.kwargs.fault"], state) for params, state, _ in trials()}
+    assert states == {("raise", "FAIL"), ("none", "COMPLETE")}
+    best = json.loads(Path("study/best.json").read_text())["trial_score"]
+    assert best == min(value for *_, value in trials() if value is not None) > 0
+
+
+def test_a_killed_study_goes_on_as_if_it_never_was_and_can_be_extended(cli):
+    Path("experiments").mkdir()
+    (experiment := Path("experiments/mine.yaml")).write_text("algo: {gamma: 0.9}")
+    setting = ["+experiment=mine", *WALK, "imports=[saboteur]", LR]
+    keys = {"seeds": 1, "n_jobs": 2}
+    assert run_process(*setting, *tuning(**keys), SABOTAGE="SIGKILL step 70") == -9
+    assert [state for _, state, _ in trials()] == ["RUNNING"] * 2
+
+    experiment.write_text("algo: {gamma: 0.8}")
+    assert "changed since it began, in algo.gamma" in cli("resume", "study").err
+    experiment.write_text("algo: {gamma: 0.9}")
+    assert "cannot change steps" in cli("resume", "study", "steps=96").err
+    assert cli("resume", "study", "hydra.sweeper.n_trials=4").status == 0
+    assert cli(*setting, *tuning("whole", **keys, n_trials=4)).status == 0
+    assert trials() == trials("whole")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "nothing to tune"),
+        (["algo.gamma=interval(0.5,1.5)"], "algo.gamma=1.5"),
+        (["algo.lr=tag(log,interval(0,1))"], "cannot be searched"),
+        ([LR, "seed=0,1"], "hydra.sweeper.seeds"),
+        ([LR, "hydra.sweeper.direction=max"], "'maximize' or 'minimize'"),
+        ([LR, "+hydra.sweeper.trials=3"], "Did you mean hydra.sweeper.n_trials?"),
+        ([LR, "eval.episodes=0"], "needs eval.episodes"),
+    ],
+)
+def test_a_mistake_is_refused_before_the_first_trial(arguments, message, cli):
+    done = cli(*WALK, *tuning(), *arguments)
+    assert (done.status, message in done.err) == (2, True), done.err
+    assert not Path("study").exists()
+
+
+def test_a_metric_that_is_not_logged_ends_the_study_after_one_trial(cli):
+    done = cli(*WALK, LR, *tuning(metric="loss/valu", seeds=1))
+    assert (done.status, "Did you mean loss/value?" in done.err, len(trials())) == (2, True, 1)
+
+
+@pytest.mark.slow
+def test_a_study_on_joblib_equals_one_in_a_single_process(cli):
+    keys = {"n_trials": 2, "n_jobs": 2, "seeds": 1}
+    assert run_process(*WALK, LR, *tuning(**keys), "hydra/launcher=joblib") == 0
+    assert cli(*WALK, LR, *tuning("plain", **keys)).status == 0
+    assert trials() == trials("plain")
