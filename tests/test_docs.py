@@ -1,5 +1,8 @@
 import ast
+import json
 import re
+import runpy
+import shlex
 from importlib import import_module
 from pathlib import Path
 
@@ -9,9 +12,11 @@ import yaml
 import rlx
 from rlx.config import registry
 
-from helpers import REPOSITORY
+from helpers import REPOSITORY, metrics, run_process
 
 PAGES = sorted([REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")])
+TUTORIAL = REPOSITORY / "docs/tutorial.md"
+EXAMPLES = [page for page in PAGES if page != TUTORIAL]
 
 
 def blocks(page, language):
@@ -19,7 +24,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "python")], ids=lambda page: page.name
+    "page", [p for p in EXAMPLES if blocks(p, "python")], ids=lambda page: page.name
 )
 def test_the_python_examples_run(page, monkeypatch):
     monkeypatch.setattr(registry, "_registered", {group: {} for group in registry.GROUPS})
@@ -28,7 +33,7 @@ def test_the_python_examples_run(page, monkeypatch):
 
 @pytest.mark.parametrize(
     "text",
-    [text for page in PAGES for text in blocks(page, "yaml")],
+    [text for page in EXAMPLES for text in blocks(page, "yaml")],
     ids=lambda text: text.split()[1],
 )
 def test_the_experiment_examples_pass_rlx_check(text, cli):
@@ -39,13 +44,44 @@ def test_the_experiment_examples_pass_rlx_check(text, cli):
     assert done.status == 0, done.err
 
 
+@pytest.mark.slow
+def test_the_tutorial():
+    for language, text in re.findall(r"^```(\w+)\n(.*?)^```", TUTORIAL.read_text(), re.M | re.S):
+        heading, *lines = text.splitlines(keepends=True)
+        path = Path(heading.split()[1])
+        if language == "sh":
+            assert {run_process(*shlex.split(line)[1:]) for line in text.splitlines()} == {0}
+        elif language == "diff":
+            before = "".join(line[1:] for line in lines if line[0] != "+")
+            assert path.read_text().count(before) == 1
+            path.write_text(path.read_text().replace(before, "".join(line[1:] for line in lines)))
+        else:
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text)
+    rows = json.loads(Path("outputs/report/table.json").read_text())["rows"]
+    assert {row["group"]: row["seeds"] for row in rows} == {
+        "algo.bonus=0.0": 3,
+        "algo.bonus=1.0": 3,
+    }
+    assert rows[0]["scores"] != rows[1]["scores"]
+    assert [metrics(f"outputs/bonus/{job}")[0]["train/bonus"] > 0 for job in (0, 3)] == [
+        False,
+        True,
+    ]
+
+
+def test_the_reference_is_what_the_config_files_say():
+    made = runpy.run_path(REPOSITORY / "docs/make_reference.py")["page"]()
+    assert made == (REPOSITORY / "docs/reference.md").read_text()
+
+
 def test_links_lead_to_files():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
-def test_the_reference_has_every_option_and_root_key():
+def test_the_overview_has_every_option_and_root_key():
     rows = dict(
         re.findall(
             r"^\| `([\w.]+)` \| (.*?) \|",

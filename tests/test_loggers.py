@@ -136,11 +136,7 @@ def test_a_server_that_vanishes_costs_a_warning_and_the_rest_is_synced_later(ser
     assert result("run")["status"] == "finished"
 
     server.up = True
-    print(
-        command,
-        notices(start(*shlex.split(command), module="wandb", **server.login)),
-        file=sys.stderr,
-    )
+    notices(start(*shlex.split(command), module="wandb", **server.login))
     (rows,) = server.history.values()
     assert [row["step"] for row in rows if "eval/return_mean" in row] == [30, 60]
 

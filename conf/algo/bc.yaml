@@ -6,9 +6,9 @@ defaults:
 
 algo:
   name: bc
-  lr: 1e-3
+  lr: 1e-3  # Adam's learning rate
   lr_final: null  # where the learning rate ends after schedule_steps; null keeps it constant
-  schedule_steps: ${steps}
-  max_grad_norm: null
+  schedule_steps: ${steps}  # the length of the schedules; a resume keeps it
+  max_grad_norm: null  # the gradient is scaled down to this norm; null: never
   validation: 0.1  # the share of episodes held out; above 0 it is at least one
   shift: [0, 0]  # moves each batch's images at random, by up to so many rows and columns

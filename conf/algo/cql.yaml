@@ -6,8 +6,8 @@ defaults:
 
 algo:
   name: cql
-  lr: 3e-4
-  gamma: 0.99
+  lr: 3e-4  # Adam's learning rate
+  gamma: 0.99  # the discount
   tau: 0.005  # how far the targets move at each of their updates
   alpha: 1.0  # the weight of the conservative term
   actor_lr: 1e-4  # continuous actions only

@@ -7,10 +7,10 @@ defaults:
 
 algo:
   name: td3_bc
-  lr: 3e-4
-  gamma: 0.99
+  lr: 3e-4  # Adam's learning rate
+  gamma: 0.99  # the discount
   tau: 0.005  # how far the targets move at each of their updates
   alpha: 2.5  # the weight of Q against cloning; 0 is behaviour cloning
   actor_every: 2  # updates between those of the actor and the targets
-  target_noise: 0.2
-  target_noise_clip: 0.5
+  target_noise: 0.2  # the spread of the noise on the target's action
+  target_noise_clip: 0.5  # its limit

@@ -1,3 +1,3 @@
 # Whole episodes.
 name: episodes
-size: 8
+size: 8  # how many in a batch

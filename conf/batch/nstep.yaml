@@ -1,5 +1,5 @@
 # Up to n steps as one, for n-step targets.
 name: nstep
-size: ${suggested.batch_size}
-n: 3
-gamma: ${oc.select:algo.gamma,0.99}
+size: ${suggested.batch_size}  # how many in a batch
+n: 3  # the most steps in one
+gamma: ${oc.select:algo.gamma,0.99}  # the discount, as the algorithm has it

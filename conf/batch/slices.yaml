@@ -1,4 +1,4 @@
 # Runs of steps within an episode.
 name: slices
-size: 32
-length: 16
+size: 32  # how many in a batch
+length: 16  # steps in each

@@ -1,3 +1,3 @@
 # Single steps, drawn uniformly.
 name: transitions
-size: ${suggested.batch_size}
+size: ${suggested.batch_size}  # how many in a batch

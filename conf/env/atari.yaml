@@ -3,9 +3,9 @@ defaults:
   - override /wrapper@_global_.wrapper: atari
 
 name: atari
-id: ALE/Pong-v5
+id: ALE/Pong-v5  # an ALE game
 kwargs: {}  # for gymnasium.make, such as mode and difficulty
-num_envs: 1
+num_envs: 1  # training envs
 vector: sync  # async gives each env a process
 frame_skip: 4  # the last two frames of each step are max-pooled
 sticky_actions: 0.25  # the chance that a frame repeats the previous action

@@ -1,8 +1,8 @@
 # Weights & Biases.
 name: wandb
-project: rlx
-entity: null
-tags: []
+project: rlx  # W&B's project
+entity: null  # a user or team; null: your default
+tags: []  # of 1 to 64 characters each
 group: null  # null: one for each setting, across its seeds
 run_name: null  # null: what sets the run apart in its sweep, and its seed
 mode: auto  # auto: online if you are logged in; or offline

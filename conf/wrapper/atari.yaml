@@ -1,5 +1,5 @@
 # RGB frames as small grey squares, then the wrappers in `apply`.
 name: atari
-size: 84
+size: 84  # a side's pixels
 apply: {}  # names to {_target_: a Gymnasium wrapper, its arguments}, in order; null removes one
 stack: 4  # frames that the policy sees

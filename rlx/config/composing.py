@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -114,15 +114,12 @@ class Composer:
 
     def compose(self, mode: RunMode = RunMode.RUN) -> DictConfig:
         with explained(self):
-            try:
+            with suppress(MissingConfigException):
                 return self.loader.load_configuration(self.name, self.overrides, mode)
-            except MissingConfigException:
-                # The option may be one that the config's own imports register.
-                lenient = ConfigLoaderImpl(self._search_path("any"))
-                import_modules(
-                    _imports(lenient.load_configuration(self.name, self.overrides, mode))
-                )
-                return self.loader.load_configuration(self.name, self.overrides, mode)
+            # The option may be one that the config's own imports register.
+            lenient = ConfigLoaderImpl(self._search_path("any"))
+            import_modules(_imports(lenient.load_configuration(self.name, self.overrides, mode)))
+            return self.loader.load_configuration(self.name, self.overrides, mode)
 
     def check_keys(self) -> None:
         check_keys(self.compose(), self.origin)

@@ -17,6 +17,8 @@ from omegaconf import DictConfig
 from rlx.config.composing import ROOT, Composer, explained, settle
 from rlx.errors import ConfigError
 
+GRID = "hydra._internal.core_plugins.basic_sweeper.BasicSweeper"
+
 Job = Callable[[dict[str, Any], Path], Any]
 """Takes a checked config and the folder to run it in."""
 
@@ -44,7 +46,7 @@ def launch(
                     hydra.show_cfg(name, overrides, args.cfg, args.package, args.resolve)
                 else:
                     hydra.show_info(args.info, name, overrides)
-        elif args.multirun or hydra.get_mode(name, overrides) == RunMode.MULTIRUN:
+        elif args.multirun or _implies_sweep(composer):
             sweep(composer)
         else:
             # Checked before Hydra makes the folder, so that a mistake leaves none behind.
@@ -56,6 +58,11 @@ def launch(
                 raise error
     finally:
         GlobalHydra.instance().clear()
+
+
+def _implies_sweep(composer: Composer) -> bool:
+    hydra = composer.compose(RunMode.MULTIRUN).hydra
+    return bool(hydra.mode == RunMode.MULTIRUN or hydra.sweeper._target_ != GRID)
 
 
 def require_writable(folder: Path, key: str) -> None:

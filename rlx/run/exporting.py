@@ -40,7 +40,7 @@ class Deployed(nn.Module):
             path: value.to(dtype)
             for (path, dtype), value in zip(self.inner.items(), inputs, strict=False)
         }
-        observation = tree.nest(leaves, inputs[0].shape[:1])
+        observation = tree.nest(leaves, ())  # a batch size would be traced as a constant
         memory = inputs[-1] if len(inputs) > len(leaves) else None
         action, memory = self.policy.step(observation, memory)
         action = action.to(self.action_dtype)
@@ -97,6 +97,8 @@ def _traced(module: Deployed, inputs: dict[str, Tensor]) -> bytes:
                 dynamic_shapes=(tuple({0: batch} for _ in inputs),),
                 verbose=False,
             )
+    except torch.onnx.OnnxExporterError as error:
+        raise RunError(f"ONNX cannot express this policy: {error.__cause__ or error}") from error
     finally:
         log.setLevel(level)
     assert program is not None

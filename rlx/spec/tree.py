@@ -57,7 +57,7 @@ def map_leaves(function: Callable[..., Any], batch_size: Sequence[int], *values:
     )
 
 
-def nest(leaves: Mapping[Path, Array], batch_size: Sequence[int]) -> Any:
+def nest(leaves: Mapping[Path, Array | torch.Tensor], batch_size: Sequence[int]) -> Any:
     """The tensor or TensorDict that shares its memory with `leaves`."""
     if () in leaves:
         return to_tensor(leaves[()])
@@ -74,9 +74,10 @@ def to_leaves(value: Any) -> Leaves:
     return {path: to_array(leaf) for path, leaf in walk(value)}
 
 
-def to_tensor(array: Array) -> Any:
+def to_tensor(array: Array | torch.Tensor) -> Any:
     """Text stays an array, since tensors cannot hold it."""
-    return array if array.dtype.kind in "OUS" else torch.from_numpy(array)
+    stays = isinstance(array, torch.Tensor) or array.dtype.kind in "OUS"
+    return array if stays else torch.from_numpy(array)
 
 
 def to_array(leaf: Any) -> Array:

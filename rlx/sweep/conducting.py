@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from hydra.types import RunMode
 
 from rlx.config.composing import Composer
+from rlx.config.launching import GRID
 from rlx.errors import ConfigError, install_hint
 from rlx.files import locked
 from rlx.sweep import grid
@@ -14,7 +15,6 @@ from rlx.sweep.folder import Sweep
 from rlx.sweep.job import Order
 from rlx.sweep.launching import Launcher, recorded_config
 
-GRID = "hydra._internal.core_plugins.basic_sweeper.BasicSweeper"
 STUDY = "rlx.sweep.tuning.Study"
 
 
