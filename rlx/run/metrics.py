@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,7 @@ class MetricsFile:
         self._file.close()
 
 
-def read_rows(path: Path, having: Sequence[str] = ()) -> Iterator[dict[str, Any]]:
+def read_rows(path: Path, having: Sequence[str] = ()) -> list[dict[str, Any]]:
     """All rows, or only those that may have one of the names, which is quicker."""
     wanted = [json.dumps(name).encode() for name in having] or [b""]
     try:
@@ -64,7 +64,7 @@ def read_rows(path: Path, having: Sequence[str] = ()) -> Iterator[dict[str, Any]
         raise DataError(f"{path} cannot be read: {error}") from None
     if not all(isinstance(row, dict) and isinstance(row.get("step"), int) for row in rows):
         raise DataError(f"{path} has a row without a step.")
-    return iter(rows)
+    return list(rows)
 
 
 def read_curves(path: Path, names: Sequence[str]) -> dict[str, dict[int, float]]:

@@ -154,7 +154,7 @@ class Run:
         scorer, best = self.plan.scorer, self.plan.scorer.best
         result = scorer.score(self.algorithm.policy, self.step, self._stop.poll, label, video)
         self._write(eval_row(result, scorer.references))
-        if scorer.best is not best:
+        if scorer.best and scorer.best is not best:
             self._checkpoints.put(self._checkpoints.best, scorer.best)
         return result
 

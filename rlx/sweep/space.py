@@ -13,7 +13,7 @@ Space = dict[str, distributions.BaseDistribution]
 
 def space_of(overrides: list[Override]) -> Space:
     """The keys are as an override has them. A later one wins over an earlier."""
-    space = {}
+    space: Space = {}
     for override in overrides:
         key = override.get_key_element().removeprefix("++")
         if not override.is_sweep_override():
@@ -51,6 +51,8 @@ def _distribution(override: Override) -> distributions.BaseDistribution:
     sweep = override.value()
     log = "log" in getattr(sweep, "tags", ())
     if isinstance(sweep, IntervalSweep):
+        assert sweep.start is not None
+        assert sweep.end is not None
         if isinstance(sweep.start, int) and isinstance(sweep.end, int):
             return distributions.IntDistribution(sweep.start, sweep.end, log)
         return distributions.FloatDistribution(sweep.start, sweep.end, log)
