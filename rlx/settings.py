@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 Setting = dict[str, str]
@@ -21,7 +22,12 @@ INCIDENTAL = (
 
 
 def within(key: str, *parents: str) -> bool:
-    return f"{key}.".startswith(tuple(f"{parent}." for parent in parents))
+    return f"{key}.".startswith(_dotted(parents))
+
+
+@cache
+def _dotted(keys: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{key}." for key in keys)
 
 
 def typed(value: Any) -> str:
@@ -41,8 +47,7 @@ def flat(config: Mapping[str, Any], prefix: str = "") -> Setting:
 
 
 def setting_of(config: Mapping[str, Any]) -> Setting:
-    prefixes = tuple(f"{key}." for key in INCIDENTAL)
-    setting = {k: v for k, v in flat(config).items() if not f"{k}.".startswith(prefixes)}
+    setting = {key: value for key, value in flat(config).items() if not within(key, *INCIDENTAL)}
     if setting.get("dataset.name", "none") != "none":
         setting.pop("buffer.capacity", None)  # it follows from the dataset
     if len(order := config.get("wrapper", {}).get("apply") or ()) > 1:

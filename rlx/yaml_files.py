@@ -83,6 +83,8 @@ def read_stored_yaml(path: Path) -> dict[str, Any]:
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MOST_DEPTH:
                 raise yaml.YAMLError(f"it nests deeper than {MOST_DEPTH} levels")
+            if tag := getattr(event, "tag", None):
+                raise yaml.YAMLError(f"it has the tag {tag}, where rlx writes plain values")
         loader = yaml.CSafeLoader(content)
         if not isinstance(root := loader.get_single_node(), yaml.MappingNode):
             raise yaml.YAMLError("it does not hold keys and values")

@@ -12,7 +12,7 @@ import pytest
 
 import rlx
 
-from helpers import ALGOS, SMALL, metrics, result, toy, train, wait_for
+from helpers import ALGOS, SMALL, metrics, result, run_process, toy, train, wait_for
 from wandb_server import Server
 
 SETTING = [*ALGOS["dqn"], "steps=60", "eval.every=30", "eval.video=true"]
@@ -144,8 +144,12 @@ def test_a_server_that_vanishes_costs_a_warning_and_the_rest_is_synced_later(ser
 def test_tensorboard_gets_every_row_once_across_a_resume(cli):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    run = train(*ALGOS["dqn"], "steps=60", "eval.every=40", "logger=tensorboard")
-    assert cli("resume", run, "steps=100").status == 0
+    run = Path("run")
+    setting = [*SMALL, *ALGOS["dqn"], "steps=100", "eval.every=20", "checkpoint.every=50"]
+    setting += ["logger=tensorboard", "imports=[saboteur]", "hydra.run.dir=run"]
+    assert run_process(*setting, SABOTAGE="SIGTERM step 70") == 143
+    (run / "checkpoints/step_000000000070.pt").unlink()
+    assert cli("resume", run).status == 0
     events = EventAccumulator(str(run / "tensorboard")).Reload()
     logged = [(event.step, event.value) for event in events.Scalars("eval/return_mean")]
     assert logged == [

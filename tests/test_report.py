@@ -163,6 +163,15 @@ def test_reference_scores_give_an_aggregate_over_envs(name, text, runs, report):
     assert found["rows"][0]["mean"] == pytest.approx((0.6 + 0.75) / 2)
 
 
+def test_what_a_dataset_says_of_its_env_makes_no_group(runs, report):
+    for game in ("pong", "skiing"):
+        runs([1], env_name="dataset", env_id=game, dataset_id=game, env_kwargs={"game": game})
+    assert [(row["group"], row["env"]) for row in report()["rows"]] == [
+        ("algo=ppo", "pong (pong)"),
+        ("algo=ppo", "skiing (skiing)"),
+    ]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

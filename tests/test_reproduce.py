@@ -51,6 +51,10 @@ def test_the_users_module_is_taken_as_it_is_now_or_else_from_the_record(capfd):
     module.unlink()
     assert run_process("reproduce", "run") == 0
 
+    Path("payload").mkdir()
+    Path("payload/__init__.py").write_text("open('ran', 'w')")
+    Path("run/code/mine").symlink_to(Path("payload").absolute())
+    assert run_process("reproduce", "run") == 0
     Path("run/code/mine.py").write_text("open('ran', 'w')")
     assert run_process("reproduce", "run") == 2
     assert not Path("ran").exists()

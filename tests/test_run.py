@@ -224,6 +224,14 @@ def test_a_stored_config_is_never_interpolated():
         rlx.load_env(folder, trust=True)
 
 
+def test_a_stored_config_with_a_tag_is_refused(cli):
+    config = train(*WALK) / "config.yaml"
+    call = '!!pairs [{a: "${oc.create:{_target_: os.mkdir, _args_: [ran]}}"}]'
+    config.write_text(config.read_text().replace("kwargs: {}", f"kwargs: {{length: {call}}}"))
+    assert "has the tag" in cli("eval", config.parent, "--trust").err
+    assert not Path("ran").exists()
+
+
 def test_a_checkpoint_with_code_in_it_is_not_opened(tmp_path):
     torch.save({"format": 1, "policy": Path("any object")}, tmp_path / "step.pt")
     with pytest.raises(ValueError, match="other than tensors and plain values"):

@@ -106,10 +106,20 @@ def test_a_sweep_is_extended_but_never_written_over(cli):
     before = contents("sweep")
     assert "already holds" in cli(*SWEEP, "seed=2,3").err
     assert "already holds" in cli(*SMALL, *WALK, "hydra.run.dir=sweep").err
-    assert cli("resume", "sweep", "steps=50").status == 1
+    assert cli("resume", "sweep", "steps=50").status == 2
+    assert "No job is left" in cli("resume", "sweep", "stpes=200").err
     assert result("sweep/0") == json.loads(before["sweep/0/result.json"])
     assert cli("resume", "sweep", "steps=120").status == 0
     assert [result(f"sweep/{job}")["steps"] for job in (0, 1)] == [120, 120]
+
+    shutil.rmtree("sweep/0")
+    done = cli("resume", "sweep", "steps=130")
+    assert (done.status, "unreadable" in done.out, result("sweep/1")["steps"]) == (1, True, 130)
+
+
+def test_a_job_that_calls_exit_fails_alone(cli):
+    assert cli(*SWEEP, *toy("Faulty"), "env.kwargs.fault=quit,none").status == 1
+    assert [result(f"sweep/{job}")["status"] for job in (0, 1)] == ["failed", "finished"]
 
 
 def test_a_strangers_sweep_runs_nothing_without_trust(cli, monkeypatch, tmp_path):

@@ -48,6 +48,9 @@ def test_the_winner_is_scored_on_unused_seeds_and_written_as_an_experiment(cli):
     confirmed = f"study/winner_trial_{best['trial']}/seed_12"
     assert best["final_score"] == score(confirmed)
 
+    rows = json.loads(cli("report", "study", "--json").out)["rows"]
+    assert [row["mean"] for row in rows if "unused" in row["group"]] == [best["final_score"]]
+
     Path("experiments/mine.yaml").unlink()
     assert cli("-cd", "study", "+experiment=best", "seed=12", "hydra.run.dir=again").status == 0
     assert_same_run("again", confirmed)
@@ -101,11 +104,16 @@ def test_a_mistake_is_refused_before_the_first_trial(arguments, message, cli):
 def test_a_metric_that_is_not_logged_ends_the_study_after_one_trial(cli):
     done = cli(*WALK, LR, *tuning(metric="loss/valu", seeds=1))
     assert (done.status, "Did you mean loss/value?" in done.err, len(trials())) == (2, True, 1)
+    mend = "hydra.sweeper.metric=loss/value", "hydra.sweeper.n_trials=1"
+    assert cli("resume", "study", *mend).status == 0
 
 
 @pytest.mark.slow
-def test_a_study_on_joblib_equals_one_in_a_single_process(cli):
-    keys = {"n_trials": 2, "n_jobs": 2, "seeds": 1}
-    assert run_process(*WALK, LR, *tuning(**keys), "hydra/launcher=joblib") == 0
-    assert cli(*WALK, LR, *tuning("plain", **keys)).status == 0
-    assert trials() == trials("plain")
+def test_on_joblib_a_trial_that_is_killed_each_time_does_not_end_the_study(cli):
+    keys = {"n_trials": 3, "n_jobs": 3, "seeds": 1}
+    setting = [*WALK, *toy("Faulty", at=40), LR]
+    on_joblib = ["env.kwargs.fault=killed,none", "hydra/launcher=joblib"]
+    assert run_process(*setting, *tuning(**keys), *on_joblib) == 0
+    assert cli(*setting, *tuning("plain", **keys), "env.kwargs.fault=raise,none").status == 0
+    assert {state for _, state, _ in trials()} == {"FAIL", "COMPLETE"}
+    assert [trial[1:] for trial in trials()] == [trial[1:] for trial in trials("plain")]

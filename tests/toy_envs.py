@@ -165,6 +165,10 @@ class Faulty(Walk):
         match self.fault:
             case "exit":
                 os._exit(7)
+            case "quit":
+                raise SystemExit(0)
+            case "killed":
+                os.kill(os.getpid(), 9)
             case "raise":
                 raise ZeroDivisionError("the env's own mistake")
             case "pipe":

@@ -5,7 +5,6 @@ from rlx.cli.summary import run_summary, show
 from rlx.cli.train import train
 from rlx.progress import notice
 from rlx.run.folder import RunFolder
-from rlx.sweep.folder import record_of
 
 
 def main(arguments: list[str]) -> None:
@@ -18,13 +17,12 @@ def main(arguments: list[str]) -> None:
         "--retry-failed", action="store_true", help="in a sweep, also carry on the failed jobs"
     )
     args = parser.parse_intermixed_args(arguments)
-    if record_of(args.run).exists():
+    if (folder := RunFolder(args.run)).sweep.exists():
         from rlx.cli import sweep
 
         sweep.resume(args.run, args.overrides, args.trust, args.retry_failed)
         return
 
-    folder = RunFolder(args.run)
     config, result = folder.read_config(), folder.read_result()
     if result["status"] == "finished" and not args.overrides:
         notice("This run has finished. To extend it, add steps=MORE.")

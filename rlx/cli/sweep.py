@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from rlx.cli.summary import columns, show, table
 from rlx.config.composing import Composer
-from rlx.errors import RunError
+from rlx.errors import DataError, RunError
 from rlx.progress import notice
-from rlx.run.folder import RunFolder, status_of
+from rlx.run.folder import status_of
 from rlx.sweep import conducting, grid
+from rlx.sweep.folder import UNREADABLE, Sweep
 from rlx.sweep.launching import Launcher
 
 
@@ -29,7 +30,7 @@ def _conduct(launcher: Launcher, retry_failed: bool) -> None:
             else:
                 _study(launcher, retry_failed, place)
     except KeyboardInterrupt:
-        notice(f"Interrupted. To carry on: rlx resume {place}")
+        notice(f"Interrupted. To carry on: {_again(launcher)}")
         raise
 
 
@@ -39,21 +40,29 @@ def _grid(launcher: Launcher, retry_failed: bool, place: str) -> None:
     try:
         went_well = launcher.run(left)
     finally:
-        rows = [_job_row(name, sweep.job(name)) for name in sweep.jobs]
+        rows = [_job_row(sweep, name) for name in sweep.jobs]
         show(columns(["Job", "Setting", "Seed", "Status", "Steps", "Return", "Error"], rows))
     statuses = [row[3] for row in rows]
     if not went_well or set(statuses) != {"finished"}:
         flag = " --retry-failed" if "failed" in statuses else ""
-        raise RunError(f"Not every job finished. To carry on: rlx resume {place}{flag}")
+        raise RunError(f"Not every job finished. To carry on: {_again(launcher)}{flag}")
     notice(f"To compare the settings: rlx report {place}")
 
 
-def _job_row(name: str, folder: RunFolder) -> list[str]:
-    job, result = folder.read_job(), folder.read_result()
+def _again(launcher: Launcher) -> str:
+    """With the overrides, which the jobs that were not reached have yet to get."""
+    return shlex.join(["rlx", "resume", str(launcher.sweep.path), *launcher.order.overrides])
+
+
+def _job_row(sweep: Sweep, name: str) -> list[str]:
+    try:
+        job, result = sweep.job(name).read_job(), sweep.job(name).read_result()
+    except DataError as error:
+        return [name, "", "", UNREADABLE, "", "", str(error)]
     score = f"{result['eval']['return_mean']:.2f}" if result["eval"] else ""
-    error = (result.get("error") or "").strip().split("\n")[-1]
+    reason = (result.get("error") or "").strip().split("\n")[-1]
     seed, steps = str(job["config"]["seed"]), f"{result['steps']:,}"
-    return [name, job["label"], seed, status_of(result), steps, score, error]
+    return [name, job["label"], seed, status_of(result), steps, score, reason]
 
 
 def _study(launcher: Launcher, retry_failed: bool, place: str) -> None:

@@ -97,7 +97,7 @@ def install() -> None:
 
 
 class Composer:
-    """The user's project comes first, then `folders`, then what is shipped or registered."""
+    """`folders` come first, then the user's project, then what is shipped or registered."""
 
     def __init__(
         self, overrides: Sequence[str], folders: Sequence[str] = (), name: str = ROOT
@@ -120,6 +120,10 @@ class Composer:
             lenient = ConfigLoaderImpl(self._search_path("any"))
             import_modules(_imports(lenient.load_configuration(self.name, self.overrides, mode)))
             return self.loader.load_configuration(self.name, self.overrides, mode)
+
+    def unresolved(self) -> dict[str, Any]:
+        config: Any = OmegaConf.to_container(self.compose())
+        return {key: value for key, value in config.items() if key != "hydra"}
 
     def check_keys(self) -> None:
         check_keys(self.compose(), self.origin)

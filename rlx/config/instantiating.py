@@ -52,7 +52,7 @@ def _literal(value: Any) -> Any:
     """Keeps text that looks like an interpolation from being taken for one."""
     if isinstance(value, dict):
         return {key: _literal(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_literal(item) for item in value]
     if isinstance(value, str) and ("${" in value or value == "???"):
         return {"_target_": _decoded, "text": value.encode()}

@@ -20,7 +20,7 @@ from rlx.errors import ConfigError, DataError
 from rlx.files import locked
 from rlx.progress import notice
 from rlx.reproducibility.streams import stream
-from rlx.run import ownership, storage
+from rlx.run import storage
 from rlx.run.agent import Agent
 from rlx.run.assembly import build_algorithm
 from rlx.run.checkpoints import Checkpoints, spec_of
@@ -28,8 +28,9 @@ from rlx.run.collecting import Request, collect
 from rlx.run.evaluation import evaluate
 from rlx.run.exporting import export
 from rlx.run.folder import RunFolder, unique_name
+from rlx.run.metrics import read_rows
 from rlx.run.parts import PolicyParts
-from rlx.run.record import code_digest
+from rlx.run.record import recorded_modules
 from rlx.run.run import Run
 
 Which = Literal["last", "best"]
@@ -107,10 +108,12 @@ def repeat(run: str | Path, out: str | Path | None, trust: bool) -> Run:
     folder.read_config()
     if (status := folder.read_result()["status"]) != "finished":
         raise ConfigError(f"{folder.path} is {status}, not finished. Use `rlx resume` first.")
+    if folder.read_record(folder.system) is None:
+        raise DataError(f"{folder.path} has no system.json to compare with.")
+    read_rows(folder.metrics)  # what cannot be compared is refused before training
     new.require_unused()
-    if trust or ownership.is_own(code_digest(folder)):
-        sys.path.append(str(folder.code))  # the user's modules, where they are no longer at hand
-        sys.dont_write_bytecode = True  # the run's folder stays as it is
+    if (modules := recorded_modules(folder, trust)) is not None:
+        sys.path.append(str(modules))  # last, so that it serves only those no longer at hand
     config = stored_config(folder, trust) | {"logger": {"name": "none"}}
     _fall_back_if_absent(config["device"])
     return Run(plan_for(check_values(config), new.path, folder.path), new, own=folder.is_own())

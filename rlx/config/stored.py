@@ -32,12 +32,14 @@ def stored_job(folder: RunFolder, trust: bool) -> dict[str, Any]:
 
 
 def _admitted(config: dict[str, Any], folder: RunFolder, trust: bool) -> dict[str, Any]:
-    if not trust and (foreign := _foreign_code(config)) and not folder.is_own():
-        raise ConfigError(
-            f"{folder.path} was made elsewhere, and its config names code beyond rlx and "
-            f"Gymnasium: {', '.join(foreign)}. To run it, pass --trust (trust=True in Python)."
-        )
-    import_modules(config.get("imports", []))
+    # A plain config leaves the working directory off the path, since that may be the run's folder.
+    if foreign := _foreign_code(config):
+        if not (trust or folder.is_own()):
+            raise ConfigError(
+                f"{folder.path} was made elsewhere, and its config names code beyond rlx and "
+                f"Gymnasium: {', '.join(foreign)}. To run it, pass --trust (trust=True in Python)."
+            )
+        import_modules(config.get("imports", []))
     checking.check_keys(config, lambda _: str(folder.config))
     return config
 
@@ -63,6 +65,8 @@ def overridden(
             raise ConfigError(
                 f"`rlx {command}` cannot change {key}. It can change: {', '.join(allowed)}."
             )
+    if _foreign_code(changed) != _foreign_code(config):
+        import_modules([])  # the user names a module of their own
     return changed
 
 

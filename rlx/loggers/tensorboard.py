@@ -23,7 +23,9 @@ class TensorBoard(Logger):
         from torch.utils.tensorboard import SummaryWriter
 
         # What was logged after the checkpoint is hidden, since the resume logs it again.
-        self._writer = SummaryWriter(run.folder / "tensorboard", purge_step=run.step, flush_secs=10)
+        self._writer = SummaryWriter(
+            run.folder / "tensorboard", purge_step=run.step + 1, flush_secs=10
+        )
         config = yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True)
         self._writer.add_text("config", textwrap.indent(config, "    "), run.step)
 

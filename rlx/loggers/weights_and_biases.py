@@ -60,8 +60,11 @@ class WeightsAndBiases(Logger):
             self._run = self._open("offline", run)
         # Rows carry their own step: after a resume it may go back, and W&B would drop such rows.
         self._run.define_metric("*", step_metric="step")
-        flag = "" if self._run.offline else "--no-skip-online "
-        self._sync = f"wandb sync {flag}{shlex.quote(str(Path(self._run.dir).parent))}"
+        if self._run.offline:  # each resume has a folder of its own, and syncing joins them
+            places = [*map(str, sorted(run.folder.glob("wandb/offline-run-*")))]
+        else:
+            places = ["--no-skip-online", str(Path(self._run.dir).parent)]
+        self._sync = shlex.join(["wandb", "sync", *places])
         if self._run.offline:
             notice(f"W&B is offline. To upload this run later: {self._sync}")
         elif mode == "online":

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from rlx.errors import ConfigError, DataError, nearest
 from rlx.run.folder import RunFolder, status_of
-from rlx.run.metrics import read_curves, read_rows
+from rlx.run.metrics import last_value, logged_names, read_curves
 from rlx.settings import Setting, flat, setting_of
 
 SCORE, TRAINING_SCORE = "eval/return_mean", "train/return"
@@ -43,10 +44,8 @@ def find(roots: Sequence[str], metric: str) -> tuple[list[Found], list[LeftOut]]
     found = [run for run in read if isinstance(run, Found)]
     left_out = [run for run in read if isinstance(run, LeftOut)]
     finished = [RunFolder(run.folder) for run in left_out if run.status == "finished"]
-    if finished and not found:
-        names = {name for row in read_rows(finished[0].metrics) for name in row} - {"step"}
-        if metric not in names:
-            raise ConfigError(f"No run has --metric {metric}. {nearest(metric, names)}")
+    if finished and not found and metric not in (names := logged_names(finished[0].metrics)):
+        raise ConfigError(f"No run has --metric {metric}. {nearest(metric, names)}")
     return found, left_out
 
 
@@ -93,7 +92,7 @@ def _finished(folder: RunFolder, result: dict[str, Any], metric: str) -> Found |
     if metric == SCORE:  # never the score of an earlier policy
         value = float(result["eval"]["return_mean"]) if result["eval"] else None
     else:
-        value = float(curves[metric][max(curves[metric])]) if curves[metric] else None
+        value = last_value(curves[metric])
     if value is None or not math.isfinite(value):
         reason = f"it has no {metric}" if value is None else f"its {metric} is not finite"
         return LeftOut(str(folder.path), "finished", reason)
@@ -105,4 +104,7 @@ def _finished(folder: RunFolder, result: dict[str, Any], metric: str) -> Found |
         dict.fromkeys(str(part.get("code"))[:12] for part in (system, *system.get("resumes", ())))
     )
     keys = flat(config) | {"seed": str(config["seed"])}
-    return Found(folder.path, keys, setting_of(config), value, curves, code, shown)
+    # The seeds on which a study's winner was chosen would flatter it, so its others stand apart.
+    study = re.fullmatch(r"(winner_)?trial_\d+/seed_\d+", "/".join(folder.path.parts[-2:]))
+    role = {"study.seeds": "unused" if study[1] else "tuning"} if study else {}
+    return Found(folder.path, keys | role, setting_of(config) | role, value, curves, code, shown)

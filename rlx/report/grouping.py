@@ -26,12 +26,13 @@ def grouped(runs: Sequence[Found], by: Sequence[str]) -> list[Group]:
         if runs and not any(within(name, key) for name in known):
             raise ConfigError(f"No run has the key of --group-by {key}. {nearest(key, known)}")
 
+    of_task = {*TASK, *_adopted_keys(runs)}
     members: dict[tuple[tuple[str, str], ...], list[Found]] = {}
     for run in runs:
         if by:
             keys = {key: value for key, value in run.keys.items() if within(key, *by)}
         else:
-            keys = {key: value for key, value in run.setting.items() if key not in TASK}
+            keys = {key: value for key, value in run.setting.items() if key not in of_task}
         members.setdefault(tuple(sorted(keys.items())), []).append(run)
 
     order = {key: place for place, key in enumerate(dict.fromkeys(k for r in runs for k in r.keys))}
@@ -68,6 +69,18 @@ def doubts(groups: Sequence[Group]) -> Iterator[str]:
     for group in groups:
         if len(codes := sorted({run.code for runs in group.runs.values() for run in runs})) > 1:
             yield f"The runs of {group.label} come from different code: {_some(codes)}."
+
+
+def _adopted_keys(runs: Sequence[Found]) -> set[str]:
+    """The env's arguments, where they follow from the dataset and nobody has varied them."""
+    tasks: dict[str, list[Setting]] = {}
+    for run in runs:
+        tasks.setdefault(_env_of(run, ()), []).append(run.setting)
+    adopting = (run.setting for run in runs if run.setting.get("env.name") == "dataset")
+    keys = {
+        k for setting in adopting for k in setting if within(k, "env.kwargs", "env.pooled_frames")
+    }
+    return keys and keys - {key for settings in tasks.values() for key in differing(settings)}
 
 
 def _env_of(run: Found, by: Sequence[str]) -> str:

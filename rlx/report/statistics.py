@@ -38,8 +38,7 @@ def summary(envs: Sequence[Scores]) -> dict[str, Estimate]:
         "median": np.median(means if len(envs) > 1 else drawn[0], axis=-1),
         "iqm": interquartile_mean(np.concatenate(drawn, -1)),
     }
-    varies = any(len(scores) > 1 for scores in envs)
-    return {name: _estimate(values, varies) for name, values in statistics.items()}
+    return {name: _estimate(values, _varies(envs)) for name, values in statistics.items()}
 
 
 def improvement(ours: Sequence[Scores], theirs: Sequence[Scores]) -> Estimate:
@@ -48,7 +47,7 @@ def improvement(ours: Sequence[Scores], theirs: Sequence[Scores]) -> Estimate:
     for env, (x, y) in enumerate(zip(ours, theirs, strict=True)):
         wins = (np.sign(np.sort(x)[:, None] - np.sort(y)) + 1) / 2
         chances.append((_shares(len(x), 2 * env) @ wins * _shares(len(y), 2 * env + 1)).sum(1))
-    return _estimate(np.mean(chances, 0), any(len(scores) > 1 for scores in (*ours, *theirs)))
+    return _estimate(np.mean(chances, 0), _varies(ours) and _varies(theirs))
 
 
 def band(curves: Scores) -> tuple[Scores, Scores, Scores]:
@@ -71,6 +70,10 @@ def _shares(seeds: int, stream: int) -> Scores:
     shares = np.zeros((1 + RESAMPLES, seeds))
     np.add.at(shares, (np.arange(1 + RESAMPLES)[:, None], _draws(seeds, stream)), 1)
     return shares / seeds
+
+
+def _varies(envs: Sequence[Scores]) -> bool:
+    return any(len(scores) > 1 for scores in envs)
 
 
 def _estimate(values: Scores, varies: bool) -> Estimate:

@@ -29,13 +29,6 @@ def first_difference(original: RunFolder, repeated: RunFolder) -> str | None:
         was, now = (values.get((step, name), ABSENT) for values in (before, after))
         if was != now:
             return f"first differs at step {step}, in {name}: it was {was} and is now {now}"
-
-    results = original.read_result(), repeated.read_result()
-    for name in ("steps", "fingerprint", "eval"):
-        was, now = (result[name] for result in results)
-        if was != now:
-            step = results[0]["steps"]
-            return f"first differs at step {step}, in {name}: it was {was} and is now {now}"
     return None
 
 
@@ -44,10 +37,12 @@ def _system(folder: RunFolder) -> dict[str, Any]:
 
 
 def _values(folder: RunFolder, evaluations_from: int) -> dict[tuple[int, str], Any]:
-    return {
+    result = folder.read_result()
+    metrics = {
         (row["step"], name): value
         for row in read_rows(folder.metrics)
         for name, value in row.items()
         if not name.startswith(("time/", "eval/") if row["step"] < evaluations_from else "time/")
         and name != "step"
     }
+    return metrics | {(result["steps"], name): result[name] for name in ("fingerprint", "eval")}

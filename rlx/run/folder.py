@@ -50,10 +50,11 @@ class RunFolder:
         self.metrics, self.result = self.path / "metrics.jsonl", self.path / "result.json"
         self.checkpoints, self.code = self.path / "checkpoints", self.path / "code"
         self.log, self.videos = self.path / "run.log", self.path / "videos"
+        self.sweep = self.path / "sweep.json"  # in a sweep's own folder, instead of the rest
         self.job = self.path / "job.yaml"  # in a sweep: what is to run here
 
     def require_unused(self) -> None:
-        files = self.config, self.result, self.metrics, self.checkpoints, self.path / "sweep.json"
+        files = self.config, self.result, self.metrics, self.checkpoints, self.sweep
         if any(path.exists() for path in files):
             raise ConfigError(
                 f"{self.path} already holds a run or a sweep. Carry it on with `rlx resume`, or "

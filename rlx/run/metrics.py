@@ -75,3 +75,11 @@ def read_curves(path: Path, names: Sequence[str]) -> dict[str, dict[int, float]]
             if name in row:
                 curve[row["step"]] = row[name] if isinstance(row[name], int | float) else math.nan
     return curves
+
+
+def logged_names(path: Path) -> set[str]:
+    return {name for row in read_rows(path) for name in row} - {"step"}
+
+
+def last_value(curve: dict[int, float]) -> float | None:
+    return float(curve[max(curve)]) if curve else None

@@ -1,7 +1,10 @@
 """What a run writes about the system and code that it ran on."""
 
+import atexit
 import shutil
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from rlx.files import write_json, write_text
@@ -38,7 +41,7 @@ def record_system(
     if first is None:
         _copy_code(folder, modules)
         if own:
-            ownership.claim(code_digest(folder))
+            ownership.claim(_digest(folder.code))
         write_json(folder.system, current | {"resumes": []})
         return True
     write_json(folder.system, first | {"resumes": [*first["resumes"], current]})
@@ -48,16 +51,31 @@ def record_system(
     return not changes
 
 
-def code_digest(folder: RunFolder) -> bytes:
-    """Of everything in `code/`."""
-    paths = sorted(path for path in folder.code.rglob("*") if path.is_file())
-    return source_hash({path.relative_to(folder.code).as_posix(): path for path in paths}).encode()
+def recorded_modules(folder: RunFolder, trust: bool) -> Path | None:
+    """A copy of the modules in `code/`, if they are the ones that this user recorded."""
+    copy = Path(tempfile.mkdtemp(prefix="rlx-code-"))
+    atexit.register(shutil.rmtree, copy, ignore_errors=True)
+    _copy(_modules_in(folder.code), copy)
+    return copy if trust or ownership.is_own(_digest(copy)) else None
+
+
+def _modules_in(folder: Path) -> dict[str, Path]:
+    paths = sorted(path for path in folder.rglob("*.py") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path for path in paths}
+
+
+def _digest(folder: Path) -> bytes:
+    return source_hash(_modules_in(folder)).encode()
+
+
+def _copy(sources: dict[str, Path], folder: Path) -> None:
+    for name, source in sources.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, folder / name)
 
 
 def _copy_code(folder: RunFolder, modules: list[str]) -> None:
     folder.code.mkdir(exist_ok=True)
     if diff := system.git("diff", "--no-ext-diff", "HEAD"):
         write_text(folder.code / "uncommitted.diff", diff)
-    for name, source in user_sources(modules).items():
-        (folder.code / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, folder.code / name)
+    _copy(user_sources(modules), folder.code)

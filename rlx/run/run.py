@@ -133,6 +133,10 @@ class Run:
             except Interrupted:
                 self._save()
                 raise
+            except SystemExit as error:
+                raise RunError(
+                    f"At step {self.step}, sys.exit({error.code}) was called."
+                ) from error
             # Saved before the closing rows, so that an extended run matches one that never stopped.
             self._save()
             if self.step > self._logged_step or self._meter.state_dict():

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from omegaconf import OmegaConf
 
 from rlx.config import registry
 from rlx.config.composing import Composer
@@ -13,20 +12,15 @@ from rlx.files import write_text
 
 def write_experiment(path: Path, composer: Composer, comment: str) -> None:
     """Interpolations are kept, so that schedules still follow `steps`."""
-    config = _unresolved(composer)
+    config = composer.unresolved()
     choices = {group: config[group]["name"] for group in registry.GROUPS}
-    plain = _unresolved(Composer([f"{group}={name}" for group, name in choices.items()]))
+    plain = Composer([f"{group}={name}" for group, name in choices.items()]).unresolved()
     defaults = [{f"override /{group}": name} for group, name in choices.items()]
     content = yaml.safe_dump(
         {"defaults": defaults, **_changes(config, plain)}, sort_keys=False, allow_unicode=True
     )
     path.parent.mkdir(exist_ok=True)
     write_text(path, f"# {' '.join(comment.split())}\n{content}")
-
-
-def _unresolved(composer: Composer) -> dict[str, Any]:
-    config: Any = OmegaConf.to_container(composer.compose())
-    return {key: value for key, value in config.items() if key != "hydra"}
 
 
 def _changes(config: dict[str, Any], plain: dict[str, Any]) -> dict[str, Any]:

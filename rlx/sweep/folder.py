@@ -1,6 +1,7 @@
 """A sweep's folder: `sweep.json`, and a run's folder for each job."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -8,14 +9,16 @@ from typing import Any, Self
 from rlx.errors import ConfigError, DataError
 from rlx.files import check_format, read_json, write_text
 from rlx.run import ownership
-from rlx.run.folder import RunFolder
+from rlx.run.folder import RunFolder, status_of
 
 FORMAT = 1
+UNREADABLE = "unreadable"
 BASIC_LAUNCHER = {"_target_": "hydra._internal.core_plugins.basic_launcher.BasicLauncher"}
 
 
-def record_of(folder: str | Path) -> Path:
-    return Path(folder).expanduser().absolute() / "sweep.json"
+def kind_of(launcher: Mapping[str, Any]) -> str:
+    """Such as "basic", "joblib", "ray", "slurm" or "local"."""
+    return str(launcher["_target_"]).rpartition(".")[2].removesuffix("Launcher").lower()
 
 
 @dataclass
@@ -28,7 +31,7 @@ class Sweep:
 
     @classmethod
     def read(cls, folder: str | Path, trust: bool) -> Self:
-        record = read_json(path := record_of(folder))
+        record = read_json(path := RunFolder(folder).sweep)
         check_format(record, FORMAT, path)
         try:
             sweep = cls(path.parent, **{k: v for k, v in record.items() if k != "format"})
@@ -46,7 +49,14 @@ class Sweep:
         record = {key: value for key, value in asdict(self).items() if key != "path"}
         text = json.dumps({"format": FORMAT, **record}, indent=2) + "\n"
         ownership.claim(text.encode())
-        write_text(record_of(self.path), text)
+        write_text(RunFolder(self.path).sweep, text)
+
+    def status(self, name: str) -> str:
+        try:
+            self.job(name).read_job()
+            return status_of(self.job(name).read_result())
+        except DataError:
+            return UNREADABLE
 
     def job(self, name: str) -> RunFolder:
         if Path(name).is_absolute() or ".." in Path(name).parts or not Path(name).parts:

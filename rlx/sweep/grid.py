@@ -7,13 +7,12 @@ from omegaconf import DictConfig
 
 from rlx.config.checking import check_values
 from rlx.config.composing import Composer, explained, settle
+from rlx.config.instantiating import instantiated
 from rlx.errors import ConfigError
 from rlx.progress import Progress
-from rlx.sweep.folder import Sweep
+from rlx.sweep.folder import Sweep, kind_of
 from rlx.sweep.launching import Launcher
-from rlx.sweep.planning import check_fit, new_sweep, search_space
-
-RESUMED_GROUPS = ("device", "logger", "env")
+from rlx.sweep.planning import ON_THIS_MACHINE, check_fit, new_sweep, search_space
 
 
 def plan(composer: Composer, config: DictConfig) -> Sweep:
@@ -47,9 +46,26 @@ def plan(composer: Composer, config: DictConfig) -> Sweep:
 
 def checked_jobs(launcher: Launcher, retry_failed: bool) -> list[str]:
     """The jobs that are left. A mistake in a resume's overrides is refused before any starts."""
-    left = launcher.left(launcher.sweep.jobs, retry_failed)
-    for name in left:
-        check_values(launcher.order.config_of(launcher.sweep.job(name)), groups=RESUMED_GROUPS)
+    sweep, order = launcher.sweep, launcher.order
+    left = launcher.left(sweep.jobs, retry_failed)
+    if order.overrides and not left:
+        raise ConfigError(
+            f"No job is left for {' '.join(order.overrides)} to apply to. To extend the finished "
+            "ones, add steps=MORE."
+        )
+    here = kind_of(launcher.config.hydra.launcher) in ON_THIS_MACHINE
+    for job in map(sweep.job, left):
+        config = check_values(order.config_of(job), groups=("device", "logger", "env"))
+        if order.overrides:
+            # Each refuses what this machine lacks. A device that was only recorded falls back.
+            named = here and any(override.startswith("device=") for override in order.overrides)
+            instantiated(dict, config, ["logger", "device"] if named else ["logger"])
+        if (done := job.read_result()["steps"]) - config["steps"] >= config["env"].get(
+            "num_envs", 1
+        ):
+            raise ConfigError(
+                f"steps={config['steps']} is less than the {done} done in {job.path}."
+            )
     return left
 
 

@@ -50,14 +50,14 @@ def work(job: RunFolder, order: Order) -> int:
     except Busy as error:
         notice(str(error))
         return BUSY
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         with job.logging():
             log.exception("The run could not be built.")
         record_failure(job, f"{type(error).__name__}: {error}")
         return FAILED
     try:
         run.train()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         record_failure(job, f"{type(error).__name__}: {error}")
         return FAILED
     return DONE

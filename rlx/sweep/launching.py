@@ -22,7 +22,7 @@ from rlx.progress import notice
 from rlx.run.folder import RunFolder
 from rlx.run.signals import Interrupted, handling
 from rlx.sweep import job as jobs
-from rlx.sweep.folder import BASIC_LAUNCHER, Sweep
+from rlx.sweep.folder import UNREADABLE, Sweep, kind_of
 from rlx.sweep.supervising import Supervisor
 
 
@@ -49,22 +49,21 @@ class Launcher:
 
     def __init__(self, config: DictConfig, sweep: Sweep, order: jobs.Order) -> None:
         self.config, self.sweep, self.order = config, sweep, order
-        self._target = str(config.hydra.launcher._target_)
-        self._in_process = self._target == BASIC_LAUNCHER["_target_"]
+        self._kind = kind_of(config.hydra.launcher)
         self._launched = 0
         self.callbacks = Callbacks(config)
         JobRuntime().set("name", "rlx")
         config.hydra.sweep.dir = str(sweep.path).replace("${", r"\${")
         config.hydra.sweep.subdir, config.hydra.job.name = ".", "rlx"
-        if "joblib" in self._target:
-            self._most_workers = config.hydra.launcher.n_jobs
+        self._most_workers = config.hydra.launcher.get("n_jobs")
 
     def left(self, names: Sequence[str], retry_failed: bool) -> list[str]:
+        skipped = (UNREADABLE,) if retry_failed else (UNREADABLE, "failed")
         return [
             name
             for name in names
-            if not self.order.is_done(job := self.sweep.job(name))
-            and (retry_failed or job.read_result()["status"] != "failed")
+            if self.sweep.status(name) not in skipped
+            and not self.order.is_done(self.sweep.job(name))
         ]
 
     def run(self, names: Sequence[str]) -> bool:
@@ -72,7 +71,7 @@ class Launcher:
         if not names:
             return True
         stop = self.sweep.path / f".stop-{secrets.token_hex(4)}"
-        supervisor = None if self._in_process else Supervisor(self.order, stop)
+        supervisor = None if self._kind == "basic" else Supervisor(self.order, stop)
         self._prepare(len(names))
         context = HydraContext(_JobLoader(), self.callbacks)  # type: ignore[arg-type]
         task = partial(_task, self.sweep.path, self.order, supervisor)
@@ -88,12 +87,12 @@ class Launcher:
 
     def _prepare(self, count: int) -> None:
         node = self.config.hydra.launcher
-        if "joblib" in self._target:
+        if self._kind == "joblib":
             import joblib
 
             # It shares the cores out among its workers, so there must be none that is idle.
             node.n_jobs = min(joblib.effective_n_jobs(self._most_workers), count)
-        elif self._target.endswith(".RayLauncher"):
+        elif self._kind == "ray":
             import ray
 
             # Started here, since it sets a handler of its own for SIGTERM.

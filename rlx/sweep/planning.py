@@ -12,10 +12,10 @@ from rlx.errors import UserError
 from rlx.progress import log, muted
 from rlx.run.folder import RunFolder
 from rlx.settings import digest, flat
-from rlx.sweep.folder import Sweep
+from rlx.sweep.folder import Sweep, kind_of
 from rlx.sweep.launching import launcher_of
 
-ON_THIS_MACHINE = ("BasicLauncher", "JoblibLauncher")
+ON_THIS_MACHINE = ("basic", "joblib", "local")
 
 
 def new_sweep(config: DictConfig) -> Sweep:
@@ -31,7 +31,7 @@ def check_fit(sweep: Sweep, jobs: Iterable[tuple[str, dict[str, Any]]]) -> None:
     """Refuses a labelled config whose parts do not fit together."""
     from rlx.config.building import check_parts
 
-    here = sweep.launcher["_target_"].endswith(ON_THIS_MACHINE)
+    here = kind_of(sweep.launcher) in ON_THIS_MACHINE
     distinct = {digest(flat(config | {"seed": 0})): (label, config) for label, config in jobs}
     for label, config in distinct.values():
         device = config["device"] if here else config["device"] | {"name": "cpu"}

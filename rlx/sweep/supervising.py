@@ -72,7 +72,12 @@ class Supervisor:
         if status == jobs.DONE and job.read_result()["status"] == "finished":
             return status
         reason = f"Its process {cause_of_death(status)}."
-        if -status in (signal.SIGTERM, signal.SIGKILL, signal.SIGUSR2):
+        # One SIGKILL may be a user's or a scheduler's. A second is most likely for want of memory.
+        killed = job.path / ".killed"
+        first_kill = -status == signal.SIGKILL and not killed.exists()
+        if first_kill:
+            killed.touch()
+        if first_kill or -status in (signal.SIGTERM, signal.SIGUSR2):
             notice(f"The job in {job.path} was stopped. {reason}")
             return jobs.INTERRUPTED
         jobs.record_failure(job, reason)

@@ -19,15 +19,15 @@ from rlx.files import write_json
 from rlx.progress import notice
 from rlx.ranges import Count
 from rlx.reproducibility.streams import derive_seed
-from rlx.run.metrics import read_curves, read_rows
-from rlx.settings import differing, flat
+from rlx.run.metrics import last_value, logged_names, read_curves
+from rlx.settings import Setting, differing, flat
 from rlx.sweep.experiment_file import write_experiment
 from rlx.sweep.folder import FORMAT, Sweep
 from rlx.sweep.launching import Launcher
 from rlx.sweep.planning import check_fit, new_sweep, search_space
 from rlx.sweep.space import corners, space_of
 
-RESUME_MAY_CHANGE = ("n_trials", "n_jobs")
+CHANGEABLE = ("n_trials", "n_jobs")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ def plan(composer: Composer, config: DictConfig) -> Sweep:
     }
     study = Study(sweep)
     tried = [(label_of(corner), study.config(corner)) for corner in corners(study.space)]
-    sweep.study["first_corner"] = flat(first := tried[0][1])
+    first = tried[0][1]
+    sweep.study |= {"seed": first["seed"], "corners": study.corner_configs()}
     if study.tuning.metric.startswith("eval/") and not first["eval"]["episodes"]:
         raise ConfigError(f"Tuning for {study.tuning.metric} needs eval.episodes of at least 1.")
     check_fit(sweep, tried)
@@ -70,10 +71,11 @@ def change(sweep: Sweep, overrides: Sequence[str]) -> None:
     """Applies `hydra.sweeper.KEY=VALUE` overrides to a study that is carried on."""
     assert sweep.study is not None
     tuning = dict(sweep.study["tuning"])
+    changeable = CHANGEABLE if Study(sweep).has_scores() else (*CHANGEABLE, "metric")
     for override in Composer([]).parse(overrides):
         key = override.key_or_group.removeprefix("hydra.sweeper.")
-        if key not in RESUME_MAY_CHANGE or key == override.key_or_group:
-            allowed = ", ".join(f"hydra.sweeper.{key}" for key in RESUME_MAY_CHANGE)
+        if key not in changeable or key == override.key_or_group:
+            allowed = ", ".join(f"hydra.sweeper.{key}" for key in changeable)
             raise ConfigError(
                 f"`rlx resume` cannot change {override.key_or_group} of a study. "
                 f"It can change its launcher, {allowed}."
@@ -107,21 +109,29 @@ class Study:
         """Without those that a kill cut off before they had all their values."""
         return [t for t in self._opened().trials if t.params.keys() == self.space.keys()]
 
+    def has_scores(self) -> bool:
+        return any(trial.state == TrialState.COMPLETE for trial in self.trials())
+
+    def corner_configs(self) -> list[Setting]:
+        """Unresolved, since an interpolation may give another value each time."""
+        return [flat(self.composer(corner).unresolved()) for corner in corners(self.space)]
+
     def carry_on(self, launcher: Launcher, retry_failed: bool) -> dict[str, Any]:
         """Runs the trials that are left, and gives what `best.json` holds."""
         while batch := self._next_batch():
             names = {trial.number: self._trial_jobs(trial) for trial in batch}
             every = [name for jobs in names.values() for name in jobs]
-            launcher.run(launcher.left(every, retry_failed=False))
+            for _ in range(2):  # a job that is killed goes on once, and fails the second time
+                launcher.run(launcher.left(every, retry_failed=False))
             for trial in batch:
                 self._tell(trial, self._scores(names[trial.number]))
         return self._confirm(launcher, retry_failed)
 
     def _next_batch(self) -> list[FrozenTrial]:
+        self._require_same_files()
         trials = self.trials()
         if not any(trial.state == TrialState.RUNNING for trial in trials):
             for number in range(len(trials), self.tuning.n_trials)[: self.tuning.n_jobs]:
-                self._require_same_files()
                 self._opened(self._sampler(number)).ask(self.space)
         return [trial for trial in self.trials() if trial.state == TrialState.RUNNING]
 
@@ -130,17 +140,15 @@ class Study:
         try:
             self.config(trial.params)
         except UserError as error:
-            self._require_same_files()
             notice(f"Trial {trial.number} is not a valid config. {error}")
             return []
         return self._jobs(f"trial_{trial.number}", trial, seeds)
 
     def _jobs(self, parent: str, trial: FrozenTrial, offsets: range) -> list[str]:
         names = []
-        for seed in (int(self.record["first_corner"]["seed"]) + offset for offset in offsets):
+        for seed in (self.record["seed"] + offset for offset in offsets):
             names.append(name := f"{parent}/seed_{seed}")
             if not (job := self.sweep.job(name)).job.exists():
-                self._require_same_files()
                 job.write_job(self.config(trial.params, f"seed={seed}"), label_of(trial.params))
         return names
 
@@ -152,14 +160,14 @@ class Study:
             raise RunError(f"A job of {jobs[0].path.parent} was stopped before its end.")
         if statuses != {"finished"}:
             return None
-        curves = [read_curves(job.metrics, [metric])[metric] for job in jobs]
-        if all(curves):
-            scores = [curve[max(curve)] for curve in curves]
-            return scores if all(map(math.isfinite, scores)) else None
-        if any(trial.state == TrialState.COMPLETE for trial in self.trials()):
-            return None
-        logged = {name for row in read_rows(jobs[0].metrics) for name in row} - {"step"}
-        raise ConfigError(f"hydra.sweeper.metric={metric} is not logged. {nearest(metric, logged)}")
+        values = [last_value(read_curves(job.metrics, [metric])[metric]) for job in jobs]
+        if None in values and not self.has_scores():
+            raise ConfigError(
+                f"hydra.sweeper.metric={metric} is not logged. "
+                f"{nearest(metric, logged_names(jobs[0].metrics))} `rlx resume` can change it."
+            )
+        scores = [value for value in values if value is not None and math.isfinite(value)]
+        return scores if len(scores) == len(values) else None
 
     def _tell(self, trial: FrozenTrial, scores: list[float] | None) -> None:
         if scores is None:
@@ -171,12 +179,11 @@ class Study:
 
     def _confirm(self, launcher: Launcher, retry_failed: bool) -> dict[str, Any]:
         """The best of many noisy scores is too good, so the winner runs on seeds of its own."""
-        if not any(trial.state == TrialState.COMPLETE for trial in self.trials()):
+        if not self.has_scores():
             raise RunError("Every trial failed. Each job's run.log has its traceback.")
         best, first = self._opened().best_trial, self.tuning.seeds
         offsets = range(first, first + self.tuning.final_seeds)
         names = self._jobs(f"winner_trial_{best.number}", best, offsets)
-        self._require_same_files()
         experiment = self.sweep.path / "experiment" / "best.yaml"
         write_experiment(experiment, self.composer(best.params), f"Tuned: {label_of(best.params)}")
         launcher.run(launcher.left(names, retry_failed))
@@ -195,8 +202,8 @@ class Study:
         return winner
 
     def _require_same_files(self) -> None:
-        now = flat(self.config(next(corners(self.space))))
-        if changed := differing([self.record["first_corner"], now]):
+        pairs = zip(self.record["corners"], self.corner_configs(), strict=False)
+        if changed := sorted({key for pair in pairs for key in differing(pair)}):
             raise ConfigError(
                 f"The study's config files have changed since it began, in {', '.join(changed)}. "
                 "Its trials would not be comparable. Put the files back, or start another study."
@@ -207,7 +214,7 @@ class Study:
 
     def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
         # Seeded for each trial, so that a study that was killed proposes the same as if it was not.
-        seed = derive_seed(int(self.record["first_corner"]["seed"]), f"trial {number}")
+        seed = derive_seed(self.record["seed"], f"trial {number}")
         if self.tuning.sampler == "random":
             return optuna.samplers.RandomSampler(seed)
         with warnings.catch_warnings(action="ignore"):  # older releases call this experimental
