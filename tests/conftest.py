@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -51,6 +52,15 @@ def no_outside_world(tmp_path_factory):
 def empty_project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def logging_as_it_was():
+    """Hydra points the root logger at a stream that pytest closes after the test."""
+    level, handlers = logging.root.level, logging.root.handlers[:]
+    yield
+    logging.root.setLevel(level)
+    logging.root.handlers[:] = handlers
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -149,6 +150,7 @@ def test_tensorboard_gets_every_row_once_across_a_resume(cli):
     setting += ["logger=tensorboard", "imports=[saboteur]", "hydra.run.dir=run"]
     assert run_process(*setting, SABOTAGE="SIGTERM step 70") == 143
     (run / "checkpoints/step_000000000070.pt").unlink()
+    time.sleep(1)  # TensorBoard orders its files by the second in their names
     assert cli("resume", run).status == 0
     events = EventAccumulator(str(run / "tensorboard")).Reload()
     logged = [(event.step, event.value) for event in events.Scalars("eval/return_mean")]

@@ -57,9 +57,10 @@ class Learner(nn.Module):
         self._allocate(lr)
 
     def prepare(self, device: Device, debug: bool) -> None:
-        """Called once, after the weights have moved to the device."""
+        """Called before the first step, after the weights have moved to the device."""
         self._allocate(float(self.lr))
         self.debug, self.autocast = debug, device.precision == "bfloat16"
+        self._compiled = None
         if device.compile:
             # All learners share this code, and must not share its limit on compilations.
             options: Any = {"fullgraph": True, "dynamic": False, "isolate_recompiles": True}

@@ -110,9 +110,13 @@ def check_memory_of_network(algorithm: Algorithm, parts: Parts, names: dict[str,
         raise ConfigError(f"{network} learns from sequences. Use batch=slices or batch=episodes.")
 
 
+def learners_of(algorithm: Algorithm) -> list[Learner]:
+    return [module for module in algorithm.modules() if isinstance(module, Learner)]
+
+
 def place(algorithm: Algorithm, parts: Parts) -> None:
     """Settles what is `auto` about the device, and moves the algorithm there."""
-    learners = [module for module in algorithm.modules() if isinstance(module, Learner)]
+    learners = learners_of(algorithm)
     weights = sum(weight.numel() for learner in learners for weight in learner.weights)
     cadence = algorithm.cadence
     parts.device.settle(

@@ -4,6 +4,7 @@ from rlx.algorithms.learner import NonFiniteLoss
 from rlx.errors import ConfigError, DataError, RunError
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run import debugging, storage
+from rlx.run.assembly import learners_of
 from rlx.run.diagnosis import faults_of
 from rlx.run.metrics import Meter
 from rlx.run.plan import Plan
@@ -14,6 +15,9 @@ FEW_STEPS = 64
 def try_out(plan: Plan) -> dict[str, float]:
     """Gives what the update logged."""
     algorithm, experience, step = plan.algorithm, plan.experience, 0
+    plan.parts.device.compile = False  # one update is not worth the wait
+    for learner in learners_of(algorithm):
+        learner.prepare(plan.parts.device, plan.parts.debug)
     needed = algorithm.cadence.every if algorithm.learns_from == "rollouts" else FEW_STEPS
     if plan.task.maker is not None:
         with seeded_globals(plan.parts.seed, "diagnosis"):
