@@ -25,7 +25,7 @@ SHARED |= {"cql_alpha": 1.0, "cql_samples": 4, "td3_bc_alpha": 2.5}
 # How closely a policy must keep to the data depends on how good that is. Both libraries get these.
 BY_DATASET = {
     "pendulum_mixed": {"td3_bc_alpha": 25.0},
-    "cartpole_mixed": {"cql_alpha": 0.1},
+    "cartpole_mixed": {"cql_alpha": 0.5},
     "hopper_medium": {"cql_alpha": 5.0},
 }
 

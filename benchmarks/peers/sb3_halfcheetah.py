@@ -1,8 +1,8 @@
 """Stable-Baselines3's SAC with the settings of `halfcheetah_sac`, for 100,000 steps.
 
-Run it in an environment that has stable-baselines3 and gymnasium[mujoco]:
+Run it in an environment that has `sb3.txt` in it:
 
-    python benchmarks/sb3_halfcheetah.py SEED
+    python benchmarks/peers/sb3_halfcheetah.py SEED
 """
 
 import sys
