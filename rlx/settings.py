@@ -64,10 +64,15 @@ def differing(settings: Sequence[Setting]) -> list[str]:
     return [key for key in keys if len({setting.get(key) for setting in settings}) > 1]
 
 
+def _telling(key: str) -> tuple[bool, bool]:
+    """Other groups' keys often just follow the root's and the algorithm's."""
+    return not key.endswith(".name"), "." in key and not within(key, "algo")
+
+
 def labels(settings: Sequence[Setting]) -> list[str]:
     """A short name for each: the choices of options, then only the keys that still tell apart."""
     parts: list[tuple[str, ...]] = [() for _ in settings]
-    for key in sorted(differing(settings), key=lambda key: not key.endswith(".name")):
+    for key in sorted(differing(settings), key=_telling):
         values: dict[tuple[str, ...], set[str | None]] = {}
         for part, setting in zip(parts, settings, strict=True):
             values.setdefault(part, set()).add(setting.get(key))

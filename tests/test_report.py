@@ -93,6 +93,7 @@ def test_the_chances_of_each_beating_the_other_add_up_to_one(x, y):
 
 def test_a_real_sweep_is_reported_without_torch_or_its_code(cli):
     sweep = [*SMALL, *ALGOS["ppo"], *toy("Walk"), "steps=48", "algo.lr=0.1,0.01", "seed=0,1"]
+    sweep.append("eval.every=24")
     assert cli("-m", *sweep, "hydra.sweep.dir=runs").status == 0
     code = (
         "import sys, rlx.cli; assert not rlx.cli.main(); "

@@ -121,7 +121,9 @@ def repeat(run: str | Path, out: str | Path | None, trust: bool) -> Run:
 
 def _fall_back_if_absent(recorded: dict[str, Any]) -> None:
     if recorded["name"] not in device.available():
-        notice(f"The run's device, {recorded['name']}, is absent here, so it goes on with device=auto.")
+        notice(
+            f"The run's device, {recorded['name']}, is absent here, so it goes on with device=auto."
+        )
         recorded["name"] = "auto"
 
 

@@ -19,6 +19,7 @@ COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 9,
+    "figure.titlesize": 9,
     "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -46,7 +47,7 @@ def draw(report: Report) -> Iterator[Drawing]:
             rows = section.rows[: len(COLOURS)]
             colours = _colours(report, rows)
             some = f" The best {len(rows)} settings are shown." * (len(rows) < len(section.rows))
-            if any(row.curve for row in rows):
+            if any(row.curve and len(row.curve.steps) > 1 for row in rows):
                 caption = f"The mean of {section.curve_metric} over seeds, with its 95% interval."
                 figure = _curves(section, rows, colours)
                 yield _saved(figure, section.env, "curves", caption + some)
@@ -77,7 +78,8 @@ def _curves(section: Section, rows: list[Row], colours: list[str]) -> Figure:
             marker = "o" if len(curve.steps) == 1 else ""
             lines += axes.plot(curve.steps, curve.mean, color=colour, linewidth=1.2, marker=marker)
             axes.fill_between(curve.steps, curve.low, curve.high, color=colour, alpha=0.18, lw=0)
-    axes.set(title=_wrapped(section.env), xlabel="step", ylabel=_wrapped(section.curve_metric))
+    _entitle(figure, section.env)
+    axes.set(xlabel="step", ylabel=_wrapped(section.curve_metric))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.yaxis.set_major_locator(MaxNLocator(5))
     axes.grid(axis="y")
@@ -105,11 +107,13 @@ def _intervals(
         if section.env != AGGREGATE:
             dots = [(score, place) for place in places for score in rows[place].scores[0]]
             axes.plot(*zip(*dots, strict=True), ".", color="#333333", markersize=3)
-        title = STATISTICS[name] if section.env == AGGREGATE else _wrapped(section.env)
+        title = STATISTICS[name] if section.env == AGGREGATE else ""
         axes.set(title=title, xlabel=_wrapped(axis), ylim=(len(rows) - 0.5, -0.5), yticks=[])
         axes.grid(axis="x")
         axes.set_axisbelow(True)
     panels[0].set_yticks(places, labels)
+    if section.env != AGGREGATE:
+        _entitle(figure, section.env)
     return figure
 
 
@@ -127,6 +131,11 @@ def _figure(panels: int, left: float, bottom: float, height: float) -> tuple[Fig
     for panel in axes:
         panel.xaxis.set_major_locator(MaxNLocator(4))
     return figure, axes
+
+
+def _entitle(figure: Figure, title: str) -> None:
+    """Over the whole figure, since long labels may leave the axes too narrow for it."""
+    figure.suptitle(_wrapped(title), y=figure.axes[0].get_position().y1 + 0.02, va="bottom")
 
 
 def _saved(figure: Figure, env: str, kind: str, caption: str) -> Drawing:

@@ -85,6 +85,7 @@ def _adopted_keys(runs: Sequence[Found]) -> set[str]:
 
 def _env_of(run: Found, by: Sequence[str]) -> str:
     env, dataset = (run.keys.get(key, "null") for key in TASK)
+    dataset = dataset.strip("[]").replace('"', "")  # of a list of ids
     if dataset == "null" or (by and within("dataset.id", *by)):
         return "no env" if env == "null" else env
     return dataset if env == "null" else f"{env} ({dataset})"
