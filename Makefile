@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test test-slow lint format
+.PHONY: run test test-slow bench lint format
 
 run: $(READY)
 	$(BIN)/python -m rlx +experiment=atari_bc $(ARGS)
@@ -12,6 +12,9 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest -n 2 -m slow $(ARGS)
+
+bench: $(READY)
+	PYTHONPATH=benchmarks $(BIN)/python -m speed $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -5,44 +5,21 @@ python benchmarks/main_job.py [SEED ...]
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
+from running import watched
 
 MOST_SECONDS, MOST_BYTES = 360, 3e9
-
-
-def resident_bytes(root: psutil.Process) -> int:
-    """Of the run and its helpers (W&B's service, ffmpeg) together."""
-    total = 0
-    with suppress(psutil.NoSuchProcess):
-        for process in (root, *root.children(recursive=True)):
-            total += process.memory_info().rss
-    return total
 
 
 def measure(seed: int) -> bool:
     with tempfile.TemporaryDirectory() as home:
         empty = {name: str(Path(home, name)) for name in ("MINARI_DATASETS_PATH", "RLX_CACHE_DIR")}
         command = [sys.executable, "-m", "rlx", "+experiment=atari_bc", f"seed={seed}"]
-        started, peak = time.monotonic(), 0
-        process = psutil.Popen(
-            [*command, "hydra.run.dir=run"],
-            cwd=home,
-            env=os.environ | empty | {"WANDB_MODE": "offline"},
-            stdout=sys.stderr,
-        )
-        while process.poll() is None:
-            peak = max(peak, resident_bytes(process))
-            time.sleep(0.2)
-        seconds = time.monotonic() - started
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, command)
+        variables = os.environ | empty | {"WANDB_MODE": "offline"}
+        _, seconds, peak = watched([*command, "hydra.run.dir=run"], cwd=home, env=variables)
         result = json.loads(Path(home, "run", "result.json").read_text())
 
     clone, baselines = result["eval"]["return_mean"], result["baselines"]

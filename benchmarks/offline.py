@@ -13,10 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from running import PEERS, output_of, peer_python, rlx, trained
+from running import PEERS, output_of, peer_python, rlx, trained, write_for_d3rlpy
 
-from rlx.datasets import read_episodes
 from rlx.reproducibility.streams import derive_seed
 
 SEEDS = (0, 1, 2)
@@ -79,13 +77,7 @@ def collected(name: str, out: Path) -> list[str]:
                 f"--episodes={episodes}",
                 flag,
             )
-    episodes = [episode for each in ids for episode in read_episodes(each)]
-    arrays = {"terminated": np.array([bool(episode.terminated[-1]) for episode in episodes])}
-    for number, episode in enumerate(episodes):
-        seen = np.concatenate([episode.observation, episode.last_observation])
-        arrays[f"o{number}"], arrays[f"a{number}"] = seen.astype("f4"), episode.action.numpy()
-        arrays[f"r{number}"] = episode.reward.float().numpy()
-    np.savez(out / f"{name}.npz", **arrays)
+    write_for_d3rlpy(ids, out / f"{name}.npz")
     return ids
 
 

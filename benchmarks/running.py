@@ -3,8 +3,14 @@
 import json
 import subprocess
 import sys
+import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import psutil
 
 PEERS = Path(__file__).parent / "peers"
 ONE_THREAD = ["device=cpu", "device.threads=1", "logger=none"]
@@ -15,6 +21,24 @@ def output_of(*command: Any, **options: Any) -> str:
     if done.returncode:
         raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
     return done.stdout
+
+
+def watched(command: list[Any], **options: Any) -> tuple[str, float, int]:
+    """A command's output, its seconds, and the peak bytes of it and its helpers together."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        started, peak = time.monotonic(), 0
+        process = psutil.Popen([*map(str, command)], stdout=out, stderr=errors, **options)
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            time.sleep(0.2)
+        seconds = time.monotonic() - started
+        out.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{errors.read()}")
+        return out.read(), seconds, peak
 
 
 def rlx(*arguments: Any) -> str:
@@ -28,6 +52,21 @@ def trained(folder: Path, *overrides: str) -> dict[str, Any]:
     else:
         rlx(*overrides, *ONE_THREAD, f"hydra.run.dir='{folder}'")
     return json.loads((folder / "result.json").read_text())
+
+
+def write_for_d3rlpy(ids: list[str], path: Path) -> None:
+    """The datasets' episodes, as `transitions` in peers/d3rlpy_offline.py reads them."""
+    from rlx.datasets import read_episodes
+
+    episodes = [episode for each in ids for episode in read_episodes(each)]
+    arrays = {"terminated": np.array([bool(episode.terminated[-1]) for episode in episodes])}
+    for number, episode in enumerate(episodes):
+        seen = np.concatenate([episode.observation, episode.last_observation])
+        # Frames get the channel axis that d3rlpy wants.
+        arrays[f"o{number}"] = seen[:, None] if seen.dtype == np.uint8 else seen.astype("f4")
+        arrays[f"a{number}"] = episode.action.numpy()
+        arrays[f"r{number}"] = episode.reward.float().numpy()
+    np.savez(path, **arrays)
 
 
 def peer_python(name: str) -> Path:

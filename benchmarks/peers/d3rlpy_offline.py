@@ -10,7 +10,7 @@ import torch
 from d3rlpy import algos, dataset, preprocessing
 
 
-def transitions(path: str, discrete: bool) -> dataset.ReplayBuffer:
+def transitions(path: str, discrete: bool, stack: int = 1) -> dataset.ReplayBuffer:
     """d3rlpy drops an unfinished episode's last row, so that row is padding here."""
     stored, episodes = np.load(path), []
     for number, terminated in enumerate(stored["terminated"]):
@@ -22,7 +22,10 @@ def transitions(path: str, discrete: bool) -> dataset.ReplayBuffer:
             actions, rewards = (np.concatenate([x, x[-1:]]) for x in (actions, rewards))
         episodes.append(dataset.Episode(seen, actions, rewards, bool(terminated)))
     kind = d3rlpy.ActionSpace.DISCRETE if discrete else d3rlpy.ActionSpace.CONTINUOUS
-    return dataset.ReplayBuffer(dataset.InfiniteBuffer(), episodes=episodes, action_space=kind)
+    picker = dataset.FrameStackTransitionPicker(stack) if stack > 1 else None
+    return dataset.ReplayBuffer(
+        dataset.InfiniteBuffer(), transition_picker=picker, episodes=episodes, action_space=kind
+    )
 
 
 def config(job: dict, actions: gym.Space) -> d3rlpy.base.LearnableConfig:

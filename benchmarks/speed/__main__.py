@@ -1,0 +1,133 @@
+"""Times rlx and its peers in turns on the same work, and prints the tables of docs/performance.md.
+
+    make bench [ARGS="iql cartpole_ppo --rounds 1"]
+
+The machine must be otherwise idle. The peers are installed into `.peers` on first use.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+from rlx.device import usable_cores
+from speed.contestants import Bench, Timing
+from speed.floor import floor_seconds, peak_flops
+from speed.work import WHOLE, WORK, Work
+
+NAMES = {"sb3": "SB3", "sbx": "SBX", "d3rlpy": "d3rlpy"}
+HEADS = {
+    "steady": ["Work", "rlx, a second", "Peer (threads)", "Ratio (range)", "Target"],
+    "floor": ["Work", "Env, µs", "Arithmetic, µs", "rlx, µs", "Times the floor"],
+    "process": ["Work", "Steps", "rlx cold; warm", "Peers", "rlx's memory", "Peers' memory"],
+    "whole": ["Experiment", "Steps", "rlx, cold", "SB3 (threads)", "Ratio", "Target"],
+}
+Tables = dict[str, list[list[str]]]
+
+
+def verdict(ratio: float, target: float) -> str:
+    return f"{target:g}{' (missed)' * (ratio < target)}"
+
+
+def at_best_threads(bench: Bench, peer: str, name: str, window: tuple) -> tuple[int, Timing]:
+    counts = {1, usable_cores()}
+    tried = {count: bench.theirs(peer, name, count, window=window) for count in counts}
+    return max(tried.items(), key=lambda each: each[1].rate)
+
+
+def steady_state(bench: Bench, name: str, rounds: int, tables: Tables) -> None:
+    work, threads, timings = WORK[name], {}, defaultdict(list)
+    precisions = ["float32", "bfloat16"] if work.in_bfloat16 else ["float32"]
+    settings = {precision: bench.settings(name, precision) for precision in precisions}
+    for turn in range(rounds):
+        for precision in precisions:
+            if turn == 0:
+                bench.forget_compiled()
+            timings[precision].append(bench.ours(settings[precision], work.window[0]))
+        for peer in work.targets:
+            if turn == 0:
+                threads[peer], timing = at_best_threads(bench, peer, name, work.window)
+            else:
+                timing = bench.theirs(peer, name, threads[peer], window=work.window)
+            timings[peer].append(timing)
+    print(name, dict(timings), file=sys.stderr)
+    for precision in precisions:
+        tabulate(work, precision, timings, threads, tables)
+
+
+def tabulate(
+    work: Work, precision: str, timings: dict[str, list[Timing]], threads: dict, tables: Tables
+) -> None:
+    plain, ours = precision == "float32", timings[precision]
+    title = work.title if plain else f"{work.title}, {precision}"
+
+    def middle(contestant: str, field: str) -> float:
+        return median(getattr(timing, field) for timing in timings[contestant])
+
+    for peer, target in work.targets.items():
+        ratios = [a.rate / b.rate for a, b in zip(ours, timings[peer], strict=True)]
+        tables["steady"].append(
+            [
+                title,
+                f"{middle(precision, 'rate') * work.per_step:,.0f} {work.unit}",
+                f"{NAMES[peer]} {middle(peer, 'rate') * work.per_step:,.0f} ({threads[peer]})",
+                f"**{median(ratios):.2f}** ({min(ratios):.2f} to {max(ratios):.2f})",
+                verdict(median(ratios), target if plain else work.in_bfloat16),
+            ]
+        )
+    shares, taken = floor_seconds(work, precision), 1 / middle(precision, "rate")
+    micros = [f"{1e6 * seconds:,.0f}" for seconds in (*shares, taken)]
+    tables["floor"].append([title, *micros, f"{taken / sum(shares):.1f}"])
+    warm = ours[1:] or ours
+    tables["process"].append(
+        [
+            title,
+            f"{work.window[1]:,}",
+            f"{ours[0].seconds:.0f} s; {median(each.seconds for each in warm):.0f} s",
+            "; ".join(f"{NAMES[peer]} {middle(peer, 'seconds'):.0f} s" for peer in threads),
+            f"{median(each.peak_bytes for each in warm) / 1e9:.2f} GB",
+            "; ".join(f"{middle(peer, 'peak_bytes') / 1e9:.2f} GB" for peer in threads),
+        ]
+    )
+
+
+def whole_process(bench: Bench, name: str, tables: Tables) -> None:
+    steps, episodes, target = WHOLE[name]
+    threads, _ = at_best_threads(bench, "sb3", name, (steps // 100, steps // 25))
+    bench.forget_compiled()
+    ours = bench.ours([f"+experiment={name}", f"steps={steps}", "device=cpu"]).seconds
+    theirs = bench.theirs("sb3", name, threads, window=(steps // 2, steps), episodes=episodes)
+    ratio = theirs.seconds / ours
+    figures = [f"{ours:.0f} s", f"{theirs.seconds:.0f} s ({threads})", f"**{ratio:.2f}**"]
+    tables["whole"].append([f"`{name}`", f"{steps:,}", *figures, verdict(ratio, target)])
+    print(*tables["whole"][-1], file=sys.stderr)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=[*WORK, *WHOLE], metavar="WORK")
+    parser.add_argument("--rounds", type=int, default=3, help="turns of each contestant")
+    args, tables = parser.parse_args(), defaultdict(list)
+    if unknown := set(args.names) - {*WORK, *WHOLE}:
+        parser.error(f"{unknown.pop()} is not one of: {', '.join([*WORK, *WHOLE])}")
+    with tempfile.TemporaryDirectory() as home:
+        bench = Bench(Path(home))
+        for name in args.names:
+            if name in WORK:
+                steady_state(bench, name, args.rounds, tables)
+            else:
+                whole_process(bench, name, tables)
+
+    for precision in ("float32", "bfloat16"):
+        print(f"Peak in {precision}: {peak_flops(precision) / 1e9:,.0f} GFLOP/s")
+    for name, rows in tables.items():
+        print()
+        for row in (HEADS[name], ["---"] * len(HEADS[name]), *rows):
+            print("|", " | ".join(row), "|")
+    return int(any("missed" in row[-1] for rows in tables.values() for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,77 @@
+"""One timed process of rlx or of a peer."""
+
+import json
+import os
+import shutil
+import sys
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from running import PEERS, peer_python, watched, write_for_d3rlpy
+
+import rlx
+from rlx.run.metrics import read_curves
+from speed.playing import record
+from speed.work import WORK
+
+RATE = "time/steps_per_second"
+FULL_LENGTH = 1_000_000
+
+
+class Timing(NamedTuple):
+    rate: float  # steps a second in the steady state
+    seconds: float
+    peak_bytes: int
+
+
+class Bench:
+    """Keeps datasets, runs and the compile cache in `home`."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        os.environ["RLX_CACHE_DIR"] = str(home / "cache")
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(home / "compiled")
+        os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+
+    def forget_compiled(self) -> None:
+        shutil.rmtree(self.home / "compiled", ignore_errors=True)
+
+    def settings(self, name: str, precision: str) -> list[str]:
+        """With the device's settings as `auto` chooses them for a run of full length."""
+        work = WORK[name]
+        settings = [*work.settings.split(), "device=cpu", f"device.precision={precision}"]
+        if work.offline:
+            settings += ["dataset=minari", f"dataset.id={self._data(name)}", "env=none"]
+        device = rlx.build(rlx.compose([*settings, f"steps={FULL_LENGTH}"])).config["device"]
+        settings += [f"device.{key}={device[key]}" for key in ("threads", "compile")]
+        return [*settings, f"steps={work.window[1]}", "eval.episodes=0"]
+
+    def ours(self, settings: list[str], since: int = 0) -> Timing:
+        shutil.rmtree(run := self.home / "run", ignore_errors=True)
+        command = [sys.executable, "-m", "rlx", *settings, f"hydra.run.dir={run}"]
+        _, seconds, peak = watched(command, cwd=self.home)
+        rates = read_curves(run / "metrics.jsonl", [RATE])[RATE]
+        steps = [step for step in sorted(rates) if step >= since]
+        steady = sum((after - before) / rates[after] for before, after in pairwise(steps))
+        return Timing((steps[-1] - steps[0]) / steady, seconds, peak)
+
+    def theirs(self, peer: str, name: str, threads: int, **job: Any) -> Timing:
+        job |= {"peer": peer, "name": name, "threads": threads}
+        if peer == "d3rlpy":
+            job["data"] = f"{self._data(name)}.npz"
+        script = PEERS / ("d3rlpy_speed.py" if peer == "d3rlpy" else "sb3_speed.py")
+        # JAX takes as many threads as it has cores.
+        cores = sorted(os.sched_getaffinity(0))[-threads:] if peer == "sbx" else None
+        printed, seconds, peak = watched(
+            [peer_python(peer), script, json.dumps(job)],
+            cwd=self.home,
+            preexec_fn=cores and (lambda: os.sched_setaffinity(0, cores)),
+        )
+        return Timing(float(printed.splitlines()[-1]), seconds, peak)
+
+    def _data(self, name: str) -> Path:
+        if not (folder := self.home / name).exists():
+            record(WORK[name].env, folder)
+            write_for_d3rlpy([str(folder)], folder.with_suffix(".npz"))
+        return folder

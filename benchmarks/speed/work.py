@@ -1,0 +1,124 @@
+"""The work that is timed: its settings for rlx, its peers, and its arithmetic."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+
+def mlp(*widths: int) -> int:
+    """The multiply-adds of one forward pass."""
+    return sum(before * after for before, after in pairwise(widths))
+
+
+def trained(forward: int, first_layer: int) -> int:
+    """Forward, and back to the weights and the inputs, which the first layer does not need."""
+    return 3 * forward - first_layer
+
+
+def ppo(inputs: int, outputs: int, epochs: int) -> int:
+    forward = mlp(inputs, 64, 64, outputs) + mlp(inputs, 64, 64, 1)
+    return forward + epochs * trained(forward, 2 * inputs * 64)
+
+
+FIRST_CONVOLUTION = 20 * 20 * 32 * (4 * 8 * 8)
+CNN = FIRST_CONVOLUTION + 9 * 9 * 64 * (32 * 4 * 4) + 7 * 7 * 64 * (64 * 3 * 3) + mlp(3136, 512, 6)
+Q = mlp(4, 256, 256, 2)
+ACTOR, VALUE, TWINS = mlp(17, 256, 256, 12), mlp(17, 256, 256, 1), 2 * mlp(23, 256, 256, 1)
+CRITIC_STEP = TWINS + trained(TWINS, 2 * 23 * 256)  # the targets, then the twins themselves
+
+
+class Work(NamedTuple):
+    title: str
+    unit: str
+    env: str
+    window: tuple[int, int]  # the steady state lies between these steps, and the run ends there
+    settings: str  # rlx's; the peers' are in peers/*_speed.py, under the same name
+    targets: dict[str, float]  # how many times as fast as each peer
+    multiply_adds: float  # for each step
+    in_bfloat16: float | None = None  # the target there
+    per_step: int = 1  # units
+
+    @property
+    def offline(self) -> bool:
+        return "d3rlpy" in self.targets
+
+
+WORK = {
+    "ppo_cartpole": Work(
+        "PPO CartPole",
+        "steps",
+        "CartPole-v1",
+        (5000, 45_000),
+        "+experiment=cartpole_ppo",
+        {"sb3": 4, "sbx": 2},
+        ppo(4, 2, epochs=20),
+    ),
+    "ppo_halfcheetah": Work(
+        "PPO HalfCheetah",
+        "steps",
+        "HalfCheetah-v5",
+        (5000, 25_000),
+        "algo=ppo env.id=HalfCheetah-v5 env.num_envs=1 algo.rollout_steps=2048",
+        {"sb3": 3, "sbx": 3},
+        ppo(17, 6, epochs=10),
+    ),
+    "dqn_cartpole": Work(
+        "DQN CartPole",
+        "steps",
+        "CartPole-v1",
+        (3000, 15_000),
+        "+experiment=cartpole_dqn batch=transitions network.hidden=[256,256] algo.double=false "
+        "algo.dueling=false algo.lr_final=null",
+        {"sb3": 2.5, "sbx": 1.2},
+        Q + 128 * 64 / 256 * (Q + trained(Q, 4 * 256)),
+    ),
+    "sac_halfcheetah": Work(
+        "SAC HalfCheetah",
+        "steps",
+        "HalfCheetah-v5",
+        (1000, 2000),
+        "+experiment=halfcheetah_sac algo.warmup_steps=900",
+        {"sb3": 1.7, "sbx": 1.1},
+        ACTOR + 256 * (ACTOR + CRITIC_STEP + trained(ACTOR, 17 * 256) + 2 * TWINS),
+    ),
+    "ppo_pong": Work(
+        "PPO Pong",
+        "steps",
+        "ALE/Pong-v5",
+        (2000, 6000),
+        "+experiment=atari_ppo",
+        {"sb3": 1.5},
+        CNN + 4 * trained(CNN, FIRST_CONVOLUTION),
+        in_bfloat16=2,
+    ),
+    "bc_pong": Work(
+        "BC Pong",
+        "samples",
+        "ALE/Pong-v5",
+        (100, 300),
+        "algo=bc wrapper.stack=4 network.hidden=[] batch.size=128 algo.validation=0",
+        {"d3rlpy": 1.6},
+        128 * trained(CNN, FIRST_CONVOLUTION),
+        in_bfloat16=2.2,
+        per_step=128,
+    ),
+    "iql": Work(
+        "IQL",
+        "updates",
+        "HalfCheetah-v5",
+        (200, 1200),
+        "algo=iql network.hidden=[256,256] batch.size=256",
+        {"d3rlpy": 2},
+        256 * (CRITIC_STEP + VALUE + trained(VALUE + mlp(17, 256, 256, 6), 2 * 17 * 256)),
+    ),
+}
+
+
+class Whole(NamedTuple):
+    """A shipped experiment as users type it, timed as a process, against Stable-Baselines3."""
+
+    steps: int
+    episodes: int  # of the closing evaluation, which both sides play
+    target: float
+
+
+WHOLE = {"cartpole_ppo": Whole(1_000_000, 20, 2.5), "pendulum_sac": Whole(20_000, 100, 1.3)}
