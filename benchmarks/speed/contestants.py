@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from running import PEERS, peer_python, watched, write_for_d3rlpy
+from speed.playing import record
+from speed.work import WORK
 
 import rlx
 from rlx.run.metrics import read_curves
-from speed.playing import record
-from speed.work import WORK
 
 RATE = "time/steps_per_second"
 FULL_LENGTH = 1_000_000

@@ -4,10 +4,10 @@ import timeit
 from functools import cache
 
 import torch
-
-from rlx.device import usable_cores
 from speed.playing import seconds_per_step
 from speed.work import Work
+
+from rlx.device import usable_cores
 
 SIDE = 1024
 

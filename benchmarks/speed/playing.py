@@ -46,6 +46,7 @@ def episode(env: gym.Env, seed: int) -> EpisodeBuffer:
 
 
 def record(env_id: str, folder: Path) -> None:
+    folder.mkdir()
     env = made(env_id)
     env.action_space.seed(0)
     episodes = (episode(env, seed) for seed in range(EPISODES))
