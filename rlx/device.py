@@ -1,6 +1,8 @@
 """The `device` group: where tensors live, and how updates run there."""
 
+import ctypes
 import os
+import platform
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +20,7 @@ COMPILE_FROM_UPDATES = 10_000
 # Weights times batch size. Below this, a second thread costs more than it gives.
 THREADS_FROM_WORK = 30_000_000
 MOST_THREADS = 8
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def available() -> list[str]:
@@ -35,9 +38,26 @@ def usable_cores() -> int:
     return max(min(limits + [int(share) for share in shares if share.isdecimal()]), 1)
 
 
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, and faulting them in anew doubles a CNN's time."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(M_TRIM_THRESHOLD, 512 * 2**20)
+
+
 def has_compiler() -> bool:
     candidates = [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++"]
     return any(shutil.which(name) for name in candidates)
+
+
+def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """`tensor.to(device)`. To a GPU it goes through pinned memory, so that the host never waits."""
+    if not tensor.is_cpu:
+        return tensor.to(device)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor if device.type == "cpu" else tensor.to(device)
 
 
 @contextmanager
@@ -80,7 +100,7 @@ class Device:
             self.threads = min(usable_cores(), MOST_THREADS)
 
         if self._asked_compile == "auto":
-            self.compile = on_cpu and not images and updates >= COMPILE_FROM_UPDATES
+            self.compile = self.torch.type != "mps" and updates >= COMPILE_FROM_UPDATES
         else:
             self.compile = self._asked_compile
         if debug:
@@ -100,7 +120,8 @@ class Device:
 
     @contextmanager
     def activated(self) -> Iterator[None]:
-        """Applies torch's process-wide settings, and puts the caller's back afterwards."""
+        """Applies process-wide settings. Afterwards torch has the caller's again."""
+        keep_freed_memory()
         was_deterministic = torch.are_deterministic_algorithms_enabled()
         on_cuda = self.torch.type == "cuda"
         if on_cuda and not was_deterministic:

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlx.algorithms import td_target
+from rlx.buffers.mirror import Mirror
 from rlx.buffers.options import Memmap, Replay
 from rlx.buffers.ring import RingBuffer
 from rlx.buffers.samplers import Episodes, NStep, Slices, Transitions
@@ -77,6 +78,21 @@ def test_stored_stacks_equal_the_live_ones(buffer, ends, count):
     assert contents(buffer) == feeder.steps[-buffer.length * buffer.num_envs :]
     present = buffer.present()[()].reshape(buffer.num_envs, -1)
     assert present.tolist() == [list(stack) for stack in feeder.stacks]
+
+
+@given(rings, endings, st.lists(st.integers(1, 20), min_size=1, max_size=4))
+def test_a_mirror_keeps_up_with_its_ring(buffer, ends, counts):
+    feeder, mirror = Feeder(buffer, ends), Mirror(buffer, torch.device("cpu"))
+    for count in counts:
+        feeder.feed(count)
+        assert contents(mirror) == feeder.steps[-buffer.length * buffer.num_envs :]
+
+
+@pytest.mark.parametrize("sampler", [Transitions(8), NStep(8), Slices(8, 4), Episodes(3)])
+def test_every_sampler_draws_the_same_from_a_mirror(sampler):
+    buffer = Feeder(RingBuffer(SPEC, 2, 2, 30), lambda time: time % 7 == 6).feed(50).buffer
+    mirror = Mirror(buffer, torch.device("cpu"))
+    assert sampler.sample(mirror, RNG(0)) == sampler.sample(buffer, RNG(0))
 
 
 @given(rings, endings, st.integers(1, 40))

@@ -1,11 +1,19 @@
+import math
+
 import pytest
 import torch
 import yaml
 
 from rlx import device
 from rlx.device import Device
+from rlx.errors import RunError
+from rlx.run import experience
+from rlx.run.debugging import Readings
+from rlx.run.metrics import Meter
 
-from helpers import ALGOS, assert_same_run, result, toy, train
+from helpers import ALGOS, assert_same_run, build, offline, record, result, toy, train
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
 def pretend(monkeypatch, cuda, mps):
@@ -42,7 +50,8 @@ def test_an_absent_device_is_an_error_but_a_recorded_one_falls_back(monkeypatch,
         (100, 1e5, False, (1, False)),
         (1e5, 1e5, False, (1, True)),
         (1e5, 1e8, False, (4, True)),
-        (1e5, 1e5, True, (4, False)),
+        (1e5, 1e5, True, (4, True)),
+        (100, 1e5, True, (4, False)),
     ],
 )
 def test_auto_threads_and_compilation_follow_rules(monkeypatch, updates, work, images, expected):
@@ -60,15 +69,50 @@ def test_without_a_compiler_updates_run_eagerly(monkeypatch, capsys):
     assert yaml.safe_load((folder / "config.yaml").read_text())["device"]["compile"] is False
 
 
-@pytest.mark.parametrize("name", ["cuda", "mps"])
+@pytest.mark.parametrize(("name", "compile"), [("cuda", False), ("cuda", True), ("mps", False)])
 @pytest.mark.parametrize("algo", ALGOS)
-def test_an_accelerator_trains_and_resumes_exactly(name, algo, cli):
+def test_an_accelerator_trains_and_resumes_exactly(name, compile, algo, cli):
     if name not in device.available():
         pytest.skip(f"no {name} device")
     spaces = toy("Spaces", observation="float64", action="discrete" if algo == "dqn" else "float64")
     setting = [*ALGOS[algo], *spaces, "normalization=running", f"device={name}"]
+    setting.append(f"device.compile={compile}")
     lengths = ["algo.epsilon_steps=50"] if algo == "dqn" else []
     folder = train(*setting, *lengths, "steps=50")
     assert cli("resume", folder, "steps=100").status == 0
     assert result(folder)["exact"]
     assert_same_run(folder, train(*setting, *lengths, "steps=100"))
+
+
+def test_a_gpus_way_of_sampling_and_reading_gives_the_same_run(monkeypatch):
+    setting = *offline(record("CartPole-v1", 5, 20)), "steps=130", "checkpoint.every=33"
+    usual = train(*setting)
+    monkeypatch.setattr(experience, "is_worth_mirroring", lambda *_: True)
+    run = build(*setting)
+    run._readings = Readings(run._meter, run.folder, late=True)
+    run.train()
+    assert_same_run(run.folder, usual)
+
+
+def test_a_loss_that_is_read_late_is_reported_with_its_own_step(tmp_path):
+    readings, loss = Readings(Meter(), tmp_path, late=True), torch.zeros(())
+    for step, value in enumerate([1, torch.nan, 2]):
+        readings.add(step, {"loss/x": loss.fill_(value)})
+    with pytest.raises(RunError, match="At step 1, loss/x is nan"):
+        readings.catch_up()
+
+
+@needs_cuda
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("algo", ["bc", "iql", "td3_bc", "cql"])
+def test_an_update_never_waits_for_the_gpu(algo, compile, capsys):
+    dataset = offline(record("Pendulum-v1", 3, 20))[1:]
+    run = build(f"algo={algo}", *dataset, "device=cuda", f"device.compile={compile}")
+    try:
+        for step in range(1, 21):
+            torch.cuda.set_sync_debug_mode("error" if step > 10 else "default")
+            logged = run.algorithm.update(run.experience, step)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(math.isfinite(value) for value in logged.values())
+    assert "cannot be compiled" not in capsys.readouterr().err

@@ -1,4 +1,7 @@
 import copy
+import os
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -8,7 +11,7 @@ from rlx.algorithms import Cadence, Learner
 from rlx.device import Device, has_compiler
 from rlx.networks import frozen_copy
 
-from helpers import ALGOS, metrics, result, toy, train
+from helpers import ALGOS, SMALL, metrics, result, toy, train
 
 needs_compiler = pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
 
@@ -56,6 +59,39 @@ def test_what_cannot_be_compiled_runs_eagerly_and_once(capsys):
     learn()
     assert weight.item() == pytest.approx(0.9)
     assert "odd update cannot be compiled" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+@needs_compiler
+def test_wide_layers_learn_the_same_when_compiled(capsys):
+    def weights_after_steps(compile):
+        torch.manual_seed(0)
+        net = nn.Sequential(nn.Linear(200, 256), nn.Tanh(), nn.Linear(256, 192))
+        learn = Learner("x", lambda x: (net(x).square().mean(), {}), net.parameters(), 1, eps=1)
+        device = Device("cpu", compile=compile)
+        device.settle(updates=1, work=1, images=False, debug=False)
+        learn.prepare(device, debug=False)
+        for x in torch.randn(5, 64, 200):
+            learn(x)
+        return net.state_dict()
+
+    torch.testing.assert_close(weights_after_steps(True), weights_after_steps(False))
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.slow
+@needs_compiler
+def test_jobs_that_differ_in_seed_and_learning_rate_compile_once(tmp_path):
+    def compiled_after(*overrides):
+        setting = *SMALL, *ALGOS["dqn"], "steps=30", "device.compile=true", *overrides
+        command = [sys.executable, "-m", "rlx", *setting]
+        subprocess.run(command, check=True, env=os.environ | {"TORCHINDUCTOR_CACHE_DIR": cache})
+        return set(cache.rglob("*.so"))
+
+    cache = tmp_path / "compiled"
+    first = compiled_after("seed=0")
+    assert first
+    assert compiled_after("-m", "seed=1", "algo.lr=0.01,0.02") == first
 
 
 @pytest.mark.parametrize("name", ALGOS)

@@ -81,10 +81,12 @@ def test_offline_after_two_kills(cli):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
-@pytest.mark.parametrize("algo", [*ALGOS, "bc"])
+@pytest.mark.parametrize("algo", [*ALGOS, "bc", "images"])
 def test_compiled_updates_resume_exactly_and_agree_with_eager_ones(algo, cli):
     if algo == "bc":
         setting = offline(record("CartPole-v1", 5, 20))
+    elif algo == "images":
+        setting = [*PPO, *ATARI]
     else:
         setting = [*ALGOS[algo], *toy("Walk", continuous=algo != "dqn"), "normalization=running"]
     straight = train(*COMMON, *setting, "device.compile=true")

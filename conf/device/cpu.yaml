@@ -1,5 +1,5 @@
 # The CPU.
 name: cpu
 threads: auto  # auto: one, or up to 8 cores for images and large networks
-compile: auto  # auto: on the CPU, without images, from 10,000 gradient steps on
+compile: auto  # auto: from 10,000 gradient steps on, except on MPS
 precision: auto  # float32, or bfloat16 within updates; auto is float32

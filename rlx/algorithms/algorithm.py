@@ -7,12 +7,13 @@ from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rlx.batch import TimeStepBatch
+from rlx.device import sent
 from rlx.networks import ActionMap, Network, Policy
 from rlx.networks.actions import ActionKind
-from rlx.networks.distributions import standard_normal
 from rlx.normalization import Normalizer
 from rlx.spec import Spec
 
@@ -84,7 +85,11 @@ class Algorithm(nn.Module, ABC):
 
     def normal(self, *shape: int) -> Tensor:
         """Standard normal noise from the algorithm's own stream, on its device."""
-        return standard_normal(self.rng, shape, next(self.parameters()))
+        return self.tensor(self.rng.standard_normal(shape, dtype=np.float32))
+
+    def tensor(self, array: NDArray[Any]) -> Tensor:
+        """`array` on the algorithm's device, without waiting for that."""
+        return sent(torch.from_numpy(array), self.policy.actions.device)
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"rng": self.rng.bit_generator.state}

@@ -63,7 +63,8 @@ class BC(Algorithm):
 
     def update(self, data: Data, step: int) -> Scalars:
         self.learn.set_lr(linear_schedule(self.lr, self.lr_final, self.schedule_steps, step - 1))
-        scalars: Scalars = self.learn(as_sequences(data.sample()), self.shift.draw(self.rng))
+        offsets = self.tensor(self.shift.draw(self.rng))
+        scalars: Scalars = self.learn(as_sequences(data.sample()), offsets)
         return scalars
 
     def validate(self, batch: TimeStepBatch) -> Scalars:

@@ -54,7 +54,7 @@ class CQL(Algorithm):
         if self.discrete:
             return dict(self.learn_critic(batch))
         noise = self.normal(2, samples, len(batch), actions.size)
-        uniform = actions.uniform(self.rng, samples * len(batch)).view(noise.shape[1:])
+        uniform = self.tensor(self.rng.uniform(-1, 1, noise.shape[1:]).astype("float32"))
         logged = self.learn_critic(batch, noise, uniform)
         return dict(logged | self.learn_actor(batch, self.normal(len(batch), actions.size)))
 

@@ -112,13 +112,13 @@ class PPO(Algorithm):
         samples = self.samples(data.rollout())
         rows = []
         for _ in range(self.epochs):
-            order = torch.from_numpy(self.rng.permutation(self.cadence.every))
-            for minibatch in order.to(self.clip_now.device).tensor_split(self.minibatches):
+            order = self.tensor(self.rng.permutation(self.cadence.every))
+            for minibatch in order.tensor_split(self.minibatches):
                 rows.append(self.learn(samples, minibatch))
         value = samples.value_target - samples.advantage
         return average(rows) | {
             "train/explained_variance": explained_variance(value, samples.value_target),
-            "train/lr": float(self.learn.lr),
+            "train/lr": self.learn.lr,
         }
 
     @torch.no_grad()

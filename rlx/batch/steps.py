@@ -11,6 +11,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlx.batch import checks
+from rlx.device import sent
 from rlx.errors import DataError, mismatch
 from rlx.spec import EnvSpec, tree
 from rlx.spec.base import as_device
@@ -117,7 +118,7 @@ class TimeStepBatch:
             if not isinstance(leaf, Tensor):
                 return leaf
             narrow = target.type == "mps" and leaf.dtype == torch.float64
-            return (leaf.float() if narrow else leaf).to(target)
+            return sent(leaf.float() if narrow else leaf, target)
 
         fields = {name: value for name, value in vars(self).items() if name != "spec"}
         moved = {n: tree.map_leaves(move, np.shape(v), v) for n, v in fields.items()}

@@ -99,9 +99,14 @@ class Buffer(ABC):
         if self.stack > 1:
             following = self._stacked_rows(following, self.columns[AGE][rows] + 1)
         leaves = self._field("observation", following)
-        if ended.any():
-            numbers = self.columns[FINAL][rows[ended]]
-            newest: Any = ended if self.stack == 1 else (*np.nonzero(ended), -1)
+        if np.count_nonzero(ended):
+            newest = np.nonzero(ended)
+            numbers = self.columns[FINAL][rows[newest]]
+            if self.stack > 1:
+                newest += (np.full(len(numbers), self.stack - 1),)
             for path, pool in self.finals.items():
-                leaves[path][newest] = pool[numbers % len(pool)]
+                self._put(leaves[path], newest, pool[numbers % len(pool)])
         return leaves
+
+    def _put(self, leaf: Any, where: tuple[Array, ...], values: Array) -> None:
+        leaf[where] = values

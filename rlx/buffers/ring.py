@@ -120,9 +120,12 @@ class RingBuffer(Buffer):
     def oldest_time(self) -> int:
         return max(self.time + 1 - self.span, 0)
 
+    def rows_between(self, start: int, stop: int) -> Array:
+        return np.arange(start * self.num_envs, stop * self.num_envs) % self._rows
+
     def export(self, start: int, stop: int) -> dict[str, Any]:
         """The rows of the times from `start` up to `stop`, which may include the present one."""
-        rows = np.arange(start * self.num_envs, stop * self.num_envs) % self._rows
+        rows = self.rows_between(start, stop)
         ended = self.columns[TERMINATED][rows] | self.columns[TRUNCATED][rows]
         ended[(self.time - start) * self.num_envs :] = False  # the present has no outcome yet
         numbers = self.columns[FINAL][rows[ended]]

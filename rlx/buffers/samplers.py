@@ -7,6 +7,7 @@ import torch
 
 from rlx.batch import EpisodeBatch, TimeStepBatch
 from rlx.buffers.buffer import Buffer
+from rlx.device import sent
 from rlx.errors import RunError
 from rlx.ranges import Count, Fraction
 from rlx.spec import tree
@@ -21,6 +22,10 @@ class Sampler(Protocol):
 def layout_of(sampler: Sampler) -> Literal["steps", "sequences"]:
     """A sampler gives single steps unless it says `layout = "sequences"`."""
     return getattr(sampler, "layout", "steps")
+
+
+def _beside(batch: TimeStepBatch, values: tree.Array) -> torch.Tensor:
+    return sent(torch.from_numpy(values), batch.reward.device)
 
 
 class Transitions:
@@ -46,8 +51,8 @@ class NStep:
         window, mask = buffer.windows(rng.integers(len(buffer), size=self.size), self.n)
         batch = buffer.read(window[:, 0], until=window[:, -1])
         rewards = (buffer.rewards(window) * mask * self.gamma ** np.arange(self.n)).sum(1)
-        batch.reward.copy_(torch.from_numpy(rewards))
-        batch.extras["discount"] = torch.from_numpy(self.gamma ** mask.sum(1)).float()
+        batch.reward.copy_(_beside(batch, rewards))
+        batch.extras["discount"] = _beside(batch, self.gamma ** mask.sum(1)).float()
         return batch
 
 
@@ -67,7 +72,8 @@ class Slices:
         missing = self.length - buffer.windows(starts, self.length)[1].sum(1)
         starts -= np.minimum(missing, buffer.history(starts)) * buffer.num_envs
         window, mask = buffer.windows(starts, self.length)
-        return buffer.read(window).masked(torch.from_numpy(mask))
+        batch = buffer.read(window)
+        return batch.masked(_beside(batch, mask))
 
 
 class Episodes:
@@ -84,8 +90,9 @@ class Episodes:
             raise RunError("batch=episodes needs a whole episode, but the buffer holds none.")
         chosen = rng.integers(len(starts), size=self.size)
         indices = [starts[k] + buffer.num_envs * np.arange(lengths[k]) for k in chosen]
+        steps = buffer.read(np.concatenate(indices))
         return EpisodeBatch.unchecked(
-            **vars(buffer.read(np.concatenate(indices))),
-            lengths=torch.from_numpy(lengths[chosen]),
+            **vars(steps),
+            lengths=_beside(steps, lengths[chosen]),
             episode_info=tree.pack({}, (self.size,)),
         )

@@ -22,6 +22,10 @@ class ActionMap(nn.Module, ABC):
         super().__init__()
         self.shape, self.dtype, self.size = tuple(spec.shape), spec.dtype, spec.shape.numel()
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.buffers()).device
+
     @staticmethod
     def of(spec: Spec) -> "ActionMap":
         if not isinstance(spec, TensorSpec):
@@ -47,7 +51,9 @@ class ActionMap(nn.Module, ABC):
         return action.reshape(*action.shape[: action.ndim - len(self.shape)], self.size)
 
     def _shaped(self, action: Tensor) -> Tensor:
-        return action.reshape(action.shape[:-1] + self.shape).to(self.dtype)
+        if len(self.shape) != 1:
+            action = action.reshape(action.shape[:-1] + self.shape)
+        return action if action.dtype == self.dtype else action.to(self.dtype)
 
     def _constant(self, name: str, values: np.ndarray, dtype: torch.dtype) -> None:
         self.register_buffer(name, torch.tensor(values.reshape(-1), dtype=dtype), persistent=False)

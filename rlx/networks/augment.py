@@ -9,6 +9,7 @@ from torch import Tensor
 from rlx.errors import ConfigError
 from rlx.spec import Spec
 from rlx.spec.env_spec import image_axes, tensor_leaves
+from rlx.spec.tree import Array
 
 
 class RandomShift:
@@ -28,8 +29,8 @@ class RandomShift:
                 f"algo.shift={list(reach)} needs images, but the observation has none."
             )
 
-    def draw(self, rng: np.random.Generator) -> Tensor:
-        return torch.from_numpy(rng.integers(-self.reach, self.reach, endpoint=True))
+    def draw(self, rng: np.random.Generator) -> Array:
+        return np.asarray(rng.integers(-self.reach, self.reach, endpoint=True))
 
     def __call__(self, observation: Any, offsets: Tensor) -> Any:
         for path, axis, direction in self.moves:

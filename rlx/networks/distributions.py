@@ -11,11 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rlx.device import sent
+
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
-
-
-def standard_normal(rng: np.random.Generator, shape: tuple[int, ...], like: Tensor) -> Tensor:
-    return torch.from_numpy(rng.standard_normal(shape, dtype=np.float32)).to(like.device)
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Categorical:
 
     def sample(self, rng: np.random.Generator) -> Tensor:
         gumbel = rng.gumbel(size=self.log_probs.shape).astype(np.float32)
-        return (self.log_probs + torch.from_numpy(gumbel).to(self.log_probs.device)).argmax(-1)
+        return (self.log_probs + sent(torch.from_numpy(gumbel), self.log_probs.device)).argmax(-1)
 
     def log_prob(self, action: Tensor) -> Tensor:
         return self.log_probs.gather(-1, action.unsqueeze(-1)).sum((-2, -1))
@@ -45,8 +43,8 @@ class Gaussian:
         return self.mean
 
     def sample(self, rng: np.random.Generator) -> Tensor:
-        noise = standard_normal(rng, self.mean.shape, self.mean)
-        return self.mean.addcmul(self.log_std.exp(), noise)
+        noise = torch.from_numpy(rng.standard_normal(self.mean.shape, dtype=np.float32))
+        return self.mean.addcmul(self.log_std.exp(), sent(noise, self.mean.device))
 
     def log_prob(self, action: Tensor) -> Tensor:
         z = (action - self.mean) / self.log_std.exp()

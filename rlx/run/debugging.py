@@ -4,11 +4,14 @@ import math
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from rlx.algorithms import Scalars
 from rlx.algorithms.learner import NonFiniteLoss
 from rlx.batch import TimeStepBatch
 from rlx.errors import RunError
 from rlx.run import storage
+from rlx.run.metrics import Meter
 from rlx.spec import tree
 
 WATCHED = ("loss/", "grad_norm/")
@@ -20,6 +23,35 @@ def finite(scalars: Scalars) -> dict[str, float]:
         if not math.isfinite(value) and name.startswith(WATCHED):
             raise NonFiniteLoss(name, value)
     return values
+
+
+class Readings:
+    """Hands each update's scalars to `meter`, and stops at a loss that is not finite.
+
+    Reading a GPU's tensor waits for the GPU. So if `late`, they are only kept until `catch_up`.
+    """
+
+    def __init__(self, meter: Meter, folder: Path, late: bool) -> None:
+        self._meter, self._folder, self._late = meter, folder, late
+        self._unread: list[tuple[int, Scalars]] = []
+
+    def add(self, step: int, scalars: Scalars) -> None:
+        if self._late:
+            kept = {k: v.clone() if isinstance(v, Tensor) else v for k, v in scalars.items()}
+            self._unread.append((step, kept))
+        else:
+            self._read(step, scalars)
+
+    def catch_up(self) -> None:
+        unread, self._unread = self._unread, []
+        for step, scalars in unread:
+            self._read(step, scalars)
+
+    def _read(self, step: int, scalars: Scalars) -> None:
+        try:
+            self._meter.add(finite(scalars))
+        except NonFiniteLoss as error:
+            raise explained(error, step, self._folder) from None
 
 
 def explained(error: NonFiniteLoss, step: int, folder: Path) -> RunError:

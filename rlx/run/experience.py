@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from rlx.algorithms import Algorithm, Scalars
 from rlx.batch import TimeStepBatch
 from rlx.buffers import Buffer
 from rlx.buffers.fixed import FixedBuffer
+from rlx.buffers.mirror import Mirror, is_worth_mirroring
 from rlx.buffers.options import Replay
 from rlx.buffers.ring import RingBuffer
 from rlx.buffers.samplers import layout_of
@@ -35,13 +37,19 @@ class Experience:
     buffer: Buffer
     unit: str
     log_every: int
+    runs_ahead = False  # of the device: an env's next step needs its answer, and a dataset does not
 
     def __init__(self, parts: Parts, algorithm: Algorithm) -> None:
         self.algorithm, self.sampler, self.device = algorithm, parts.batch, parts.device.torch
         self.rng = stream(parts.seed, "batches")
 
+    @cached_property
+    def _sampled(self) -> Buffer:
+        mirrored = is_worth_mirroring(self.buffer, self.device)
+        return Mirror(self.buffer, self.device) if mirrored else self.buffer
+
     def sample(self) -> TimeStepBatch:
-        return self.sampler.sample(self.buffer, self.rng).to(self.device)
+        return self.sampler.sample(self._sampled, self.rng).to(self.device)
 
     def rollout(self) -> TimeStepBatch:
         raise RunError("A dataset has no rollouts. Use data.sample().")
@@ -73,6 +81,7 @@ class Offline(Experience):
     def __init__(self, parts: Parts, algorithm: Algorithm, steps: FixedBuffer) -> None:
         super().__init__(parts, algorithm)
         self.buffer, self.held_out = steps, None
+        self.runs_ahead = self.device.type == "cuda"
         episodes = len(steps.episodes()[0])
         if algorithm.held_out and episodes == 1:
             notice("The dataset has one episode, so none is held out for validation.")
@@ -131,8 +140,10 @@ class Online(Experience):
         self._fleet = Fleet(make, observation, action, parts.env, parts.seed, parts.imports)
         try:
             with super().opened(state):
-                with _stopping_at(self.buffer.time * self._fleet.size):
+                try:
                     exact = self._start() if state is None else self._restore(state)
+                except DataError as error:
+                    raise _bad_data(self.buffer.time * self._fleet.size, error) from error
                 yield exact
         finally:
             self._fleet.close()
@@ -142,8 +153,10 @@ class Online(Experience):
         with torch.inference_mode():
             chosen, extras = self.algorithm.act(observation, step)
             action = self.algorithm.policy.actions.decode(chosen).numpy(force=True)
-        with _stopping_at(step + self._fleet.size):
+        try:
             reward, terminated, truncated, seen, final, episodes = self._fleet.step(action)
+        except DataError as error:
+            raise _bad_data(step + self._fleet.size, error) from error
         kept = {name: value.numpy(force=True) for name, value in extras.items()}
         self.buffer.add(action, reward, terminated, truncated, seen, final, kept)
         for score, length in episodes:
@@ -174,9 +187,5 @@ class Online(Experience):
         return not lost
 
 
-@contextmanager
-def _stopping_at(step: int) -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise RunError(f"At step {step}, the env gave bad data: {error}") from error
+def _bad_data(step: int, error: DataError) -> RunError:
+    return RunError(f"At step {step}, the env gave bad data: {error}")

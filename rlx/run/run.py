@@ -42,6 +42,7 @@ class Run:
         buffer = plan.experience.buffer
         self._ring = buffer if isinstance(buffer, RingBuffer) else None
         self._meter, self._stop = Meter(), StopRequest()
+        self._readings = debugging.Readings(self._meter, self.folder, plan.experience.runs_ahead)
         self._video: Path | None = None
 
     def train(self) -> dict[str, Any]:
@@ -78,8 +79,7 @@ class Run:
 
     def _update(self) -> None:
         try:
-            scalars = self.algorithm.update(self.experience, self.step)
-            self._meter.add(debugging.finite(scalars))
+            self._readings.add(self.step, self.algorithm.update(self.experience, self.step))
         except NonFiniteLoss as error:
             raise debugging.explained(error, self.step, self.folder) from None
 
@@ -155,6 +155,7 @@ class Run:
         return self._result("finished") | {"eval": evaluation, "baselines": baselines}
 
     def _evaluate(self, label: str | None = None, video: Path | None = None) -> dict[str, Any]:
+        self._readings.catch_up()
         scorer, best = self.plan.scorer, self.plan.scorer.best
         result = scorer.score(self.algorithm.policy, self.step, self._stop.poll, label, video)
         self._write(eval_row(result, scorer.references))
@@ -164,6 +165,7 @@ class Run:
 
     def _log_training(self) -> str:
         """Writes a row, and gives a note for the progress bar."""
+        self._readings.catch_up()
         row = self._meter.drain() | dict(self.experience.validate())
         now = time.monotonic()
         rate = (self.step - self._logged_step) / max(now - self._logged_at, 1e-9)
@@ -207,6 +209,7 @@ class Run:
         return time.monotonic() - self._saved_at > 60 * minutes
 
     def _save(self) -> None:
+        self._readings.catch_up()
         self._checkpoints.save(self._state(), self._ring, self.plan.parts.checkpoint.keep)
         self._saved_at = time.monotonic()
 

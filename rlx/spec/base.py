@@ -94,6 +94,8 @@ class Spec(ABC):
     def _in_range(self, value: Any) -> bool: ...
 
     def _check_shape(self, found: Shape, batch: Shape | None, thing: str, source: str) -> None:
+        if isinstance(batch, tuple) and found == (*batch, *self.shape):
+            return
         found = tuple(as_size(found))
         leading = found[: max(len(found) - len(self.shape), 0)] if batch is None else as_size(batch)
         if found != (*leading, *self.shape):

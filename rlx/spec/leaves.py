@@ -32,7 +32,8 @@ def seeded_by_torch() -> np.random.Generator:
 
 
 def check_finite(array: Array, thing: str, source: str) -> None:
-    if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
+    # For one step's few numbers, counting takes a third of the time of all().
+    if array.dtype.kind == "f" and np.count_nonzero(finite := np.isfinite(array)) < array.size:
         raise mismatch(thing, first_offender(array, ~finite), "finite values", source)
 
 
@@ -196,6 +197,8 @@ class TensorSpec(Spec):
 
 
 def _limits(dtype: np.dtype[Any]) -> Array:
+    if dtype.kind == "f":
+        return np.array([np.finfo(dtype).min, np.finfo(dtype).max])
     whole = (False, True) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return np.array(whole, dtype)
 
@@ -213,9 +216,8 @@ class Bounded(TensorSpec):
     ) -> None:
         super().__init__(low, high, shape, dtype, device)
         # Bounds that no value of the dtype can pass, as an image's, need no check.
-        self._watches_bounds = self.dtype.is_floating_point or bool(
-            self._outside(_limits(self.numpy_dtype).reshape(2, *[1] * len(self.shape))).any()
-        )
+        limits = _limits(self.numpy_dtype).reshape(2, *[1] * len(self.shape))
+        self._watches_bounds = bool(self._outside(limits).any())
 
     @property
     def low(self) -> torch.Tensor:
@@ -228,7 +230,7 @@ class Bounded(TensorSpec):
     def check_values(self, value: Any, thing: str, source: str) -> None:
         array = to_array(value)
         check_finite(array, thing, source)
-        if self._watches_bounds and (outside := self._outside(array)).any():
+        if self._watches_bounds and np.count_nonzero(outside := self._outside(array)):
             self._watches_bounds = False  # real envs overshoot their bounds: one warning is enough
             warnings.warn(str(self._range_error(array, outside, thing, source)), stacklevel=2)
 
