@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import optuna
@@ -113,7 +115,8 @@ def test_on_joblib_a_trial_that_is_killed_each_time_does_not_end_the_study(cli):
     keys = {"n_trials": 3, "n_jobs": 3, "seeds": 1}
     setting = [*WALK, *toy("Faulty", at=40), LR]
     on_joblib = ["env.kwargs.fault=killed,none", "hydra/launcher=joblib"]
-    assert run_process(*setting, *tuning(**keys), *on_joblib) == 0
+    # Not `run_process`: a child of multiprocessing waits for joblib's idle workers as it exits.
+    subprocess.run([sys.executable, "-m", "rlx", *setting, *tuning(**keys), *on_joblib], check=True)
     assert cli(*setting, *tuning("plain", **keys), "env.kwargs.fault=raise,none").status == 0
     assert {state for _, state, _ in trials()} == {"FAIL", "COMPLETE"}
     assert [trial[1:] for trial in trials()] == [trial[1:] for trial in trials("plain")]
