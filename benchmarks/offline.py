@@ -1,6 +1,6 @@
 """Makes datasets with `rlx collect`, trains rlx and d3rlpy on them, and prints the scores.
 
-    python benchmarks/offline.py [DATASET ...] [--jobs 2] [--out outputs/offline] [--no-peer]
+    python benchmarks/offline.py [DATASET ...] [--algo cql] [--seeds 3] [--no-peer]
 
 What is done is kept, so the command can be stopped and repeated.
 """
@@ -17,7 +17,6 @@ from running import PEERS, output_of, peer_python, rlx, trained, write_for_d3rlp
 
 from rlx.reproducibility.streams import derive_seed
 
-SEEDS = (0, 1, 2)
 SHARED = {"updates": 5000, "hidden": [64, 64], "batch": 256, "lr": 1e-3, "tau": 0.02}
 SHARED |= {"cql_alpha": 1.0, "cql_samples": 4, "td3_bc_alpha": 2.5}
 # How closely a policy must keep to the data depends on how good that is. Both libraries get these.
@@ -122,8 +121,10 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time, on a thread each")
     parser.add_argument("--out", type=Path, default=Path("outputs/offline"))
     parser.add_argument("--no-peer", action="store_true", help="leave d3rlpy out")
+    parser.add_argument("--seeds", type=int, default=3, help="how many")
+    parser.add_argument("--algo", choices=ALL, help="only this one")
     args = parser.parse_args()
-    out = args.out.absolute()
+    out, seeds = args.out.absolute(), range(args.seeds)
     os.environ["MINARI_DATASETS_PATH"] = str(out / "minari")
     if not args.no_peer:
         peer_python("d3rlpy")
@@ -133,10 +134,12 @@ def main() -> None:
         for name in args.datasets:
             ids = collected(name, out)
             for algo in DATASETS[name].algos:
+                if args.algo not in (None, algo):
+                    continue
                 # d3rlpy has no IQL for discrete actions.
                 absent = args.no_peer or (name, algo) == ("cartpole_mixed", "iql")
-                mine = [pool.submit(ours, name, ids, algo, seed, out) for seed in SEEDS]
-                peers = [pool.submit(theirs, name, algo, seed, out) for seed in SEEDS if not absent]
+                mine = [pool.submit(ours, name, ids, algo, seed, out) for seed in seeds]
+                peers = [pool.submit(theirs, name, algo, seed, out) for seed in seeds if not absent]
                 results = [future.result() for future in mine]
                 levels = [
                     f"{statistics.mean(result['baselines'][kind] for result in results):,.0f}"
