@@ -48,13 +48,20 @@ class LargeProductsToOneDnn(CustomGraphPass):
         return get_hash_for_files((__file__,))
 
 
+def _onednn_is_faster() -> bool:
+    """On Intel's processors the default library is the faster one."""
+    cpu = torch.cpu.get_capabilities()
+    usable = torch.backends.mkldnn.is_available() and cpu.get("avx512_f", False)
+    return usable and "Intel" not in cpu["cpu_name"]
+
+
 def _options(device: torch.device) -> dict[str, Any]:
     if device.type == "cuda":
         # Without `deterministic`, kernels are chosen by timing, and their sums differ.
         return {"triton.cudagraphs": True, "deterministic": True}
     # The guards have checked the sizes already. tanh by way of exp takes a third of the time.
     options = {"size_asserts": False, "alignment_asserts": False, "cpp.use_decompose_tanh": True}
-    if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512":
+    if _onednn_is_faster():
         return options | {"post_grad_custom_post_pass": LargeProductsToOneDnn()}
     return options
 
