@@ -63,7 +63,12 @@ def test_what_cannot_be_compiled_runs_eagerly_and_once(capsys):
 
 @pytest.mark.slow
 @needs_compiler
-def test_wide_layers_learn_the_same_when_compiled(capsys):
+@pytest.mark.parametrize(
+    "onednn", [False, True] if torch.backends.mkldnn.is_available() else [False]
+)
+def test_wide_layers_learn_the_same_when_compiled(capsys, monkeypatch, onednn):
+    monkeypatch.setattr("rlx.algorithms.compiling._onednn_is_faster", lambda: onednn)
+
     def weights_after_steps(compile):
         torch.manual_seed(0)
         net = nn.Sequential(nn.Linear(200, 256), nn.Tanh(), nn.Linear(256, 192))
