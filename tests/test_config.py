@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -175,6 +176,7 @@ CLEAN = "defaults:\n  - cartpole_ppo\n  - _self_\nsteps: 1000000\nlogger:\n  pro
         ("mine.yaml", "# A note\n---\n# @package _global_\n" + CLEAN.replace("\n", "\r\n")),
         ("mine.yml", CLEAN.replace("1000000", "1e6").replace("  - _self_\n", "")),
         ("mine.yaml", CLEAN.replace("1000000", "1_000_000")),
+        ("mine.YAML", CLEAN),
     ],
 )
 def test_an_experiment_as_people_save_it(name, text):
@@ -199,6 +201,7 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ("seed: 1\n", "utf-16", "not UTF-8"),
         ("algo: sac\n", "utf-8", "- override /algo: sac"),
         ("algo: {lrr: 1}\n", "utf-8", "mine.yaml) is not a known key"),
+        ("# To do\n", "utf-8", "mine.yaml is empty"),
         ("- 1\n", "utf-8", "must hold keys and values"),
         (BOMB, "utf-8", "more than 50,000 values"),
         ("a: " + "[" * 999, "utf-8", "nests deeper"),
@@ -209,6 +212,13 @@ def test_a_faulty_experiment_is_named_with_its_place(text, encoding, message, cl
     write("experiments/mine.yaml", text, encoding)
     done = cli("+experiment=mine")
     assert (done.status, message in done.err) == (2, True), done.err
+
+
+def test_a_terminal_without_accents_gets_them_escaped():
+    write("experiments/mine.yaml", CLEAN)
+    command = [sys.executable, "-m", "rlx", "+experiment=mine", "--cfg", "job"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"project: caf\xe9" in printed
 
 
 def test_the_users_files_win_over_shipped_ones(cli):

@@ -1,6 +1,7 @@
 """The command line: arguments in, text out. Each command's module loads only when it is called."""
 
 import errno
+import io
 import logging
 import signal
 import sys
@@ -32,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Gives 0 if done, 2 for wrong input, 1 for a failure, and 128 + N after signal N."""
     arguments = [*(sys.argv[1:] if argv is None else argv)]  # `list` is a command's module here
     command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "train"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as on stderr
     # Hydra logs the errors that it raises, which would show each twice.
     logging.getLogger("hydra.utils").setLevel(logging.CRITICAL)
     try:

@@ -31,7 +31,7 @@ class FolderSource(ConfigSource):
 
     def file(self, config_path: str) -> Path | None:
         place = self.place(_stem(config_path))
-        found = [path for suffix in SUFFIXES if (path := Path(f"{place}{suffix}")).is_file()]
+        found = [path for path in _yaml_files(place.parent) if path.stem == place.name]
         if len(found) > 1:
             raise ConfigError(f"Both {found[0]} and {found[1]} exist. Remove one.")
         return found[0] if found else None
@@ -40,8 +40,10 @@ class FolderSource(ConfigSource):
         if (path := self.file(config_path)) is None:
             raise ConfigLoadError(f"Config not found: {config_path}")
         content, package = read_yaml(path)
-        if package is None and config_path.startswith(f"{EXPERIMENT}/"):
-            package = "_global_"
+        if config_path.startswith(f"{EXPERIMENT}/"):
+            if not content:
+                raise ConfigError(f"{path} is empty, so it would run the defaults. Was it saved?")
+            package = package or "_global_"
         if isinstance(defaults := content.get("defaults"), list) and "_self_" not in defaults:
             # A file's own values win over what it builds on. Hydra wants overrides last.
             plain = [entry for entry in defaults if not _is_override(entry)]
@@ -62,9 +64,9 @@ class FolderSource(ConfigSource):
         return self.file(config_path) is not None
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
-        entries = [*self.place(config_path).glob("[!.]*")]
-        groups = {path.name for path in entries if path.is_dir()}
-        options = {path.stem for path in entries if path.suffix in SUFFIXES}
+        folder = self.place(config_path)
+        groups = {path.name for path in folder.glob("[!.]*") if path.is_dir()}
+        options = {path.stem for path in _yaml_files(folder)}
         return _filtered(groups, options, results_filter)
 
 
@@ -131,6 +133,11 @@ BROUGHT = {
     "replay": [{"override /buffer": "replay"}],
     "dataset": [{"override /buffer": "memmap"}, {"override /env": "dataset"}],
 }
+
+
+def _yaml_files(folder: Path) -> list[Path]:
+    named = (path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
+    return sorted(filter(Path.is_file, named))
 
 
 def _stem(config_path: str) -> str:
