@@ -52,6 +52,7 @@ def write(folder: Path, env_id: str, length: int, episodes: int) -> None:
         terminations=ends & False,
         truncations=ends,
     )
+    folder.mkdir()
     write_dataset(folder, env, [episode], {"dataset_id": "benchmark/large-v0"}, jpeg=True)
     with h5py.File(folder / "data" / "main_data.hdf5", "a") as file:
         for number in range(1, episodes):
