@@ -92,6 +92,7 @@ def ours(name: str, ids: list[str], algo: str, seed: int, out: Path) -> dict:
         keys["algo.alpha"] = shared[f"{algo}_alpha"]
     if algo == "cql":
         keys |= {"algo.action_samples": SHARED["cql_samples"], "algo.actor_lr": SHARED["lr"]}
+        keys["algo.target_every"] = round(1 / SHARED["tau"])
     choices = [f"algo={algo}", "normalization=dataset", "dataset=minari", f"dataset.id={ids}"]
     settings = [f"{key}={value}" for key, value in keys.items()]
     return trained(out / name / algo / str(seed), *choices, *settings)

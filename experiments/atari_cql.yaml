@@ -7,7 +7,7 @@ defaults:
 steps: 500_000
 algo:
   lr: 5e-5
-  tau: 0.0005
+  target_every: 2000
 batch:
   size: 32
 network:

@@ -5,6 +5,7 @@ can be followed on paper.
 """
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -269,6 +270,17 @@ def test_discrete_cql_loss():
     gap = (math.log(math.e + math.e**2) - 1 + math.log(math.e**2 + math.e**4) - 4) / 2
     expected = (0.5**2 / 2 + 3) / 2 + 2 * gap
     assert cql.discrete_loss(two_steps(spec, [0, 1]))[0].item() == pytest.approx(expected)
+
+
+def test_discrete_cql_copies_to_its_target_and_leaves_it_alone_in_between():
+    cql, spec = offline_algorithm("cql", "algo.target_every=3", continuous=False)
+    data = SimpleNamespace(sample=lambda: two_steps(spec, [0, 1]))
+    copied = cql.target.head.values.bias.clone()
+    for step in range(1, 8):
+        cql.update(data, step)
+        if step in (3, 6):
+            copied = cql.policy.actor.head.values.bias.clone()
+        assert cql.target.head.values.bias.equal(copied)
 
 
 def test_continuous_cql_losses():

@@ -226,7 +226,7 @@ def test_each_offline_algorithm_resumes_exactly(algo, continuous, walks, cli):
     setting = [
         *offline(walks[continuous]),
         f"algo={algo}",
-        *(["algo.schedule_steps=9"] if algo == "iql" else []),
+        *{"iql": ["algo.schedule_steps=9"], "cql": ["algo.target_every=4"]}.get(algo, []),
     ]
     stopped = train(*setting, "steps=5")
     assert cli("resume", stopped, "steps=12").status == 0

@@ -8,7 +8,8 @@ algo:
   name: cql
   lr: 3e-4  # Adam's learning rate
   gamma: 0.99  # the discount
-  tau: 0.005  # how far the targets move at each of their updates
   alpha: 1.0  # the weight of the conservative term
+  target_every: 200  # discrete actions only: updates between copies to the target network
+  tau: 0.005  # continuous actions only: how far the targets move at each update
   actor_lr: 1e-4  # continuous actions only
   action_samples: 10  # continuous actions only: from each of the three proposals

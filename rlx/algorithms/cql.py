@@ -24,14 +24,15 @@ class CQL(Algorithm):
         setup: Setup,
         lr: Positive,
         gamma: Fraction,
-        tau: Fraction,
         alpha: NonNegative,
+        target_every: Count,
+        tau: Fraction,
         actor_lr: Positive,
         action_samples: Count,
     ) -> None:
         super().__init__(setup)
         self.gamma, self.alpha, self.action_samples = gamma, alpha, action_samples
-        self.discrete = setup.actions.kind == "one choice"
+        self.discrete, self.target_every = setup.actions.kind == "one choice", target_every
 
         encoder = setup.network.encoder(setup.observation)
         head = (QHead if self.discrete else SquashedGaussianHead)(encoder.size, setup.actions)
@@ -45,14 +46,18 @@ class CQL(Algorithm):
             self.learn_actor = Learner("actor", self.actor_loss, weights, actor_lr)
         self.target = frozen_copy(critic)
         loss = self.discrete_loss if self.discrete else self.continuous_loss
+        targets = [] if self.discrete else [(self.target, critic)]
         self.learn_critic = Learner(
-            "critic", loss, critic.parameters(), lr, targets=[(self.target, critic)], tau=tau
+            "critic", loss, critic.parameters(), lr, targets=targets, tau=tau
         )
 
     def update(self, data: Data, step: int) -> Scalars:
         batch, actions, samples = data.sample(), self.policy.actions, self.action_samples
         if self.discrete:
-            return dict(self.learn_critic(batch))
+            logged = self.learn_critic(batch)
+            if self.learn_critic.steps % self.target_every == 0:
+                self.target.load_state_dict(self.policy.actor.state_dict())
+            return dict(logged)
         noise = self.normal(2, samples, len(batch), actions.size)
         uniform = self.tensor(self.rng.uniform(-1, 1, noise.shape[1:]).astype("float32"))
         logged = self.learn_critic(batch, noise, uniform)
