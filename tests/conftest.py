@@ -2,6 +2,7 @@ import logging
 import os
 from pathlib import Path
 
+import ale_py  # noqa: F401  (tests make its envs directly, in any order)
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
