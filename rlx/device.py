@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-import psutil
 import torch
 
 from rlx.errors import ConfigError
+from rlx.processes import usable_cores
 from rlx.progress import notice
 from rlx.ranges import Count
 
@@ -27,15 +27,6 @@ def available() -> list[str]:
     """The devices that work on this machine, best first."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     return [name for name, works in present.items() if works] + ["cpu"]
-
-
-def usable_cores() -> int:
-    """This process's share. joblib, Ray and Slurm state it in the environment."""
-    limits = [psutil.cpu_count(logical=False) or 1]
-    if hasattr(os, "sched_getaffinity"):
-        limits.append(len(os.sched_getaffinity(0)))
-    shares = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
-    return max(min(limits + [int(share) for share in shares if share.isdecimal()]), 1)
 
 
 def keep_freed_memory() -> None:

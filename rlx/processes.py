@@ -1,26 +1,60 @@
-"""Python processes that end with their parent.
+"""Python processes that end with their parent, and the cores that there are for them."""
 
-A plain subprocess, unlike multiprocessing's, starts from a notebook, from a script without a main
-guard and from a joblib worker alike.
-"""
-
+import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
+
+import psutil
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    """This process's share. joblib, Ray and Slurm state it in the environment."""
+    limits = [psutil.cpu_count(logical=False) or 1]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    shares = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
+    return max(min(limits + [int(share) for share in shares if share.isdecimal()]), 1)
 
 
 def start_module(module: str, *arguments: str, **options: Any) -> "subprocess.Popen[bytes]":
-    """The module gets this process's id as its first argument, to pass to `leave_with`."""
+    """The module gets this process's id as its first argument, to pass to `leave_with`.
+
+    A plain subprocess, unlike multiprocessing's, starts from a notebook, from a script without a
+    main guard and from a joblib worker alike.
+    """
     return subprocess.Popen(
         [sys.executable, "-P", "-m", module, str(os.getpid()), *arguments],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         start_new_session=True,  # so that Ctrl-C reaches the parent alone, which stops it in order
         **options,
     )
+
+
+def shared_out(
+    function: Callable[[Item], Result], items: Sequence[Item], least: int
+) -> list[Result]:
+    """`map` on all cores, with `least` items or more for each. It forks, so it is not for torch."""
+    if (workers := min(usable_cores(), len(items) // least)) < 2:
+        return [function(item) for item in items]
+    forking = multiprocessing.get_context("fork")  # a new process would import everything again
+    with ProcessPoolExecutor(workers, forking, _serve, (os.getpid(),)) as pool:
+        return list(pool.map(function, items, chunksize=least))
+
+
+def _serve(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers in order
+    leave_with(parent)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -19,6 +19,7 @@ INCIDENTAL = (
     "env.vector",
     *(f"eval.{key}" for key in ("every", "episodes", "num_envs", "video", "info_keys")),
 )
+COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str)
 
 
 def within(key: str, *parents: str) -> bool:
@@ -31,9 +32,7 @@ def _dotted(keys: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def typed(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
+    return value if isinstance(value, str) else COMPACT.encode(value)
 
 
 def flat(config: Mapping[str, Any], prefix: str = "") -> Setting:
@@ -44,6 +43,17 @@ def flat(config: Mapping[str, Any], prefix: str = "") -> Setting:
         else:
             keys[f"{prefix}{key}"] = typed(value)
     return keys
+
+
+def targets(node: Any) -> Iterator[str]:
+    """Every `_target_` in a config."""
+    if isinstance(node, dict):
+        if "_target_" in node:
+            yield str(node["_target_"])
+        node = list(node.values())
+    if isinstance(node, list | tuple):
+        for child in node:
+            yield from targets(child)
 
 
 def setting_of(config: Mapping[str, Any]) -> Setting:

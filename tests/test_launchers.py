@@ -60,6 +60,11 @@ def test_the_users_modules_and_experiments_reach_the_workers(launcher, sweep, cl
     assert_same_run("sweep/1", train(*WALK, *setting, "seed=1"))
 
 
+def test_a_launchers_worker_starts_without_torch():
+    code = "import sys, rlx.sweep.launching; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_joblib_shares_the_cores_out_and_a_crash_takes_no_other_job_with_it(sweep):
     wide = ["device.threads=auto", "network.hidden=[1024,1024]", "batch.size=24"]
     faulty = ["env.id=toy_envs:Faulty-v0", *wide]

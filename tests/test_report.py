@@ -12,6 +12,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlx import processes
 from rlx.report import statistics
 
 from helpers import ALGOS, SMALL, own_network, result, toy, train
@@ -107,6 +108,18 @@ def test_a_real_sweep_is_reported_without_torch_or_its_code(cli):
     assert float(rows["algo.lr=0.1"]["mean"]) == pytest.approx(np.mean(scores))
     assert rows["algo.lr=0.1"]["seeds"] == rows["algo.lr=0.01"]["seeds"] == "2"
     assert [path.read_bytes()[:4] for path in Path("out").glob("*.pdf")] == [b"%PDF"] * 2
+
+
+def test_a_large_report_is_the_same_on_one_core_and_on_two(runs, report, monkeypatch):
+    runs(range(50), env_id="A-v0")
+    runs(range(50, 101), env_id="B-v0").joinpath("config.yaml").write_text("[")
+    made = []
+    for cores in (1, 2):
+        monkeypatch.setattr(processes, "usable_cores", lambda cores=cores: cores)
+        made.append((report(), sorted(path.name for path in Path("out").glob("*.pdf"))))
+        shutil.rmtree("out")
+    assert made[0] == made[1]
+    assert (len(made[0][0]["left_out"]), len(made[0][1])) == (1, 4)
 
 
 def test_groups_ignore_seed_device_and_logging_and_curves_are_means(runs, report):

@@ -11,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 
 from rlx.errors import RunError, UserError
+from rlx.lazy import collect_rarely
 from rlx.progress import notice
 
 COMMANDS = {
@@ -37,6 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # as on stderr
     # Hydra logs the errors that it raises, which would show each twice.
     logging.getLogger("hydra.utils").setLevel(logging.CRITICAL)
+    collect_rarely()
     try:
         return int(import_module(f"rlx.cli.{command}").main(arguments) or 0)
     except UserError as error:

@@ -9,7 +9,7 @@ from hydra.utils import get_object, instantiate
 
 from rlx.config import registry
 from rlx.errors import ConfigError, nearest
-from rlx.run.record import targets
+from rlx.settings import targets
 
 
 def instantiated(target: Any, config: dict[str, Any], keys: list[str]) -> Any:

@@ -12,8 +12,7 @@ from rlx.config import checking, registry
 from rlx.config.composing import Composer, explained, import_modules
 from rlx.errors import ConfigError
 from rlx.run.folder import RunFolder
-from rlx.run.record import targets
-from rlx.settings import within
+from rlx.settings import targets, within
 
 RESUME_MAY_CHANGE = ("steps", "eval", "checkpoint", "logger", "device", "env.vector", "debug")
 GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.([a-z_]+\.)?[A-Z]\w*")

@@ -16,8 +16,8 @@ from rlx.batch import columns
 from rlx.datasets.collection import Choice
 from rlx.datasets.playback import Wrap, played
 from rlx.datasets.stored import StoredDataset
-from rlx.device import usable_cores
 from rlx.files import build_once, cache_folder
+from rlx.processes import usable_cores
 from rlx.progress import Progress
 from rlx.spec import EnvSpec, tree
 from rlx.spec.env_spec import tensor_leaves

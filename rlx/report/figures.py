@@ -3,14 +3,15 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from rlx.processes import shared_out
 from rlx.report.analysis import AGGREGATE, Report, Row, Section
 from rlx.report.tables import STATISTICS
 
@@ -40,29 +41,33 @@ class Drawing:
     svg: bytes
 
 
-def draw(report: Report) -> Iterator[Drawing]:
+def draw(report: Report) -> list[Drawing]:
+    labels = [group.label for group in report.groups]
+    drawn = shared_out(partial(_drawings, report.metric, labels), report.sections, least=1)
+    return [drawing for drawings in drawn for drawing in drawings]
+
+
+def _drawings(metric: str, labels: list[str], section: Section) -> list[Drawing]:
+    rows, drawings = section.rows[: len(COLOURS)], []
+    colours = _colours(labels, rows)
+    some = f" The best {len(rows)} settings are shown." * (len(rows) < len(section.rows))
     with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        for section in report.sections:
-            rows = section.rows[: len(COLOURS)]
-            colours = _colours(report, rows)
-            some = f" The best {len(rows)} settings are shown." * (len(rows) < len(section.rows))
-            if any(row.curve and len(row.curve.steps) > 1 for row in rows):
-                caption = f"The mean of {section.curve_metric} over seeds, with its 95% interval."
-                figure = _curves(section, rows, colours)
-                yield _saved(figure, section.env, "curves", caption + some)
-            if section.env == AGGREGATE:
-                names, axis, caption = list(STATISTICS), "normalised score", "With 95% intervals."
-            else:
-                names, axis = ["iqm"], report.metric
-                caption = "The interquartile mean with its 95% interval. A dot is a seed."
-            figure = _intervals(section, rows, colours, names, axis)
-            yield _saved(figure, section.env, "intervals", caption + some)
+        if any(row.curve and len(row.curve.steps) > 1 for row in rows):
+            caption = f"The mean of {section.curve_metric} over seeds, with its 95% interval."
+            figure = _curves(section, rows, colours)
+            drawings.append(_saved(figure, section.env, "curves", caption + some))
+        if section.env == AGGREGATE:
+            names, axis, caption = list(STATISTICS), "normalised score", "With 95% intervals."
+        else:
+            names, axis = ["iqm"], metric
+            caption = "The interquartile mean with its 95% interval. A dot is a seed."
+        figure = _intervals(section, rows, colours, names, axis)
+        return [*drawings, _saved(figure, section.env, "intervals", caption + some)]
 
 
-def _colours(report: Report, rows: list[Row]) -> list[str]:
+def _colours(labels: list[str], rows: list[Row]) -> list[str]:
     """A setting keeps its colour from figure to figure, if there are enough colours."""
-    labels = [group.label for group in report.groups]
     if len(labels) > len(COLOURS):
         labels = [row.group for row in rows]
     return [COLOURS[labels.index(row.group)] for row in rows]

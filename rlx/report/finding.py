@@ -5,10 +5,12 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rlx.errors import ConfigError, DataError, nearest
+from rlx.processes import shared_out
 from rlx.run.folder import RunFolder, status_of
 from rlx.run.metrics import last_value, logged_names, read_curves
 from rlx.settings import Setting, flat, setting_of
@@ -38,7 +40,7 @@ class LeftOut:
 
 
 def find(roots: Sequence[str], metric: str) -> tuple[list[Found], list[LeftOut]]:
-    read = [_read(RunFolder(path), metric) for path in _run_folders(roots)]
+    read = shared_out(partial(_read, metric=metric), _run_folders(roots), least=50)
     if not read:
         raise ConfigError(f"There is no run under {', '.join(roots)}.")
     found = [run for run in read if isinstance(run, Found)]
@@ -72,7 +74,8 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
         seen.add(path)
 
 
-def _read(folder: RunFolder, metric: str) -> Found | LeftOut:
+def _read(path: Path, metric: str) -> Found | LeftOut:
+    folder = RunFolder(path)
     try:
         result = folder.read_result()
         if result["status"] != "finished":

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 Scores = NDArray[np.float64]
 RESAMPLES = 2000
-QUANTILES = (0.025, 0.975)
+TAIL = RESAMPLES // 40  # on each side of a 95% interval
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,7 @@ def improvement(ours: Sequence[Scores], theirs: Sequence[Scores]) -> Estimate:
 
 def band(curves: Scores) -> tuple[Scores, Scores, Scores]:
     """The mean of curves (seeds, points), and its interval at each point."""
-    low, high = np.quantile(curves.T @ _shares(len(curves), 0)[1:].T, QUANTILES, axis=1)
-    return curves.mean(0), low, high
+    return curves.mean(0), *_interval(curves.T @ _shares(len(curves), 0)[1:].T)
 
 
 @cache
@@ -72,10 +71,16 @@ def _shares(seeds: int, stream: int) -> Scores:
     return shares / seeds
 
 
+def _interval(resampled: Scores) -> tuple[Scores, Scores]:
+    """Along the last axis. Sorting is several times as fast as `np.quantile`."""
+    ordered = np.sort(resampled)
+    return ordered[..., TAIL], ordered[..., -1 - TAIL]
+
+
 def _varies(envs: Sequence[Scores]) -> bool:
     return any(len(scores) > 1 for scores in envs)
 
 
 def _estimate(values: Scores, varies: bool) -> Estimate:
-    low, high = map(float, np.quantile(values[1:], QUANTILES)) if varies else (None, None)
+    low, high = map(float, _interval(values[1:])) if varies else (None, None)
     return Estimate(float(values[0]), low, high)

@@ -25,7 +25,7 @@ def write(report: Report, folder: Path) -> Path:
         raise ConfigError(f"--out {folder} cannot be written: {error}") from None
     for name, text in (tables.as_csv(report) | {"table.tex": tables.as_latex(report)}).items():
         write_text(folder / name, text)
-    drawings, taken = list(draw(report)), set()
+    drawings, taken = draw(report), set()
     for drawing in drawings:
         env = re.sub(r"[^A-Za-z0-9-]+", "_", drawing.env).strip("_")[:80]
         name = f"{drawing.kind}_{env}"

@@ -13,6 +13,7 @@ import psutil
 import torch
 
 from rlx import device
+from rlx.processes import usable_cores
 from rlx.reproducibility.sources import PACKAGE, package_files, source_hash, user_sources
 
 FORMAT = 1
@@ -33,7 +34,7 @@ def system_info(modules: Iterable[str] = ()) -> dict[str, Any]:
         "cpu": {
             "model": _processor(),
             "instructions": torch.backends.cpu.get_cpu_capability(),
-            "cores": device.usable_cores(),
+            "cores": usable_cores(),
             "memory": psutil.virtual_memory().total,
         },
         "accelerator": _accelerator(),

@@ -13,8 +13,8 @@ from rlx.buffers import Buffer
 from rlx.buffers.fixed import FixedBuffer
 from rlx.datasets.cache import converted
 from rlx.reproducibility.sources import source_hash, user_sources
-from rlx.run.record import targets
 from rlx.run.task import Task
+from rlx.settings import targets
 from rlx.spec.tree import Array
 
 PART_BYTES = 32_000_000

@@ -3,9 +3,12 @@
 import json
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from rlx.errors import DataError
 
@@ -56,11 +59,11 @@ class MetricsFile:
 
 def read_rows(path: Path, having: Sequence[str] = ()) -> list[dict[str, Any]]:
     """All rows, or only those that may have one of the names, which is quicker."""
-    wanted = [json.dumps(name).encode() for name in having] or [b""]
+    wanted = re.compile("|".join(re.escape(json.dumps(name)) for name in having).encode())
     try:
         lines = path.read_bytes().splitlines()
-        rows = json.loads(b"[%b]" % b",".join(x for x in lines if any(w in x for w in wanted)))
-    except (OSError, ValueError, RecursionError) as error:
+        rows = from_json(b"[%b]" % b",".join(filter(wanted.search, lines)))
+    except (OSError, ValueError) as error:
         raise DataError(f"{path} cannot be read: {error}") from None
     if not all(isinstance(row, dict) and isinstance(row.get("step"), int) for row in rows):
         raise DataError(f"{path} has a row without a step.")

@@ -3,7 +3,6 @@
 import atexit
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +12,7 @@ from rlx.reproducibility import system
 from rlx.reproducibility.sources import source_hash, user_sources
 from rlx.run import ownership
 from rlx.run.folder import RunFolder
-
-
-def targets(node: Any) -> Iterator[str]:
-    """Every `_target_` in a config."""
-    if isinstance(node, dict):
-        if "_target_" in node:
-            yield str(node["_target_"])
-        node = list(node.values())
-    if isinstance(node, list | tuple):
-        for child in node:
-            yield from targets(child)
+from rlx.settings import targets
 
 
 def named_modules(config: dict[str, Any]) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from rlx.config.stored import RESUME_MAY_CHANGE, overridden, stored_config, stored_job
 from rlx.errors import Busy
 from rlx.files import locked
+from rlx.lazy import collect_rarely
 from rlx.processes import leave_with
 from rlx.progress import log, notice, prefix_lines
 from rlx.run.folder import RunFolder
@@ -76,6 +77,7 @@ def record_failure(job: RunFolder, reason: str) -> None:
 def _main(parent: str, folder: str, name: str) -> int:
     leave_with(int(parent))
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's warning, which the parent acts on
+    collect_rarely()
     prefix_lines(f"[{name}] ")
     try:
         return work(RunFolder(Path(folder)), pickle.load(sys.stdin.buffer))
