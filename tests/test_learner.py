@@ -43,6 +43,15 @@ def test_a_step_equals_torchs_clipping_and_adam_and_moves_the_target():
     torch.testing.assert_close(target.state_dict(), their_target.state_dict())
 
 
+def test_a_dead_units_moments_end_at_zero_and_not_among_the_denormal_numbers():
+    weight = nn.Parameter(torch.ones(1))
+    learn = Learner("x", lambda x: ((weight * x).sum(), {}), [weight], 0.01)
+    for x in [1.0, *[0.0] * 1000]:
+        learn(torch.tensor(x))
+        assert learn.means[0] == 0 or learn.means[0] >= torch.finfo().tiny
+    assert learn.means[0] == 0 < learn.squares[0]
+
+
 def test_the_cadence_keeps_its_ratio_whatever_the_number_of_envs():
     cadence = Cadence(every=4, start=10)
     assert [step for step in range(1, 21) if cadence.calls(step - 1, step)] == [12, 16, 20]

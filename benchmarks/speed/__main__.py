@@ -12,6 +12,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
+import torch
 from speed.contestants import Bench, Timing
 from speed.floor import floor_seconds, peak_flops
 from speed.work import WHOLE, WORK, Work
@@ -25,6 +26,9 @@ HEADS = {
     "process": ["Work", "Steps", "rlx cold; warm", "Peers", "rlx's memory", "Peers' memory"],
     "whole": ["Experiment", "Steps", "rlx, cold", "SB3 (threads)", "Ratio", "Target"],
 }
+# Without instructions for it, bfloat16 is many times slower, and nobody would choose it.
+HAS_BFLOAT16 = any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
+PRECISIONS = ["float32", "bfloat16"] if HAS_BFLOAT16 else ["float32"]
 Tables = dict[str, list[list[str]]]
 
 
@@ -40,7 +44,7 @@ def at_best_threads(bench: Bench, peer: str, name: str, window: tuple) -> tuple[
 
 def steady_state(bench: Bench, name: str, rounds: int, tables: Tables) -> None:
     work, threads, timings = WORK[name], {}, defaultdict(list)
-    precisions = ["float32", "bfloat16"] if work.in_bfloat16 else ["float32"]
+    precisions = PRECISIONS if work.in_bfloat16 else ["float32"]
     settings = {precision: bench.settings(name, precision) for precision in precisions}
     for turn in range(rounds):
         for precision in precisions:
@@ -121,7 +125,7 @@ def main() -> int:
             else:
                 whole_process(bench, name, tables)
 
-    for precision in ("float32", "bfloat16"):
+    for precision in PRECISIONS:
         print(f"Peak in {precision}: {peak_flops(precision) / 1e9:,.0f} GFLOP/s")
     for name, rows in tables.items():
         print()

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
@@ -14,6 +16,7 @@ from rlx.batch import TimeStepBatch
 from rlx.device import sent
 from rlx.networks import ActionMap, Network, Policy
 from rlx.networks.actions import ActionKind
+from rlx.networks.in_numpy import NumpyPolicy, Untranslatable
 from rlx.normalization import Normalizer
 from rlx.spec import Spec
 
@@ -69,11 +72,29 @@ class Algorithm(nn.Module, ABC):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
-        self.observation, self.rng = setup.observation, setup.rng
+        self.observation, self.rng, self._num_envs = setup.observation, setup.rng, setup.num_envs
 
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         """Exploring actions of the policy's, (num_envs, size), and extras to store with them."""
         return self.policy(observation).sample(self.rng), {}
+
+    def draw(self, observation: Any) -> tuple[Tensor, Tensor]:
+        """A sample of `self.policy(observation)` and its log-probability, quickly."""
+        if self._in_numpy is None:
+            distribution = self.policy(observation)
+            action = distribution.sample(self.rng)
+            return action, distribution.log_prob(action)
+        drawn, log_prob = self._in_numpy.draw(observation.numpy(), self.rng)
+        return torch.from_numpy(drawn), torch.from_numpy(log_prob)
+
+    @cached_property
+    def _in_numpy(self) -> NumpyPolicy | None:
+        with suppress(Untranslatable):
+            return NumpyPolicy(self.policy, self._num_envs)
+        return None
+
+    def _policy_may_have_changed(self) -> None:
+        vars(self).pop("_in_numpy", None)
 
     @abstractmethod
     def update(self, data: Data, step: int) -> Scalars:

@@ -63,9 +63,10 @@ class DQN(Algorithm):
         explores = self.rng.random(len(observation)) < epsilon
         if explores.all():
             return self.policy.actions.uniform(self.rng, len(explores)), {}
-        action = self.policy(observation).mode()
+        action, _ = self.draw(observation)  # a Q head draws its best choice
         if explores.any():
-            action[explores] = self.policy.actions.uniform(self.rng, int(explores.sum()))
+            random = self.policy.actions.uniform(self.rng, int(explores.sum()))
+            action[self.tensor(explores)] = random
         return action, {}
 
     def update(self, data: Data, step: int) -> Scalars:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from rlx.device import Device
 from rlx.errors import RunError
@@ -13,6 +14,7 @@ from rlx.progress import notice
 
 Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
 BETA1, BETA2 = 0.9, 0.999
+FLUSH_EVERY, FLUSH_BELOW = 100, 1e-30
 
 
 class NonFiniteLoss(RunError):
@@ -73,6 +75,8 @@ class Learner(nn.Module):
 
     def forward(self, *inputs: Any) -> dict[str, Tensor]:
         vars(self)["steps"] += 1  # a module's own assignment is slow
+        if self.steps % FLUSH_EVERY == 0:
+            self._flush()
         root = math.sqrt(1 - BETA2**self.steps)
         self.step_size.fill_(self.lr * root / (1 - BETA1**self.steps))
         self.least_spread.fill_(self.eps * root)
@@ -100,6 +104,11 @@ class Learner(nn.Module):
         self.step_size, self.least_spread = (self.weights[0].new_zeros(()) for _ in range(2))
         self.means = [torch.zeros_like(weight) for weight in self.weights]
         self.squares = [torch.zeros_like(weight) for weight in self.weights]
+
+    def _flush(self) -> None:
+        """A dead unit's moments decay to denormal numbers, which Intel's processors crawl on."""
+        for moment in (*self.means, *self.squares):
+            moment.copy_(functional.hardshrink(moment, FLUSH_BELOW))
 
     def _step(self, *inputs: Any) -> dict[str, Tensor]:
         if self.autocast:

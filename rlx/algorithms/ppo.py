@@ -99,10 +99,9 @@ class PPO(Algorithm):
         )
 
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
-        distribution = self.policy(observation)
-        action = distribution.sample(self.rng)
+        action, log_prob = self.draw(observation)
         # The env gets the action clipped, but the ratio needs it as it was drawn.
-        return action, {"drawn_action": action, "log_prob": distribution.log_prob(action)}
+        return action, {"drawn_action": action, "log_prob": log_prob}
 
     def update(self, data: Data, step: int) -> Scalars:
         began = step - self.cadence.every

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from rlx.errors import ConfigError
 from rlx.spec import Spec
 from rlx.spec.leaves import TensorSpec
+from rlx.spec.tree import Array
 
 ActionKind = Literal["one choice", "several choices", "bounded numbers", "unbounded numbers"]
 MOST_CHOICES = 100_000
@@ -21,6 +22,8 @@ class ActionMap(nn.Module, ABC):
     def __init__(self, spec: TensorSpec) -> None:
         super().__init__()
         self.shape, self.dtype, self.size = tuple(spec.shape), spec.dtype, spec.shape.numel()
+        self._numpy_dtype = spec.numpy_dtype
+        self._arrays: dict[str, Array] = {}
 
     @property
     def device(self) -> torch.device:
@@ -44,6 +47,10 @@ class ActionMap(nn.Module, ABC):
         """From the policy's (*B, size) to the env's (*B, *shape), within the spec."""
 
     @abstractmethod
+    def for_env(self, action: Array) -> Array:
+        """`decode` in NumPy, which takes a fraction of the time for one step."""
+
+    @abstractmethod
     def uniform(self, rng: np.random.Generator, rows: int) -> Tensor:
         """Random actions of the policy's, (rows, size)."""
 
@@ -55,8 +62,12 @@ class ActionMap(nn.Module, ABC):
             action = action.reshape(action.shape[:-1] + self.shape)
         return action if action.dtype == self.dtype else action.to(self.dtype)
 
-    def _constant(self, name: str, values: np.ndarray, dtype: torch.dtype) -> None:
+    def _shaped_array(self, action: Array) -> Array:
+        return action.reshape(action.shape[:-1] + self.shape).astype(self._numpy_dtype)
+
+    def _constant(self, name: str, values: Array, dtype: torch.dtype) -> None:
         self.register_buffer(name, torch.tensor(values.reshape(-1), dtype=dtype), persistent=False)
+        self._arrays[name] = self.get_buffer(name).numpy()
 
 
 class DiscreteActions(ActionMap):
@@ -84,6 +95,9 @@ class DiscreteActions(ActionMap):
 
     def decode(self, action: Tensor) -> Tensor:
         return self._shaped(action + self.start)
+
+    def for_env(self, action: Array) -> Array:
+        return self._shaped_array(action + self._arrays["start"])
 
     def uniform(self, rng: np.random.Generator, rows: int) -> Tensor:
         choices = rng.integers(self.counts, size=(rows, self.size))
@@ -114,6 +128,10 @@ class ContinuousActions(ActionMap):
 
     def decode(self, action: Tensor) -> Tensor:
         return self._shaped(self.center.addcmul(action, self.radius).clamp(self.low, self.high))
+
+    def for_env(self, action: Array) -> Array:
+        center, radius, low, high = self._arrays.values()
+        return self._shaped_array(np.minimum(np.maximum(center + action * radius, low), high))
 
     def uniform(self, rng: np.random.Generator, rows: int) -> Tensor:
         values = rng.uniform(-1, 1, (rows, self.size)).astype(np.float32)

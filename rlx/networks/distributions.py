@@ -99,5 +99,8 @@ class ActionValues:
     def sample(self, rng: np.random.Generator) -> Tensor:
         return self.mode()
 
+    def log_prob(self, action: Tensor) -> Tensor:
+        return (action == self.mode()).squeeze(-1).log()
+
     def of(self, action: Tensor) -> Tensor:
         return self.values.gather(-1, action).squeeze(-1)

@@ -124,6 +124,7 @@ class Online(Experience):
             self.buffer = parts.buffer.ring(*layout, parts.steps, folder)
         else:
             self.buffer = parts.buffer.ring(*layout, algorithm.cadence.every)
+        self._actions = algorithm.policy.actions
         self._normalizer: Any = algorithm.policy.normalizer
         self._follows = defines(type(self._normalizer), "observe")
         self._updated_at = self._fresh = 0
@@ -152,7 +153,7 @@ class Online(Experience):
         observation = tree.nest(self.buffer.present(), (self._fleet.size,)).to(self.device)
         with torch.inference_mode():
             chosen, extras = self.algorithm.act(observation, step)
-            action = self.algorithm.policy.actions.decode(chosen).numpy(force=True)
+        action = self._actions.for_env(chosen.numpy(force=True))
         try:
             reward, terminated, truncated, seen, final, episodes = self._fleet.step(action)
         except DataError as error:

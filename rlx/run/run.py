@@ -82,6 +82,7 @@ class Run:
             self._readings.add(self.step, self.algorithm.update(self.experience, self.step))
         except NonFiniteLoss as error:
             raise debugging.explained(error, self.step, self.folder) from None
+        self.algorithm._policy_may_have_changed()
 
     def _recorded(self, state: dict[str, Any] | None) -> dict[str, Any]:
         """Trains, and leaves the outcome in `result.json` and with the logger, whatever it is."""

@@ -1,0 +1,101 @@
+"""A small MLP policy in NumPy, which acts on a step's few rows in a fraction of torch's time.
+
+Only the modules that are known here, exactly, are translated. All others act in torch.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from rlx.networks.distributions import HALF_LOG_TAU
+from rlx.networks.encoders import FeedForward
+from rlx.networks.heads import CategoricalHead, GaussianHead, QHead
+from rlx.networks.inputs import Flat, Inputs
+from rlx.networks.policy import Actor, Policy
+from rlx.normalization.normalizer import Normalizer
+from rlx.normalization.standardizing import RunningNormalizer
+from rlx.spec.tree import Array
+
+# Multiply-adds in a layer. From here on NumPy's library may start threads of its own.
+MOST_WORK = 2**18
+Layer = Callable[[Array], Array]
+
+
+class Untranslatable(Exception):
+    pass
+
+
+def _known(module: Any, *kinds: type) -> Any:
+    if type(module) not in kinds or "forward" in vars(module):
+        raise Untranslatable
+    if module._forward_hooks or module._forward_pre_hooks:
+        raise Untranslatable
+    return module
+
+
+def _view(tensor: Tensor) -> Array:
+    if not tensor.is_cpu:
+        raise Untranslatable
+    return tensor.detach().numpy()
+
+
+def _layer(module: nn.Module, rows: int) -> Layer:
+    if isinstance(_known(module, nn.Linear, nn.Tanh, nn.ReLU), nn.Tanh):
+        return np.tanh
+    if not isinstance(module, nn.Linear):
+        return lambda values: np.maximum(values, 0)
+    if module.bias is None or rows * module.weight.numel() > MOST_WORK:
+        raise Untranslatable
+    weight, bias = _view(module.weight).T, _view(module.bias)
+    return lambda values: values.dot(weight) + bias
+
+
+def _normalizing(normalizer: Any) -> list[Layer]:
+    if not getattr(_known(normalizer, Normalizer, RunningNormalizer), "paths", None):
+        return []
+    (moments,), clip = normalizer.moments, normalizer.clip or np.inf
+    center, scale = _view(moments.center), _view(moments.scale)
+    return [lambda values: np.minimum(np.maximum((values - center) * scale, -clip), clip)]
+
+
+class NumpyPolicy:
+    """Works on views of the weights, so it must be made again after a module is replaced."""
+
+    def __init__(self, policy: Policy, rows: int) -> None:
+        actor = _known(_known(policy, Policy).actor, Actor)
+        encoder = _known(actor.encoder, FeedForward)
+        inputs = _known(encoder.inputs, Inputs)
+        leaf = _known(inputs.leaves[0], Flat)
+        if inputs.paths != [()] or leaf.rank != 1 or leaf.byte_range != 1:
+            raise Untranslatable
+        self._layers = _normalizing(policy.normalizer)
+        self._layers += [_layer(each, rows) for each in _known(encoder.layers, nn.Sequential)]
+
+        self._head = head = _known(actor.head, CategoricalHead, GaussianHead, QHead)
+        if isinstance(head, CategoricalHead):
+            self._layers.append(_layer(head.logits, rows))
+            self._padding = _view(head.padding)
+        elif isinstance(head, GaussianHead):
+            self._layers += [_layer(head.mean, rows), *[np.tanh] * head.squash]
+            self._log_std = _view(head.log_std)
+        else:  # a dueling head shifts all of a row's values alike
+            self._layers.append(_layer(head.values, rows))
+
+    def draw(self, observation: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """As the head's distribution draws, from the same noise, with the log-probabilities."""
+        output = observation.astype(np.float32, copy=False)
+        for layer in self._layers:
+            output = layer(output)
+        if isinstance(self._head, GaussianHead):
+            log_std = np.maximum(self._log_std, -5)
+            noise = rng.standard_normal(output.shape, dtype=np.float32)
+            log_prob = (-0.5 * noise * noise - (log_std + HALF_LOG_TAU)).sum(-1)
+            return output + np.exp(log_std) * noise, log_prob
+        if isinstance(self._head, QHead):
+            return output.argmax(-1, keepdims=True), np.zeros(len(output), np.float32)
+        logits = output.reshape(-1, *self._padding.shape) + self._padding
+        action = (logits + rng.gumbel(size=logits.shape)).argmax(-1)
+        chosen = logits.reshape(action.size, -1)[np.arange(action.size), action.ravel()]
+        return action, (chosen.reshape(action.shape) - np.logaddexp.reduce(logits, -1)).sum(-1)
