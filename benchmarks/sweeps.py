@@ -13,7 +13,7 @@ import numpy as np
 import yaml
 from running import rlx, trained
 
-JOBS = ["-m", "+experiment=cartpole_ppo", "steps=40_000", "seed=0,1", "logger=none"]
+JOBS = ["-m", "+experiment=cartpole_ppo", "seed=0,1", "logger=none"]
 ENVS, SETTINGS, SEEDS, ROWS = 10, 10, 10, 100
 
 

@@ -10,6 +10,8 @@ from rlx.errors import ConfigError, DataError
 
 MOST_BYTES, MOST_VALUES, MOST_DEPTH = 1_000_000, 50_000, 40
 PACKAGE = re.compile(r"^#\s*@package\s+(\S+)\s*$", re.MULTILINE)
+NESTING: dict[type, int] = {yaml.MappingStartEvent: 1, yaml.SequenceStartEvent: 1}
+NESTING |= {yaml.MappingEndEvent: -1, yaml.SequenceEndEvent: -1}
 
 
 class Loader(yaml.SafeLoader):
@@ -78,9 +80,8 @@ def read_stored_yaml(path: Path) -> dict[str, Any]:
             raise yaml.YAMLError(f"it is larger than {MOST_BYTES:,} bytes")
         content, depth = path.read_bytes(), 0
         # Before composing, which recurses in C.
-        for event in yaml.parse(content, yaml.CSafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
+        for event in iter(yaml.CSafeLoader(content).get_event, None):
+            depth += NESTING.get(type(event), 0)
             if depth > MOST_DEPTH:
                 raise yaml.YAMLError(f"it nests deeper than {MOST_DEPTH} levels")
             if tag := getattr(event, "tag", None):

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import matplotlib as mpl
+from fontTools.subset import Options
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
@@ -30,6 +31,9 @@ STYLE: Any = {
     "text.usetex": False,
 }
 WIDTH, LINE, CHARACTER, LABEL = 3.4, 0.16, 0.066, 44  # in inches, but for the label's characters
+
+# A PDF has its glyphs placed already, and subsetting a font's layout tables is half of its time.
+Options._drop_tables_default = [*Options().drop_tables, "GDEF", "GPOS", "GSUB", "MATH", "kern"]
 
 
 @dataclass(frozen=True)
