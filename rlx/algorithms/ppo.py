@@ -20,6 +20,8 @@ from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, CategoricalHead, DiscreteActions, GaussianHead, Policy, orthogonal_
 from rlx.ranges import Count, Fraction, NonNegative, Positive
 
+VALUES_AT_ONCE = 256  # a whole rollout of frames, as floats, is slow to allocate
+
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: Tensor) -> Tensor:
     """Equation 7, negated to be a loss."""
@@ -122,7 +124,8 @@ class PPO(Algorithm):
 
     @torch.no_grad()
     def samples(self, rollout: TimeStepBatch) -> Samples:
-        value = self.value(self.policy.normalizer(rollout.observation))
+        parts = rollout.observation.split(max(VALUES_AT_ONCE // rollout.batch_size[1], 1))
+        value = torch.cat([self.value(self.policy.normalizer(part)) for part in parts])
         # Within an episode, a step's next value is the following step's value.
         next_value, unknown = value.roll(-1, 0), rollout.truncated.clone()
         unknown[-1] = True
