@@ -130,8 +130,9 @@ class ContinuousActions(ActionMap):
         return self._shaped(self.center.addcmul(action, self.radius).clamp(self.low, self.high))
 
     def for_env(self, action: Array) -> Array:
-        center, radius, low, high = self._arrays.values()
-        return self._shaped_array(np.minimum(np.maximum(center + action * radius, low), high))
+        arrays = self._arrays
+        scaled = arrays["center"] + action * arrays["radius"]
+        return self._shaped_array(np.minimum(np.maximum(scaled, arrays["low"]), arrays["high"]))
 
     def uniform(self, rng: np.random.Generator, rows: int) -> Tensor:
         values = rng.uniform(-1, 1, (rows, self.size)).astype(np.float32)

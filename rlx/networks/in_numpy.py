@@ -42,13 +42,14 @@ def _view(tensor: Tensor) -> Array:
 
 
 def _layer(module: nn.Module, rows: int) -> Layer:
-    if isinstance(_known(module, nn.Linear, nn.Tanh, nn.ReLU), nn.Tanh):
+    layer = _known(module, nn.Linear, nn.Tanh, nn.ReLU)
+    if isinstance(layer, nn.Tanh):
         return np.tanh
-    if not isinstance(module, nn.Linear):
+    if isinstance(layer, nn.ReLU):
         return lambda values: np.maximum(values, 0)
-    if module.bias is None or rows * module.weight.numel() > MOST_WORK:
+    if layer.bias is None or rows * layer.weight.numel() > MOST_WORK:
         raise Untranslatable
-    weight, bias = _view(module.weight).T, _view(module.bias)
+    weight, bias = _view(layer.weight).T, _view(layer.bias)
     return lambda values: values.dot(weight) + bias
 
 
