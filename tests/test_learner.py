@@ -3,17 +3,19 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from rlx.algorithms import Cadence, Learner
-from rlx.device import Device, has_compiler
+from rlx.device import Device, has_compiler, torch_threads
 from rlx.networks import frozen_copy
 
 from helpers import ALGOS, SMALL, metrics, result, toy, train
 
 needs_compiler = pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
+needs_avx2 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")
 
 
 def test_a_step_equals_torchs_clipping_and_adam_and_moves_the_target():
@@ -72,11 +74,9 @@ def test_what_cannot_be_compiled_runs_eagerly_and_once(capsys):
 
 @pytest.mark.slow
 @needs_compiler
-@pytest.mark.parametrize(
-    "onednn", [False, True] if torch.backends.mkldnn.is_available() else [False]
-)
-def test_wide_layers_learn_the_same_when_compiled(capsys, monkeypatch, onednn):
-    monkeypatch.setattr("rlx.algorithms.compiling._onednn_is_faster", lambda: onednn)
+@pytest.mark.parametrize("own_products", [False, pytest.param(True, marks=needs_avx2)])
+def test_wide_layers_learn_the_same_when_compiled(capsys, monkeypatch, own_products):
+    monkeypatch.setattr("rlx.algorithms.compiling.default_is_slow", lambda: own_products)
 
     def weights_after_steps(compile):
         torch.manual_seed(0)
@@ -91,6 +91,32 @@ def test_wide_layers_learn_the_same_when_compiled(capsys, monkeypatch, onednn):
 
     torch.testing.assert_close(weights_after_steps(True), weights_after_steps(False))
     assert not capsys.readouterr().err
+
+
+@pytest.mark.slow
+@needs_compiler
+@needs_avx2
+def test_the_product_kernel_is_right_for_any_shape_strides_and_threads():
+    from rlx.algorithms.products import product
+
+    rng = np.random.default_rng(0)
+
+    def matrix(rows, columns):
+        # Small whole numbers, whose sums are exact in any order.
+        whole = torch.from_numpy(rng.integers(-9, 9, (2 * rows + 1, 2 * columns))).float()
+        plain = whole[:rows, :columns].contiguous()
+        layouts = [plain, plain.T.contiguous().T, whole[1::2, ::2], plain[:1].expand(rows, -1)]
+        return layouts[rng.integers(len(layouts))]
+
+    for _ in range(400):
+        rows, terms, columns = rng.choice([0, 1, 2, 5, 16, 17, 33, 55, 64, 131, 256, 600], 3)
+        left, right = matrix(rows, terms), matrix(terms, columns)
+        bias = matrix(1, columns)[0].contiguous() if rng.random() < 0.5 else None
+        room = torch.full((rows + 2, columns), 0.5)
+        with torch_threads(int(rng.integers(1, 4))):
+            product(left, right, bias, out=room[1:-1])
+        assert torch.equal(room[1:-1], left @ right + (0 if bias is None else bias))
+        assert (room[[0, -1]] == 0.5).all()
 
 
 @pytest.mark.slow

@@ -60,6 +60,19 @@ def test_gae():
     assert advantage.flatten().tolist() == [1 + 0.25 * 5, 5, 2, 5]
 
 
+@pytest.mark.parametrize("length", [1, 2, 3, 8, 9, 100])
+def test_gae_equals_its_recursion(length):
+    torch.manual_seed(length)
+    reward, value, next_value = torch.randn(3, length, 5, dtype=torch.float64)
+    terminated, truncated = torch.rand(2, length, 5) < 0.02
+    expected, later = torch.empty_like(reward), 0
+    for t in reversed(range(length)):
+        delta = reward[t] + 0.99 * next_value[t] * ~terminated[t] - value[t]
+        expected[t] = later = delta + 0.99 * 0.95 * later * (~(terminated | truncated)[t]).double()
+    found = gae(reward, value, next_value, terminated, truncated, gamma=0.99, lam=0.95)
+    torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.parametrize(("terminates", "target"), [(False, 10.9), (True, 1)])
 def test_ppo_bootstraps_from_a_timeouts_last_observation(terminates, target):
     run = build(

@@ -124,7 +124,11 @@ def average(rows: Sequence[Scalars]) -> dict[str, Tensor | float]:
     if len(rows) == 1:
         return dict(rows[0])
     names = dict.fromkeys(name for row in rows for name in row)
-    return {
-        name: torch.stack([torch.as_tensor(r[name]) for r in rows if name in r]).float().mean()
-        for name in names
-    }
+    return {name: _mean([row[name] for row in rows if name in row]) for name in names}
+
+
+def _mean(values: Sequence[Tensor | float]) -> Tensor | float:
+    if getattr(values[0], "is_cpu", True):
+        return sum(map(float, values)) / len(values)
+    # Reading a GPU's tensor would wait for it.
+    return torch.stack([torch.as_tensor(value) for value in values]).float().mean()

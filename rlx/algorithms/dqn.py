@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -61,12 +62,12 @@ class DQN(Algorithm):
             1.0 if step < self.cadence.start else linear_schedule(*self.epsilon_schedule, step)
         )
         explores = self.rng.random(len(observation)) < epsilon
-        if explores.all():
-            return self.policy.actions.uniform(self.rng, len(explores)), {}
+        explorers = int(np.count_nonzero(explores))
+        if explorers == len(explores):
+            return self.policy.actions.uniform(self.rng, explorers), {}
         action, _ = self.draw(observation)  # a Q head draws its best choice
-        if explores.any():
-            random = self.policy.actions.uniform(self.rng, int(explores.sum()))
-            action[self.tensor(explores)] = random
+        if explorers:
+            action[self.tensor(explores)] = self.policy.actions.uniform(self.rng, explorers)
         return action, {}
 
     def update(self, data: Data, step: int) -> Scalars:

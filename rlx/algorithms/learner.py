@@ -67,7 +67,7 @@ class Learner(nn.Module):
         if device.compile:
             from rlx.algorithms.compiling import CompiledStep  # the compiler is slow to import
 
-            state = [self.step_size, self.least_spread, *self.means, *self.squares]
+            state = [self.step_size, self.least_spread, self.means, self.squares]
             self._compiled = CompiledStep(self._step, state)
 
     def set_lr(self, lr: float) -> None:
@@ -93,21 +93,22 @@ class Learner(nn.Module):
         return scalars
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"steps": self.steps, "lr": self.lr, "moments": [*self.means, *self.squares]}
+        return {"steps": self.steps, "lr": self.lr, "moments": self._moments()}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.steps, self.lr = state["steps"], state["lr"]
-        torch._foreach_copy_([*self.means, *self.squares], state["moments"])
+        torch._foreach_copy_(self._moments(), state["moments"])
 
     def _allocate(self) -> None:
         # Tensors, because a Python number that changes would compile the graph again.
         self.step_size, self.least_spread = (self.weights[0].new_zeros(()) for _ in range(2))
-        self.means = [torch.zeros_like(weight) for weight in self.weights]
-        self.squares = [torch.zeros_like(weight) for weight in self.weights]
+        # One vector for all weights, since each tensor costs time in every step.
+        self.means = self.weights[0].new_zeros(sum(weight.numel() for weight in self.weights))
+        self.squares = torch.zeros_like(self.means)
 
     def _flush(self) -> None:
         """A dead unit's moments decay to denormal numbers, which Intel's processors crawl on."""
-        for moment in (*self.means, *self.squares):
+        for moment in (self.means, self.squares):
             moment.copy_(functional.hardshrink(moment, FLUSH_BELOW))
 
     def _step(self, *inputs: Any) -> dict[str, Tensor]:
@@ -118,23 +119,29 @@ class Learner(nn.Module):
             loss, scalars = self.loss(*inputs)
         gradients = torch.autograd.grad(loss, self.weights, materialize_grads=True)
         with torch.no_grad():
-            norm = torch.stack([torch.linalg.vector_norm(each) for each in gradients]).norm()
+            gradient = torch.cat([each.reshape(-1) for each in gradients])
+            norm = torch.linalg.vector_norm(gradient)
             if self.max_grad_norm is not None:
-                scale = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
-                gradients = torch._foreach_mul(gradients, scale)
-            self._adam(list(gradients))
+                gradient *= (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
+            for weight, move in zip(
+                self.weights, self._by_weight(self._adam(gradient)), strict=True
+            ):
+                weight.sub_(move)
             if self.followers:
                 torch._foreach_lerp_(self.followers, self.leaders, self.tau)
         logged = {name: value.detach() for name, value in scalars.items()}
         return {f"loss/{self.name}": loss.detach(), f"grad_norm/{self.name}": norm, **logged}
 
-    def _adam(self, gradients: list[Tensor]) -> None:
+    def _adam(self, gradient: Tensor) -> Tensor:
         """Kingma and Ba (2015), algorithm 1, with the bias corrections folded into two numbers."""
-        torch._foreach_lerp_(self.means, gradients, 1 - BETA1)
-        torch._foreach_mul_(self.squares, BETA2)
-        torch._foreach_addcmul_(self.squares, gradients, gradients, 1 - BETA2)
-        spreads = torch._foreach_sqrt(self.squares)
-        torch._foreach_add_(spreads, [self.least_spread] * len(spreads))
-        moves = torch._foreach_div(self.means, spreads)
-        torch._foreach_mul_(moves, self.step_size)
-        torch._foreach_sub_(self.weights, moves)
+        self.means.lerp_(gradient, 1 - BETA1)
+        self.squares.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
+        spread = self.squares.sqrt().add_(self.least_spread)
+        return (self.means / spread).mul_(self.step_size)
+
+    def _by_weight(self, flat: Tensor) -> list[Tensor]:
+        parts = flat.split([weight.numel() for weight in self.weights])
+        return [part.view(weight.shape) for part, weight in zip(parts, self.weights, strict=True)]
+
+    def _moments(self) -> list[Tensor]:
+        return [*self._by_weight(self.means), *self._by_weight(self.squares)]

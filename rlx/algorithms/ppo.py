@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -111,11 +112,13 @@ class PPO(Algorithm):
         self.clip_now.fill_(linear_schedule(self.clip, self.clip_final, self.schedule_steps, began))
 
         samples = self.samples(data.rollout())
-        rows = []
-        for _ in range(self.epochs):
-            order = self.tensor(self.rng.permutation(self.cadence.every))
-            for minibatch in order.tensor_split(self.minibatches):
-                rows.append(self.learn(samples, minibatch))
+        orders = [self.rng.permutation(self.cadence.every) for _ in range(self.epochs)]
+        minibatches = self.tensor(np.array(orders)).tensor_split(self.minibatches, dim=1)
+        rows = [
+            self.learn(samples, minibatch)
+            for epoch in zip(*minibatches, strict=True)
+            for minibatch in epoch
+        ]
         value = samples.value_target - samples.advantage
         return average(rows) | {
             "train/explained_variance": explained_variance(value, samples.value_target),

@@ -29,7 +29,8 @@ def gae(
     """Advantages (T, envs): Schulman et al. (2016), equation 16. Either flag cuts the trace."""
     advantage = reward + gamma * torch.where(terminated, 0.0, next_value) - value
     carry = (gamma * lam * ~(terminated | truncated)).to(advantage.dtype)
-    rows, carries = advantage.unbind(), carry.unbind()
-    for t in reversed(range(len(rows) - 1)):
-        rows[t].addcmul_(carries[t], rows[t + 1])
+    # Each round doubles the number of steps that a sum covers, so 11 rounds do for 2,048 steps.
+    for reach in (2**power for power in range((len(advantage) - 1).bit_length())):
+        advantage[:-reach] += carry[:-reach] * advantage[reach:]
+        carry[:-reach] = carry[:-reach] * carry[reach:]
     return advantage

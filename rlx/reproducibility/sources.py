@@ -1,4 +1,4 @@
-"""The user's own source files behind a run."""
+"""The source files behind a run."""
 
 import ast
 import hashlib
@@ -34,9 +34,13 @@ def source_hash(sources: dict[str, Path]) -> str:
     return digest.hexdigest()
 
 
-def package_files(folder: Path) -> dict[str, Path]:
+def own_sources() -> dict[str, Path]:
+    return _package_files(PACKAGE, "*.py") | _package_files(PACKAGE, "*.cpp")
+
+
+def _package_files(folder: Path, pattern: str) -> dict[str, Path]:
     return {
-        path.relative_to(folder.parent).as_posix(): path for path in sorted(folder.rglob("*.py"))
+        path.relative_to(folder.parent).as_posix(): path for path in sorted(folder.rglob(pattern))
     }
 
 
@@ -51,7 +55,7 @@ def _files(top: str) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for place in (place for place in places if not INSTALLED & set(place.parts)):
         if spec.submodule_search_locations:
-            files |= package_files(place)
+            files |= _package_files(place, "*.py")
         elif place.suffix == ".py":
             files[place.name] = place
     return files

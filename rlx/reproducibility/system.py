@@ -14,7 +14,7 @@ import torch
 
 from rlx import device
 from rlx.processes import usable_cores
-from rlx.reproducibility.sources import PACKAGE, package_files, source_hash, user_sources
+from rlx.reproducibility.sources import own_sources, source_hash, user_sources
 
 FORMAT = 1
 # The packages whose version can change a run's numbers.
@@ -40,7 +40,7 @@ def system_info(modules: Iterable[str] = ()) -> dict[str, Any]:
         "accelerator": _accelerator(),
         "packages": _packages(),
         "git": _git_state(),
-        "code": source_hash(package_files(PACKAGE) | user_sources(modules)),
+        "code": source_hash(own_sources() | user_sources(modules)),
         "command": [_without_secret(argument) for argument in sys.orig_argv],
         "dataset": None,
     }

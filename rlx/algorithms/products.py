@@ -1,0 +1,72 @@
+"""Sending a compiled step's float32 matrix products to `product.cpp`, on AMD's processors."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch._inductor import ir
+from torch._inductor.codecache import CppPythonBindingsCodeCache
+from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
+from torch._inductor.lowering import register_lowering
+from torch._inductor.select_algorithm import ExternKernelChoice, realize_inputs
+
+# In a sum. With more, the columns that the kernel works on no longer fit the cache.
+MOST_TERMS = 4096
+
+aten = torch.ops.aten
+
+
+def default_is_slow() -> bool:
+    """MKL, torch's library for x86, takes slow paths on processors that are not Intel's."""
+    cpu = torch.cpu.get_capabilities()
+    return cpu.get("avx2", False) and "Intel" not in cpu["cpu_name"]
+
+
+@cache
+def _kernel() -> Callable[..., None]:
+    source = Path(__file__).with_name("product.cpp").read_text("utf-8")
+    types = [*["const float*"] * 3, "float*", *["int64_t"] * 8]
+    kernel: Callable[..., None] = CppPythonBindingsCodeCache.load_pybinding(types, source)
+    return kernel
+
+
+def product(left: Tensor, right: Tensor, bias: Tensor | None = None, *, out: Tensor) -> None:
+    """`left` and `right` may have any strides. `bias` and `out` must be contiguous."""
+    layout = (*left.shape, out.shape[1], *left.stride(), *right.stride())
+    _kernel()(left, right, out if bias is None else bias, out, bias is not None, *layout)
+
+
+_library = torch.library.Library("rlx", "FRAGMENT")
+_library.define("product(Tensor left, Tensor right, Tensor? bias) -> Tensor")
+_library.impl("product", lambda left, right, _: left.new_empty(len(left), right.shape[1]), "Meta")
+_direct_call = ExternKernelChoice(product, name="rlx_product")
+
+
+@register_lowering(torch.ops.rlx.product.default, type_promotion_kind=None)
+def _lower(left: Any, right: Any, bias: Any) -> Any:
+    """The generated code calls `product` itself, since dispatch takes longer than a thin one."""
+    _kernel()  # here, where a failure to build it still means an eager update
+    inputs = realize_inputs(left, right)
+    if bias is not None:
+        inputs.append(ir.ExternKernel.require_contiguous(realize_inputs(bias)))
+    size = [left.get_size()[0], right.get_size()[1]]
+    layout = ir.FixedLayout(left.get_device(), torch.float32, size)
+    return _direct_call.bind(inputs, layout).output_node()
+
+
+class OwnProducts(CustomGraphPass):
+    def __call__(self, graph: fx.Graph) -> None:
+        for node in graph.nodes:
+            if node.target not in (aten.mm.default, aten.addmm.default) or node.kwargs:
+                continue
+            *biases, _, right = (argument.meta["val"] for argument in node.args)
+            plain = all(bias.shape == right.shape[1:] for bias in biases)
+            if plain and right.dtype == torch.float32 and len(right) <= MOST_TERMS:
+                node.target = torch.ops.rlx.product.default
+                node.args = (*node.args[-2:], node.args[0] if biases else None)
+
+    def uuid(self) -> bytes:
+        return get_hash_for_files((__file__,))
