@@ -23,6 +23,7 @@ from helpers import (
 )
 
 pytestmark = pytest.mark.slow
+needs_ray = pytest.mark.skipif(sys.version_info >= (3, 14), reason="no Ray launcher on 3.14")
 WALK = [*ALGOS["ppo"], *toy("Walk"), "steps=100"]
 JOBLIB = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
 
@@ -42,7 +43,9 @@ def sweep():
             each.kill()
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local", "ray"])
+@pytest.mark.parametrize(
+    "launcher", ["joblib", "submitit_local", pytest.param("ray", marks=needs_ray)]
+)
 def test_the_users_modules_and_experiments_reach_the_workers(launcher, sweep, cli):
     Path("experiments").mkdir()
     Path("experiments/mine.yaml").write_text(
@@ -121,7 +124,8 @@ def test_a_preempted_submitit_job_checkpoints_is_requeued_and_resumes_exactly(sw
 
 
 @pytest.mark.parametrize(
-    ("name", "key"), [("slurm", "partition"), ("ray_cluster", "address: auto")]
+    ("name", "key"),
+    [("slurm", "partition"), pytest.param("ray_cluster", "address: auto", marks=needs_ray)],
 )
 def test_the_ready_configs_compose(name, key):
     command = [sys.executable, "-m", "rlx", f"hydra/launcher={name}", "--cfg", "hydra"]
