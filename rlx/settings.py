@@ -86,9 +86,10 @@ def labels(settings: Sequence[Setting]) -> list[str]:
         values: dict[tuple[str, ...], set[str | None]] = {}
         for part, setting in zip(parts, settings, strict=True):
             values.setdefault(part, set()).add(setting.get(key))
+        tells = any(len(found) > 1 for found in values.values())
         parts = [
             (*part, f"{key.removesuffix('.name')}={setting.get(key, 'unset')}")
-            if len(values[part]) > 1
+            if len(values[part]) > 1 or (tells and key in setting)
             else part
             for part, setting in zip(parts, settings, strict=True)
         ]

@@ -42,5 +42,6 @@ def pick(value: Any, path: Sequence[str]) -> Any:
 def as_number(value: Any, name: str) -> float:
     try:
         return float(value.item() if isinstance(value, np.ndarray) else value)
-    except (TypeError, ValueError):
-        raise DataError(f"{name} must be one number, but it is {value!r}.") from None
+    except (TypeError, ValueError, RuntimeError):
+        found = f"has shape {tuple(value.shape)}" if getattr(value, "ndim", 0) else f"is {value!r}"
+        raise DataError(f"{name} must be one number, but it {found}.") from None

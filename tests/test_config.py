@@ -117,7 +117,7 @@ def test_every_shipped_experiment_is_sound(path):
         (
             "+experiment=cartpole_ppo algo=dqn",
             "cartpole_ppo.yaml) is a key of algo=ppo, but not of algo=dqn. "
-            "Remove it with '~algo.gae_lambda'",
+            "Remove all such with '~algo.gae_lambda' '~algo.rollout_steps' '~algo.epochs' ",
         ),
         ("-m algo.lr=0.1,-1", "algo.lr=-1"),
     ],
@@ -200,6 +200,10 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ("seed: 1\n# café\n", "latin-1", "mine.yaml, line 2: this is not UTF-8"),
         ("seed: 1\n", "utf-16", "not UTF-8"),
         ("algo: sac\n", "utf-8", "- override /algo: sac"),
+        ("algo: {name: own}\n", "utf-8", "- override /algo: own"),
+        ("defaults: [{normalization: running}]\n", "utf-8", "- override /normalization: running"),
+        ("wrapper: {apply: [a]}\n", "utf-8", "mine.yaml) must be `name: value` lines"),
+        ("network: {channels: {a: 1}}\n", "utf-8", "mine.yaml) must be a list"),
         ("algo: {lrr: 1}\n", "utf-8", "mine.yaml) is not a known key"),
         ("# To do\n", "utf-8", "mine.yaml is empty"),
         ("- 1\n", "utf-8", "must hold keys and values"),

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import minari
 import pytest
 
 from rlx.config import registry
@@ -69,3 +70,78 @@ def test_an_error_in_the_users_code_shows_their_frames_and_none_of_hydras(place,
     assert done.status == 1
     assert f'broken_{place}.py", line 3' in done.err
     assert "/hydra/" not in done.err
+
+
+def edited_dqn(cli, name, replacements):
+    """The overrides for a copy of DQN with these changes."""
+    assert cli("new", "algo", name, "--from", "dqn").status == 0
+    source = Path(f"{name}.py").read_text()
+    for old, new in replacements.items():
+        assert source.count(old) == 1
+        source = source.replace(old, new)
+    Path(f"{name}.py").write_text(source)
+    return [*SMALL, *ALGOS["dqn"], f"algo={name}", "steps=40", "hydra.run.dir=run"]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "change", "exact"),
+    [
+        ("in_tensor", "self.seen = torch.zeros(1)", "self.seen += 1", False),
+        ("in_number", "self.seen = 0", "self.seen += 1", False),
+        ("in_set", "self.seen = set()", "self.seen.add(step)", False),
+        ("in_buffer", "self.register_buffer('seen', torch.zeros(1))", "self.seen += 1", True),
+    ],
+)
+def test_state_that_no_checkpoint_holds_is_named(name, start, change, exact, cli):
+    edits = {"super().__init__(setup)": f"super().__init__(setup); {start}"}
+    setting = edited_dqn(cli, name, edits | {"rows = []": f"rows = []; {change}"})
+    for command in (["check", *setting[:-1]], setting):
+        assert cli(*command).err.count("Checkpoints do not hold DQN.seen") == (not exact)
+    assert result("run")["exact"]
+    assert ("lacks DQN.seen" in cli("resume", "run", "steps=50").err) != exact
+    assert result("run")["exact"] == exact
+
+
+@pytest.mark.parametrize("gradient_steps", [1, 2])
+def test_a_logged_vector_is_named(gradient_steps, cli):
+    setting = edited_dqn(cli, f"vector_{gradient_steps}", {"q.mean(),": "q,"})
+    done = cli(*setting, f"algo.gradient_steps={gradient_steps}")
+    assert "train/q must be one number, but it has shape (16,)" in done.err
+
+
+@pytest.mark.parametrize(
+    ("name", "observation", "method"),
+    [
+        ("divides", "float64", "forward(self, x): x /= 2"),
+        ("by_one", "float64", "forward(self, x): x /= 1"),
+        ("in_numpy", "float64", "forward(self, x): x.numpy()[:] /= 2"),
+        ("rebinds", "tuple", "forward(self, x): x['1'] = x['1'].clone()"),
+        ("rewards", "float64", "reward(self, x): x.clamp_(-1, 1)"),
+    ],
+)
+def test_a_normaliser_that_works_in_place_is_refused(name, observation, method, cli):
+    Path(f"{name}.py").write_text(
+        "import rlx\n"
+        "class Mine(rlx.normalization.Normalizer):\n"
+        f"    def {method}; return x\n"
+        f"rlx.register('normalization', '{name}', Mine)\n"
+    )
+    env = toy("Spaces", observation=observation)
+    done = cli(*SMALL, *env, f"imports=[{name}]", f"normalization={name}")
+    assert (done.status, f"{name} changes its input in place" in done.err) == (2, True), done.err
+
+
+@pytest.mark.parametrize(("name", "plain"), [("Plain", True), ("Holding", False)])
+def test_an_env_that_is_registered_as_a_class_can_be_collected(name, plain, cli):
+    Path(f"{name}.py").write_text(
+        "import gymnasium as gym, gymnasium.envs.classic_control\n"
+        "class Mine(gym.envs.classic_control.CartPoleEnv):\n"
+        "    def __init__(self, part): super().__init__()\n"
+        f"gym.register('{name}-v0', Mine, kwargs={{'part': {'1' if plain else 'object()'}}})\n"
+    )
+    run = train(*ALGOS["dqn"], f"env.id={name}:{name}-v0", "steps=1")
+    done = cli("collect", run, "--id", f"own/{name}-v0", "--episodes", 2)
+    assert (done.status, "names no env" in done.err) == (0, not plain), done.err
+    if plain:
+        assert minari.load_dataset(f"own/{name}-v0").recover_environment().reset()
+    assert (result(train(*offline(f"own/{name}-v0"), "steps=1"))["eval"] is not None) == plain

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from rlx import processes
 from rlx.report import statistics
+from rlx.settings import labels
 
 from helpers import ALGOS, SMALL, own_network, result, toy, train
 
@@ -261,3 +262,8 @@ def test_the_page_in_a_browser(runs, report):
         "requests": [],
         "fits": True,
     }
+
+
+def test_a_key_that_tells_two_settings_apart_is_in_every_label():
+    settings = [{"steps": steps, "algo.x": x} for steps, x in ("60", "61", "91")]
+    assert labels(settings) == ["steps=6 algo.x=0", "steps=6 algo.x=1", "steps=9 algo.x=1"]

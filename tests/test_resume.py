@@ -230,3 +230,12 @@ def test_extending_loses_neither_the_best_policy_nor_a_result_without_checkpoint
     (folder / "checkpoints").rename("elsewhere")
     assert cli("resume", folder, "steps=50").status == 2
     assert result(folder)["steps"] == 40
+
+
+@pytest.mark.parametrize(("lr_final", "warned"), [(0, True), (1e-4, False), ("null", False)])
+def test_extending_a_run_whose_learning_rate_has_ended_is_warned_of(lr_final, warned, cli):
+    first = cli(*SMALL, *ALGOS["dqn"], f"algo.lr_final={lr_final}", "steps=40", "hydra.run.dir=run")
+    before, again = result("run")["fingerprint"], cli("resume", "run", "steps=60")
+    assert "learns nothing" not in first.err
+    assert ("learns nothing after step 40" in again.err) == warned
+    assert (result("run")["fingerprint"] == before) == warned

@@ -19,6 +19,7 @@ from rlx.networks.actions import ActionKind
 from rlx.networks.in_numpy import NumpyPolicy, Untranslatable
 from rlx.normalization import Normalizer
 from rlx.spec import Spec
+from rlx.values import as_number
 
 Scalars = Mapping[str, Tensor | float]
 
@@ -124,11 +125,11 @@ def average(rows: Sequence[Scalars]) -> dict[str, Tensor | float]:
     if len(rows) == 1:
         return dict(rows[0])
     names = dict.fromkeys(name for row in rows for name in row)
-    return {name: _mean([row[name] for row in rows if name in row]) for name in names}
+    return {name: _mean(name, [row[name] for row in rows if name in row]) for name in names}
 
 
-def _mean(values: Sequence[Tensor | float]) -> Tensor | float:
+def _mean(name: str, values: Sequence[Tensor | float]) -> Tensor | float:
     if getattr(values[0], "is_cpu", True):
-        return sum(map(float, values)) / len(values)
+        return sum(as_number(value, name) for value in values) / len(values)
     # Reading a GPU's tensor would wait for it.
     return torch.stack([torch.as_tensor(value) for value in values]).float().mean()

@@ -38,7 +38,7 @@ def main(arguments: list[str]) -> None:
             [
                 ("Dataset", args.id),
                 ("Episodes", len(returns)),
-                ("Return", score),
+                ("Return", f"{score} (before any wrapper)"),
                 ("Folder", folder),
             ]
         )

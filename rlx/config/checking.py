@@ -78,6 +78,10 @@ def checked_section(
     return _checked_node(prefix, node, section, fields, origin)
 
 
+def how_to_choose(group: str, option: Any) -> str:
+    return f"To choose an option, write `- override /{group}: {option}` under `defaults:`."
+
+
 def option_keys(group: str, name: str) -> list[str]:
     if name not in registry.SHIPPED[group]:
         return ["name", *registry.parameters(group, name)]
@@ -98,8 +102,8 @@ def _named(setting: str, origin: Origin) -> str:
 def _check_group(group: str, node: Any, origin: Origin) -> None:
     if not isinstance(node, dict):
         raise ConfigError(
-            f"{_named(f'{group}={node}', origin)} replaces a whole group. To choose an option, "
-            f"write `- override /{group}: {node}` under `defaults:`."
+            f"{_named(f'{group}={node}', origin)} replaces a whole group. "
+            f"{how_to_choose(group, node)}"
         )
     if "name" not in node:
         raise ConfigError(
@@ -108,15 +112,12 @@ def _check_group(group: str, node: Any, origin: Origin) -> None:
     if (name := node["name"]) not in registry.names(group):
         raise ConfigError(
             f"{_named(f'{group}.name={name}', origin)} is not registered. "
-            f"{nearest(str(name), registry.names(group))} Your own module goes in imports."
+            f"{nearest(str(name), registry.names(group))} Your own module goes in imports. "
+            f"{how_to_choose(group, name)}"
         )
     keys = option_keys(group, name)
-    for key in (key for key in node if key not in keys):
-        if owners := [other for other in registry.names(group) if key in option_keys(group, other)]:
-            raise ConfigError(
-                f"{_named(f'{group}.{key}', origin)} is a key of {group}={owners[0]}, but not of "
-                f"{group}={name}. Remove it with '~{group}.{key}'."
-            )
+    if strays := [key for key in node if key not in keys]:
+        _refuse_left_over(group, name, strays, origin)
     _refuse_unknown(node, [key for key in keys if key != "name"], f"{group}.", origin, "name")
     if group == "wrapper" and isinstance(node.get("apply"), dict):
         for label, entry in node["apply"].items():
@@ -125,6 +126,18 @@ def _check_group(group: str, node: Any, origin: Origin) -> None:
                     f"{_named(f'wrapper.apply.{label}', origin)} must be null, or have a _target_ "
                     "such as gymnasium.wrappers.TimeLimit."
                 )
+
+
+def _refuse_left_over(group: str, name: str, strays: list[str], origin: Origin) -> None:
+    offered = {other: option_keys(group, other) for other in registry.names(group)}
+    if left := [key for key in strays if any(key in keys for keys in offered.values())]:
+        owners = [other for other, keys in offered.items() if left[0] in keys]
+        owner = max(owners, key=lambda other: sum(key in offered[other] for key in left))
+        removals = " ".join(f"'~{group}.{key}'" for key in left)
+        raise ConfigError(
+            f"{_named(f'{group}.{left[0]}', origin)} is a key of {group}={owner}, but not of "
+            f"{group}={name}. Remove {'it' if len(left) == 1 else 'all such'} with {removals}."
+        )
 
 
 def _refuse_unknown(
@@ -156,7 +169,11 @@ def _checked_node(
     checked = {}
     for key, default in defaults.items():
         if key not in node and default is inspect.Parameter.empty:
-            raise ConfigError(f"The config lacks {prefix}.{key}.")
+            raise ConfigError(
+                f"The config lacks {prefix}.{key}, a parameter of {component.__qualname__}. If "
+                "it is a new one of your own, add it to the option's YAML file, and give it a "
+                "default for the runs that were made without it."
+            )
         checked[key] = _checked(
             f"{prefix}.{key}", node.get(key, default), hints.get(key, Any), origin
         )

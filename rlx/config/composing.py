@@ -157,16 +157,30 @@ class Composer:
             is_choice = parts["key"] in (*registry.GROUPS, EXPERIMENT) and "{" not in override
             if not is_choice and (within(key, parts["key"]) or within(parts["key"], key)):
                 return f"the override {override.removeprefix('++')}"
+        return next((file for file, nodes in reversed(self._files()) if key in nodes), None)
+
+    def refuse_clashes(self) -> None:
+        """Names a list that stands where an earlier file has a mapping, or the reverse."""
+        earlier: dict[str, Any] = {}
+        for file, nodes in self._files():
+            for key, node in nodes.items():
+                if {type(node), type(earlier.get(key))} == {list, dict}:
+                    wanted = "a list" if isinstance(node, dict) else "`name: value` lines"
+                    raise ConfigError(f"{key} (from {file}) must be {wanted}.") from None
+            earlier |= nodes
+
+    def _files(self) -> list[tuple[str, dict[str, Any]]]:
+        """The files that are composed, in order, each with all its nodes by dotted key."""
+        files = []
         defaults = self.loader.compute_defaults_list(self.name, self.overrides, RunMode.MULTIRUN)
-        for entry in reversed(defaults.defaults):
+        for entry in defaults.defaults:
             path = entry.config_path or ""
             sources = [source for source in self.loader.get_sources() if source.is_config(path)]
             if sources and isinstance(sources[0], FolderSource):
-                content: Any = OmegaConf.to_container(sources[0].load_config(path).config)
-                inner = key.removeprefix(f"{entry.package}.") if entry.package else key
-                if (not entry.package or inner != key) and _holds(content, inner):
-                    return str(sources[0].file(path))
-        return None
+                content = OmegaConf.to_container(sources[0].load_config(path).config)
+                nodes = _nodes(content, f"{entry.package}." if entry.package else "")
+                files.append((str(sources[0].file(path)), dict(nodes)))
+        return files
 
     def _search_path(self, registry_scope: str) -> Any:
         path = create_config_search_path(None)
@@ -203,6 +217,9 @@ def explained(composer: Composer | None = None) -> Iterator[None]:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         if composer is None or not group:
             raise ConfigError(str(error).partition("\n\n")[0]) from None
+        if (meant := group.removeprefix(f"{EXPERIMENT}/")) != group and meant in registry.GROUPS:
+            mend = checking.how_to_choose(meant, name)
+            raise ConfigError(f"An experiment has `- {meant}: {name}`. {mend}") from None
         if group == "hydra/launcher" and (extra := name.partition("_")[0]) in LAUNCHER_EXTRAS:
             raise ConfigError(f"{group}={name} is not installed. {install_hint(extra)}") from None
         hint = {"env": f" For a Gymnasium id, write env.id={name}."}.get(group, "")
@@ -218,6 +235,8 @@ def explained(composer: Composer | None = None) -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         if isinstance(error.__cause__ or error.__context__, UserError):
             raise (error.__cause__ or error.__context__ or error) from None
+        if composer is not None and "Cannot merge" in str(error):
+            composer.refuse_clashes()
         text = str(error).replace("++", "").partition("\n    full_key")[0].strip()
         key = getattr(error, "full_key", None)
         raise ConfigError(f"{key}: {text}" if key else text) from None
@@ -255,8 +274,7 @@ def _parts(override: str) -> dict[str, Any]:
     return match.groupdict()
 
 
-def _holds(content: Any, key: str) -> bool:
-    if not isinstance(content, dict):
-        return False
-    first, _, rest = key.partition(".")
-    return key in map(str, content) or (bool(rest) and _holds(content.get(first), rest))
+def _nodes(content: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, node in content.items() if isinstance(content, dict) else ():
+        yield f"{prefix}{key}", node
+        yield from _nodes(node, f"{prefix}{key}.")

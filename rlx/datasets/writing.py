@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import minari
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
+from rlx.progress import notice
 from rlx.spec.tree import Array
 
 
@@ -51,9 +54,8 @@ def write_dataset(
     jpeg: bool,
 ) -> None:
     """Writes `folder/data`. Each episode is encoded while the next is being played."""
-    storage = MinariStorage.new(
-        folder / "data", env.observation_space, env.action_space, env.spec, jpeg_encoding=jpeg
-    )
+    spaces = env.observation_space, env.action_space
+    storage = MinariStorage.new(folder / "data", *spaces, _as_text(env.spec), jpeg_encoding=jpeg)
     storage.update_metadata({"minari_version": minari.__version__, **metadata})
     with ThreadPoolExecutor(1) as writer:
         writing: Future[None] = writer.submit(lambda: None)
@@ -61,3 +63,20 @@ def write_dataset(
             writing.result()
             writing = writer.submit(storage.update_episodes, [episode])
         writing.result()
+
+
+def _as_text(spec: EnvSpec | None) -> EnvSpec | None:
+    """The env's record is JSON, so a class that was registered itself goes by its name."""
+    if spec is None:
+        return None
+    if callable(make := spec.entry_point):
+        name = getattr(make, "__qualname__", type(make).__qualname__)
+        spec = replace(spec, entry_point=f"{make.__module__}:{name}")
+    if callable(spec.vector_entry_point):
+        spec = replace(spec, vector_entry_point=None)
+    try:
+        spec.to_json()
+    except (TypeError, ValueError) as error:
+        notice(f"The dataset names no env, since that of {spec.id} cannot be written: {error}")
+        return None
+    return spec

@@ -1,7 +1,11 @@
 """Building the algorithm, and refusing parts that do not fit together."""
 
+import copy
+from collections.abc import Callable
 from functools import partial
 from typing import Any
+
+import torch
 
 from rlx.algorithms import Algorithm, Learner, Setup
 from rlx.buffers.options import Rollout
@@ -15,8 +19,8 @@ from rlx.networks.actions import ActionKind
 from rlx.normalization.normalizer import defines
 from rlx.reproducibility.streams import seeded_globals, stream
 from rlx.run.parts import Parts, PolicyParts
-from rlx.spec import EnvSpec
-from rlx.spec.env_spec import has_images, narrowed, stacked
+from rlx.spec import EnvSpec, tree
+from rlx.spec.env_spec import has_images, narrowed, stacked, tensor_leaves
 
 
 class UnsuitedActions(ConfigError):
@@ -108,6 +112,31 @@ def check_memory_of_network(algorithm: Algorithm, parts: Parts, names: dict[str,
         )
     if layout_of(parts.batch) != "sequences":
         raise ConfigError(f"{network} learns from sequences. Use batch=slices or batch=episodes.")
+
+
+def check_input_is_kept(algorithm: Algorithm, names: dict[str, str], seed: int) -> None:
+    """An update reads a batch several times, so a part that writes into it would go unnoticed."""
+    policy, specs = copy.deepcopy(algorithm.policy), tensor_leaves(algorithm.observation)
+    with seeded_globals(seed, "probe"), torch.no_grad():
+        observation = tree.nest({path: leaf.rand([2]) for path, leaf in specs.items()}, (2,))
+        calls: list[tuple[str, Callable[[Any], Any], Any]] = [
+            ("normalization", policy.normalizer, observation),
+            ("normalization", policy.normalizer.reward, torch.rand(2)),
+            ("network", partial(policy.step, memory=None), observation),
+        ]
+        for group, call, given in calls:
+            before = _traces(given)
+            call(given)
+            if _traces(given) != before:
+                raise ConfigError(
+                    f"{group}={names[group]} changes its input in place, which would spoil the "
+                    "data that the run learns from. Work on a copy: `value = value.clone()`."
+                )
+
+
+def _traces(value: Any) -> dict[tree.Path, tuple[int, int, bytes]]:
+    """Statistics may start out as no change, so a write counts even if the numbers stay."""
+    return {p: (id(leaf), leaf._version, leaf.numpy().tobytes()) for p, leaf in tree.walk(value)}
 
 
 def learners_of(algorithm: Algorithm) -> list[Learner]:

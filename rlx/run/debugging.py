@@ -13,12 +13,13 @@ from rlx.errors import RunError
 from rlx.run import storage
 from rlx.run.metrics import Meter
 from rlx.spec import tree
+from rlx.values import as_number
 
 WATCHED = ("loss/", "grad_norm/")
 
 
 def finite(scalars: Scalars) -> dict[str, float]:
-    values = {name: float(value) for name, value in scalars.items()}
+    values = {name: as_number(value, name) for name, value in scalars.items()}
     for name, value in values.items():
         if not math.isfinite(value) and name.startswith(WATCHED):
             raise NonFiniteLoss(name, value)

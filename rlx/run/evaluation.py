@@ -87,9 +87,11 @@ def evaluate(
                 Episode(env, derive_seed(seed, f"evaluation {number}"), settings.max_steps)
                 for number, env in zip(range(first, settings.episodes), envs, strict=False)
             ]
-            for finished in _play(agent, wave, None if first else video):
+            for played, finished in enumerate(_play(agent, wave, None if first else video), 1):
                 poll()
                 if progress is not None:
+                    # Long games that are played side by side all end late.
+                    progress.note = f"at step {played:,}" if finished < len(wave) else ""
                     progress.update(first + finished)
             episodes += wave
 

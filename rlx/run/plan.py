@@ -20,6 +20,7 @@ from rlx.run.initializing import start_from, starting_point
 from rlx.run.parts import Parts
 from rlx.run.scoring import Scorer
 from rlx.run.task import Task, open_task
+from rlx.run.unsaved import UnsavedState
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Plan:
     scorer: Scorer
     dataset_return: float | None
     start: dict[str, Any] | None  # what `init_from` gave
+    unsaved: UnsavedState
 
 
 def fitted(
@@ -48,6 +50,7 @@ def fitted(
     sizes = {"num_envs": parts.env.num_envs, "batch_size": parts.batch.size}
     algorithm = assembly.build_algorithm(parts, task.spec, names["algo"], seed=parts.seed, **sizes)
     assembly.check_memory_of_network(algorithm, parts, names)
+    assembly.check_input_is_kept(algorithm, names, parts.seed)
     start = None
     if parts.init_from is not None:
         start = starting_point(parts.init_from, Checkpoints(RunFolder(origin).checkpoints))
@@ -66,13 +69,24 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path, origin: Path) 
         scorer = Scorer(task, parts.eval, parts.seed)
         experience, dataset_return = _experience(config, parts, task, algorithm, folder)
     assembly.place(algorithm, parts)
-    if not algorithm.cadence.calls(0, parts.steps):
-        first = max(algorithm.cadence.start, algorithm.cadence.every)
-        notice(f"With steps={parts.steps} nothing is learnt: the first update is at step {first}.")
+    _warn_of_idle_steps(algorithm, config["algo"], parts.steps)
 
     for group in ("env", "dataset", "buffer", "device"):
         settled[group] |= getattr(parts, group).chosen
-    return Plan(settled, parts, task, algorithm, experience, scorer, dataset_return, start)
+    unsaved = UnsavedState(algorithm)
+    return Plan(settled, parts, task, algorithm, experience, scorer, dataset_return, start, unsaved)
+
+
+def _warn_of_idle_steps(algorithm: Algorithm, keys: dict[str, Any], steps: int) -> None:
+    if not algorithm.cadence.calls(0, steps):
+        first = max(algorithm.cadence.start, algorithm.cadence.every)
+        notice(f"With steps={steps} nothing is learnt: the first update is at step {first}.")
+    # A schedule without an `lr_final`, as IQL's is, ends at zero.
+    elif keys.get("lr_final", 0) == 0 and (end := keys.get("schedule_steps") or steps) < steps:
+        notice(
+            f"The policy learns nothing after step {end} (algo.schedule_steps), where its learning "
+            "rate reaches 0. To train a finished run's policy further, use init_from=RUN."
+        )
 
 
 def _experience(

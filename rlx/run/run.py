@@ -224,6 +224,7 @@ class Run:
             "metrics_size": self._metrics.synced_size(),
             "device": self.config["device"],
             "exact": self.exact,
+            "unsaved": self.plan.unsaved.changed(),
         }
 
     def _load(self, state: dict[str, Any]) -> None:
@@ -236,6 +237,9 @@ class Run:
         self.exact &= state["exact"]
         if state["device"] != self.config["device"]:
             notice(f"This resume is not exact: the device was {state['device']}.")
+            self.exact = False
+        if lost := state.get("unsaved"):
+            notice(f"This resume is not exact: the checkpoint lacks {', '.join(lost)}.")
             self.exact = False
         self.plan.scorer.best = self._checkpoints.best_so_far()
         self.algorithm.load_state_dict(state["algorithm"])

@@ -37,6 +37,7 @@ def try_out(plan: Plan) -> dict[str, float]:
             experience.before_update()
             scalars = debugging.finite(algorithm.update(experience, step))
             storage.storable([algorithm.state_dict(), experience.state_dict()])
+            plan.unsaved.changed()
     except NonFiniteLoss as error:
         raise ConfigError(f"In the first update, {error}.") from None
     except RunError as error:
