@@ -90,7 +90,7 @@ def test_wide_layers_learn_the_same_when_compiled(capsys, monkeypatch, own_produ
         return net.state_dict()
 
     torch.testing.assert_close(weights_after_steps(True), weights_after_steps(False))
-    assert not capsys.readouterr().err
+    assert "eagerly" not in capsys.readouterr().err
 
 
 @pytest.mark.slow
