@@ -46,11 +46,10 @@ def steady_state(bench: Bench, name: str, rounds: int, tables: Tables) -> None:
     work, threads, timings = WORK[name], {}, defaultdict(list)
     precisions = PRECISIONS if work.in_bfloat16 else ["float32"]
     settings = {precision: bench.settings(name, precision) for precision in precisions}
+    bench.forget_compiled()
     for turn in range(rounds):
         for precision in precisions:
-            if turn == 0:
-                bench.forget_compiled()
-            timings[precision].append(bench.ours(settings[precision], work.window[0]))
+            timings[precision].append(bench.ours(settings[precision], work.window[0], precision))
         for peer in work.targets:
             if turn == 0:
                 threads[peer], timing = at_best_threads(bench, peer, name, work.window)

@@ -31,7 +31,6 @@ class Bench:
     def __init__(self, home: Path) -> None:
         self.home = home
         os.environ["RLX_CACHE_DIR"] = str(home / "cache")
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(home / "compiled")
         os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 
     def forget_compiled(self) -> None:
@@ -47,7 +46,8 @@ class Bench:
         settings += [f"device.{key}={device[key]}" for key in ("threads", "compile")]
         return [*settings, f"steps={work.window[1]}", "eval.episodes=0"]
 
-    def ours(self, settings: list[str], since: int = 0) -> Timing:
+    def ours(self, settings: list[str], since: int = 0, cache: str = "float32") -> Timing:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(self.home / "compiled" / cache)
         shutil.rmtree(run := self.home / "run", ignore_errors=True)
         command = [sys.executable, "-m", "rlx", *settings, f"hydra.run.dir={run}"]
         _, seconds, peak = watched(command, cwd=self.home)
