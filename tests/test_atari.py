@@ -67,6 +67,17 @@ def test_a_step_is_four_frames_with_the_last_two_pooled():
     assert pooling_mattered
 
 
+@pytest.mark.parametrize("frames", [41, 42, 43])
+def test_a_limit_that_falls_within_a_step_ends_on_its_own_frame(frames):
+    ours = Atari("ALE/Pong-v5", {"max_episode_steps": frames}, noop_max=0).maker()()
+    plain = gym.make("ALE/Pong-v5", frameskip=1)
+    ours.reset(seed=0)
+    plain.reset(seed=0)
+    seen, _, _, truncated, info = [ours.step(2) for _ in range(11)][-1]
+    assert (truncated, info["episode_frame_number"]) == (True, frames)
+    assert np.array_equal(seen, [plain.step(2)[0] for _ in range(frames)][-1])
+
+
 def test_stacks_from_the_buffer_equal_those_of_gymnasiums_wrapper():
     run = build(*INVADERS, "steps=12", "eval.episodes=0")
     run.train()

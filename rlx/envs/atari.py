@@ -31,15 +31,27 @@ class ConsoleProtocol(gym.Wrapper[Any, Any, Any, Any]):
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        if self.pooled_frames == 1:
+            return self.env.step(action)
         total, frames = 0.0, []
-        for _ in range(self.pooled_frames):
-            frame, reward, terminated, truncated, info = self.env.step(action)
+        for to_come in reversed(range(self.pooled_frames)):
+            step = self.env.step if to_come < 2 else self._step_unseen
+            frame, reward, terminated, truncated, info = step(action)
             total += float(reward)
-            frames.append(frame)
+            if to_come < 2:
+                frames.append(frame)
             if terminated or truncated:
                 break
-        pooled = np.maximum(frames[-2], frames[-1]) if len(frames) > 1 else frames[-1]
+        pooled = np.maximum(*frames) if len(frames) == 2 else self._console._get_obs()
         return pooled, total, terminated, truncated, info
+
+    def _step_unseen(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Colouring a picture takes a quarter of a frame's time, and reading the RAM none."""
+        shown, self._console._obs_type = self._console._obs_type, "ram"
+        try:
+            return self.env.step(action)
+        finally:
+            self._console._obs_type = shown
 
 
 class GreyFrames(gym.ObservationWrapper[Any, Any, Any]):
