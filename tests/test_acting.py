@@ -10,7 +10,7 @@ from torch import nn
 from rlx.networks import ActionMap
 from rlx.spec import from_space
 
-from helpers import ALGOS, build, toy
+from helpers import ALGOS, SMALL_CNN, build, toy
 from toy_envs import ACTIONS
 
 SUPPORTED = sorted(ACTIONS.keys() - {"dict"})
@@ -48,6 +48,24 @@ def test_a_small_policy_acts_in_numpy_as_it_would_in_torch(algo, action, key):
     algorithm = trained(algo, key, action=action)
     assert_draws_as_its_policy(algorithm)
     assert algorithm._in_numpy is not None
+
+
+@pytest.mark.parametrize(("normalization", "kept"), [("none", True), ("running", False)])
+def test_values_kept_from_acting_are_those_that_the_update_would_compute(normalization, kept):
+    keys = [*toy("Spaces", observation="channels_first"), *SMALL_CNN, "algo.share_encoder=true"]
+    run = build(*ALGOS["ppo"], *keys, f"normalization={normalization}", "steps=48")
+    ppo, samples, seen = run.algorithm, run.algorithm.samples, []
+
+    def compared(rollout):
+        seen.append("value" in rollout.extras)
+        given = samples(rollout)
+        rollout.extras.pop("value", None)
+        torch.testing.assert_close(given, samples(rollout))
+        return given
+
+    ppo.samples = compared
+    run.train()
+    assert seen == [kept, kept]
 
 
 class Negated(nn.Linear):

@@ -18,7 +18,9 @@ needs_compiler = pytest.mark.skipif(not has_compiler(), reason="no C++ compiler"
 needs_avx2 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")
 
 
-def test_a_step_equals_torchs_clipping_and_adam_and_moves_the_target():
+@pytest.mark.parametrize("alone_from", [1, 20, 100], ids=["apart", "mixed", "together"])
+def test_a_step_equals_torchs_clipping_and_adam_and_moves_the_target(monkeypatch, alone_from):
+    monkeypatch.setattr("rlx.algorithms.adam.ALONE_FROM", alone_from)
     torch.manual_seed(0)
     ours = nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Linear(8, 1))
     theirs, target, their_target = copy.deepcopy(ours), frozen_copy(ours), frozen_copy(ours)
@@ -43,6 +45,8 @@ def test_a_step_equals_torchs_clipping_and_adam_and_moves_the_target():
         assert logged["grad_norm/x"].item() == pytest.approx(norm.item(), rel=1e-3)
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
     torch.testing.assert_close(target.state_dict(), their_target.state_dict())
+    moments = [state[kind] for kind in ("exp_avg", "exp_avg_sq") for state in adam.state.values()]
+    torch.testing.assert_close(learn.get_extra_state()["moments"], moments)
 
 
 def test_a_dead_units_moments_end_at_zero_and_not_among_the_denormal_numbers():
@@ -50,8 +54,9 @@ def test_a_dead_units_moments_end_at_zero_and_not_among_the_denormal_numbers():
     learn = Learner("x", lambda x: ((weight * x).sum(), {}), [weight], 0.01)
     for x in [1.0, *[0.0] * 1000]:
         learn(torch.tensor(x))
-        assert learn.means[0] == 0 or learn.means[0] >= torch.finfo().tiny
-    assert learn.means[0] == 0 < learn.squares[0]
+        mean, square = learn.adam.moments()
+        assert mean == 0 or mean >= torch.finfo().tiny
+    assert mean == 0 < square
 
 
 def test_the_cadence_keeps_its_ratio_whatever_the_number_of_envs():
@@ -76,7 +81,7 @@ def test_what_cannot_be_compiled_runs_eagerly_and_once(capsys):
 @needs_compiler
 @pytest.mark.parametrize("own_products", [False, pytest.param(True, marks=needs_avx2)])
 def test_wide_layers_learn_the_same_when_compiled(capsys, monkeypatch, own_products):
-    monkeypatch.setattr("rlx.algorithms.compiling.default_is_slow", lambda: own_products)
+    monkeypatch.setattr("rlx.algorithms.products.most_work", lambda: 2**24 if own_products else -1)
 
     def weights_after_steps(compile):
         torch.manual_seed(0)
@@ -108,7 +113,7 @@ def test_the_product_kernel_is_right_for_any_shape_strides_and_threads():
         layouts = [plain, plain.T.contiguous().T, whole[1::2, ::2], plain[:1].expand(rows, -1)]
         return layouts[rng.integers(len(layouts))]
 
-    for _ in range(400):
+    for _ in range(1500):
         rows, terms, columns = rng.choice([0, 1, 2, 5, 16, 17, 33, 55, 64, 131, 256, 600], 3)
         left, right = matrix(rows, terms), matrix(terms, columns)
         bias = matrix(1, columns)[0].contiguous() if rng.random() < 0.5 else None

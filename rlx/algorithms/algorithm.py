@@ -53,8 +53,8 @@ class Cadence:
 class Data(Protocol):
     """Raw steps, on the run's device."""
 
-    def sample(self) -> TimeStepBatch:
-        """A batch, as the `batch` group draws it."""
+    def sample(self, count: int = 1) -> TimeStepBatch:
+        """A batch, as the `batch` group draws it, or `count` of them joined."""
 
     def rollout(self) -> TimeStepBatch:
         """The steps since the last update, with shape (T, num_envs)."""

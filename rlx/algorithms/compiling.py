@@ -1,37 +1,47 @@
 """Compiling a gradient step into one graph, tuned for the small networks of RL."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._inductor.compile_fx import compile_fx
 
-from rlx.algorithms.products import OwnProducts, default_is_slow
+from rlx.algorithms.products import OwnProducts
+from rlx.algorithms.recording import Recorder, Recording
 from rlx.progress import log
 
 
-def _options(device: torch.device) -> dict[str, Any]:
+def _settings(device: torch.device, recorder: Recorder) -> dict[str, Any]:
     if device.type == "cuda":
         # Without `deterministic`, kernels are chosen by timing, and their sums differ.
-        return {"triton.cudagraphs": True, "deterministic": True}
+        return {"options": {"triton.cudagraphs": True, "deterministic": True}}
     # The guards have checked the sizes already. tanh by way of exp takes a third of the time.
     options = {"size_asserts": False, "alignment_asserts": False, "cpp.use_decompose_tanh": True}
-    if device.type == "cpu" and default_is_slow():
-        return options | {"post_grad_custom_post_pass": OwnProducts()}
-    return options
+    if device.type != "cpu":
+        return {"options": options}
+    # torch.compile does not take a policy among its own options.
+    own = {"cudagraph_policy": recorder, "post_grad_custom_post_pass": OwnProducts()}
+    patches = {**options, **own, "graph_partition": False}
+    return {"backend": partial(compile_fx, config_patches=patches)}
 
 
 class CompiledStep:
     """`step`, which changes the tensors in `state` in place, and gives a dict of tensors."""
 
     def __init__(self, step: Callable[..., dict[str, Tensor]], state: list[Tensor]) -> None:
-        self._replayed = state[0].is_cuda
+        self._replayed, self._recorder = state[0].is_cuda, Recorder()
         if self._replayed:
             for tensor in state:
                 torch._dynamo.mark_static_address(tensor)
         # All learners share their code, and must not share its limit on compilations.
         how: Any = {"fullgraph": True, "dynamic": False, "isolate_recompiles": True}
-        self._step = torch.compile(step, options=_options(state[0].device), **how)
+        self._step = torch.compile(step, **_settings(state[0].device, self._recorder), **how)
+
+    def recording(self, scalars: dict[str, Tensor]) -> Recording | None:
+        """Of the call that has just given `scalars`, where that can be had."""
+        return self._recorder.recording(scalars)
 
     def __call__(self, *inputs: Any) -> dict[str, Tensor] | None:
         """None if it cannot be compiled. Nothing has changed then, since none of it has run."""

@@ -21,6 +21,9 @@ from rlx.algorithms import (
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, Policy, QHead, frozen_copy
 from rlx.ranges import Count, Fraction, Natural, NonNegative, Positive
+from rlx.spec.env_spec import tensor_leaves
+
+NUMBERS_AT_ONCE = 2**20  # in the observations that are sampled together
 
 
 class DQN(Algorithm):
@@ -50,6 +53,8 @@ class DQN(Algorithm):
         self.lr_schedule = (lr, lr_final, schedule_steps)
         self.epsilon_schedule = (epsilon, epsilon_final, epsilon_steps)
         self.cadence = Cadence(update_every, warmup_steps, gradient_steps)
+        numbers = sum(leaf.shape.numel() for leaf in tensor_leaves(setup.observation).values())
+        self.batches_at_once = max(NUMBERS_AT_ONCE // (numbers * setup.batch_size), 1)
 
         encoder = setup.network.encoder(setup.observation)
         actor = Actor(encoder, QHead(encoder.size, setup.actions, dueling))
@@ -72,9 +77,11 @@ class DQN(Algorithm):
 
     def update(self, data: Data, step: int) -> Scalars:
         self.learn.set_lr(linear_schedule(*self.lr_schedule, step))
-        rows = []
-        for _ in range(self.cadence.gradient_steps):
-            rows.append(self.learn(data.sample()))
+        rows: list[Scalars] = []
+        while left := self.cadence.gradient_steps - len(rows):
+            until_copy = self.target_every - self.learn.steps % self.target_every
+            count = min(left, until_copy, self.batches_at_once)
+            rows += self.learn.repeat(over=data.sample(count), parts=count)
             if self.learn.steps % self.target_every == 0:
                 self.target.load_state_dict(self.policy.actor.state_dict())
         return average(rows) | {"train/epsilon": linear_schedule(*self.epsilon_schedule, step)}

@@ -1,20 +1,24 @@
 """Loss, gradient, clipping, Adam and target update as one function, which compiles whole."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from rlx.algorithms.adam import Adam
+from rlx.algorithms.algorithm import Scalars
+from rlx.batch import TimeStepBatch
 from rlx.device import Device
 from rlx.errors import RunError
 from rlx.progress import notice
+from rlx.spec import tree
+
+if TYPE_CHECKING:
+    from rlx.algorithms.compiling import CompiledStep
 
 Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
-BETA1, BETA2 = 0.9, 0.999
-FLUSH_EVERY, FLUSH_BELOW = 100, 1e-30
 
 
 class NonFiniteLoss(RunError):
@@ -44,10 +48,9 @@ class Learner(nn.Module):
         tau: float = 0.0,
     ) -> None:
         super().__init__()
-        self.name, self.loss, self.eps = name, loss, eps
-        self.max_grad_norm, self.tau = max_grad_norm, tau
+        self.name, self.loss, self.tau = name, loss, tau
+        self.adam = Adam(dict.fromkeys(parameters), eps, max_grad_norm)
         # Plain lists, since the modules that own these tensors save them.
-        self.weights = list(dict.fromkeys(parameters))
         self.followers: list[Tensor] = [
             weight for target, _ in targets for weight in target.parameters()
         ]
@@ -56,30 +59,23 @@ class Learner(nn.Module):
         ]
         self.lr, self.steps = lr, 0
         self.debug = self.autocast = False
-        self._compiled: Callable[..., dict[str, Tensor] | None] | None = None
-        self._allocate()
+        self._compiled: CompiledStep | None = None
 
     def prepare(self, device: Device, debug: bool) -> None:
         """Called before the first step, after the weights have moved to the device."""
-        self._allocate()
+        self.adam = Adam(self.adam.weights, self.adam.eps, self.adam.max_grad_norm)
         self.debug, self.autocast = debug, device.precision == "bfloat16"
         self._compiled = None
         if device.compile:
             from rlx.algorithms.compiling import CompiledStep  # the compiler is slow to import
 
-            state = [self.step_size, self.least_spread, self.means, self.squares]
-            self._compiled = CompiledStep(self._step, state)
+            self._compiled = CompiledStep(self._step, self.adam.state())
 
     def set_lr(self, lr: float) -> None:
         self.lr = float(lr)
 
     def forward(self, *inputs: Any) -> dict[str, Tensor]:
-        vars(self)["steps"] += 1  # a module's own assignment is slow
-        if self.steps % FLUSH_EVERY == 0:
-            self._flush()
-        root = math.sqrt(1 - BETA2**self.steps)
-        self.step_size.fill_(self.lr * root / (1 - BETA1**self.steps))
-        self.least_spread.fill_(self.eps * root)
+        self._count_step()
         if self._compiled is not None:
             if (scalars := self._compiled(*inputs)) is not None:
                 return scalars
@@ -92,56 +88,64 @@ class Learner(nn.Module):
                     raise NonFiniteLoss(name, float(scalars[name]), inputs)
         return scalars
 
+    def repeat(self, *inputs: Any, over: Tensor | TimeStepBatch, parts: int) -> list[Scalars]:
+        """Cuts `over` into equal parts, and takes a step on `loss(*inputs, part)` for each.
+
+        Nothing else runs in between, so a compiled step need not check its guards every time.
+        """
+        if parts < 1 or len(over) % parts:
+            raise RunError(f"{len(over)} rows cannot be cut into {parts} equal parts.")
+        if parts == 1:
+            return [self(*inputs, over)]
+        size = len(over) // parts
+        spans = [slice(start, start + size) for start in range(0, len(over), size)]
+        rows: list[Scalars] = []
+        for span in spans:
+            # On the CPU a copy, since the later parts may be written over it.
+            part = over[np.r_[span] if self.adam.step_size.is_cpu else span]
+            rows.append(scalars := self(*inputs, part))
+            left = spans[len(rows) :]
+            if left and self._compiled and (recording := self._compiled.recording(scalars)):
+                return rows + self._replay(recording, _arrays(part), _arrays(over), left)
+        return rows
+
     def get_extra_state(self) -> dict[str, Any]:
-        return {"steps": self.steps, "lr": self.lr, "moments": self._moments()}
+        return {"steps": self.steps, "lr": self.lr, "moments": self.adam.moments()}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.steps, self.lr = state["steps"], state["lr"]
-        torch._foreach_copy_(self._moments(), state["moments"])
+        torch._foreach_copy_(self.adam.moments(), state["moments"])
 
-    def _allocate(self) -> None:
-        # Tensors, because a Python number that changes would compile the graph again.
-        self.step_size, self.least_spread = (self.weights[0].new_zeros(()) for _ in range(2))
-        # One vector for all weights, since each tensor costs time in every step.
-        self.means = self.weights[0].new_zeros(sum(weight.numel() for weight in self.weights))
-        self.squares = torch.zeros_like(self.means)
+    def _count_step(self) -> None:
+        vars(self)["steps"] += 1  # a module's own assignment is slow
+        self.adam.prepare(self.steps, self.lr)
 
-    def _flush(self) -> None:
-        """A dead unit's moments decay to denormal numbers, which Intel's processors crawl on."""
-        for moment in (self.means, self.squares):
-            moment.copy_(functional.hardshrink(moment, FLUSH_BELOW))
+    def _replay(
+        self, step: Callable[[], Scalars], part: tree.Leaves, whole: tree.Leaves, spans: list[slice]
+    ) -> list[Scalars]:
+        rows = []
+        for span in spans:
+            for path, leaf in part.items():
+                leaf[...] = whole[path][span]
+            self._count_step()
+            rows.append(step())
+        return rows
 
     def _step(self, *inputs: Any) -> dict[str, Tensor]:
         if self.autocast:
-            with torch.autocast(self.step_size.device.type, torch.bfloat16):
+            with torch.autocast(self.adam.step_size.device.type, torch.bfloat16):
                 loss, scalars = self.loss(*inputs)
         else:
             loss, scalars = self.loss(*inputs)
-        gradients = torch.autograd.grad(loss, self.weights, materialize_grads=True)
+        gradients = torch.autograd.grad(loss, self.adam.weights, materialize_grads=True)
         with torch.no_grad():
-            gradient = torch.cat([each.reshape(-1) for each in gradients])
-            norm = torch.linalg.vector_norm(gradient)
-            if self.max_grad_norm is not None:
-                gradient *= (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
-            for weight, move in zip(
-                self.weights, self._by_weight(self._adam(gradient)), strict=True
-            ):
-                weight.sub_(move)
+            norm = self.adam.descend(gradients)
             if self.followers:
                 torch._foreach_lerp_(self.followers, self.leaders, self.tau)
         logged = {name: value.detach() for name, value in scalars.items()}
         return {f"loss/{self.name}": loss.detach(), f"grad_norm/{self.name}": norm, **logged}
 
-    def _adam(self, gradient: Tensor) -> Tensor:
-        """Kingma and Ba (2015), algorithm 1, with the bias corrections folded into two numbers."""
-        self.means.lerp_(gradient, 1 - BETA1)
-        self.squares.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
-        spread = self.squares.sqrt().add_(self.least_spread)
-        return (self.means / spread).mul_(self.step_size)
 
-    def _by_weight(self, flat: Tensor) -> list[Tensor]:
-        parts = flat.split([weight.numel() for weight in self.weights])
-        return [part.view(weight.shape) for part, weight in zip(parts, self.weights, strict=True)]
-
-    def _moments(self) -> list[Tensor]:
-        return [*self._by_weight(self.means), *self._by_weight(self.squares)]
+def _arrays(rows: Tensor | TimeStepBatch) -> tree.Leaves:
+    """They share their memory with `rows`."""
+    return tree.to_leaves(rows if isinstance(rows, Tensor) else rows.to_tensordict())

@@ -1,5 +1,6 @@
 """Proximal policy optimisation: Schulman et al. (2017)."""
 
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,9 @@ from rlx.algorithms import (
 )
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, CategoricalHead, DiscreteActions, GaussianHead, Policy, orthogonal_
+from rlx.normalization.normalizer import defines
 from rlx.ranges import Count, Fraction, NonNegative, Positive
+from rlx.spec.env_spec import has_images
 
 VALUES_AT_ONCE = 256  # a whole rollout of frames, as floats, is slow to allocate
 
@@ -86,6 +89,12 @@ class PPO(Algorithm):
         self.policy = Policy(setup.normalizer, Actor(encoder, head), setup.actions)
         self.value_encoder = None if share_encoder else setup.network.encoder(setup.observation)
         self.value_head = nn.Linear(encoder.size, 1)
+        # That spares a pass through the CNN, unless the statistics will have moved by the update.
+        self.values_as_it_acts = (
+            share_encoder
+            and has_images(setup.observation)
+            and not defines(type(setup.normalizer), "observe")
+        )
         gains = [
             (encoder, 2**0.5),
             (self.value_encoder, 2**0.5),
@@ -102,9 +111,18 @@ class PPO(Algorithm):
         )
 
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
-        action, log_prob = self.draw(observation)
+        extras = {}
+        if self.values_as_it_acts:
+            observation = self.policy.normalizer(observation)
+            features = self.policy.actor.encoder(observation)
+            distribution = self.policy.actor.head(features)
+            action = distribution.sample(self.rng)
+            log_prob = distribution.log_prob(action)
+            extras["value"] = self.value(observation, features)
+        else:
+            action, log_prob = self.draw(observation)
         # The env gets the action clipped, but the ratio needs it as it was drawn.
-        return action, {"drawn_action": action, "log_prob": log_prob}
+        return action, extras | {"drawn_action": action, "log_prob": log_prob}
 
     def update(self, data: Data, step: int) -> Scalars:
         began = step - self.cadence.every
@@ -113,12 +131,11 @@ class PPO(Algorithm):
 
         samples = self.samples(data.rollout())
         orders = [self.rng.permutation(self.cadence.every) for _ in range(self.epochs)]
-        minibatches = self.tensor(np.array(orders)).tensor_split(self.minibatches, dim=1)
-        rows = [
-            self.learn(samples, minibatch)
-            for epoch in zip(*minibatches, strict=True)
-            for minibatch in epoch
-        ]
+        minibatches = [part for order in orders for part in np.array_split(order, self.minibatches)]
+        rows = []
+        for _, alike in groupby(minibatches, len):
+            stacked = self.tensor(np.array(list(alike)))
+            rows += self.learn.repeat(samples, over=stacked.flatten(), parts=len(stacked))
         value = samples.value_target - samples.advantage
         return average(rows) | {
             "train/explained_variance": explained_variance(value, samples.value_target),
@@ -127,8 +144,9 @@ class PPO(Algorithm):
 
     @torch.no_grad()
     def samples(self, rollout: TimeStepBatch) -> Samples:
-        parts = rollout.observation.split(max(VALUES_AT_ONCE // rollout.batch_size[1], 1))
-        value = torch.cat([self.value(self.policy.normalizer(part)) for part in parts])
+        if (value := rollout.extras.get("value", None)) is None:
+            parts = rollout.observation.split(max(VALUES_AT_ONCE // rollout.batch_size[1], 1))
+            value = torch.cat([self.value(self.policy.normalizer(part)) for part in parts])
         # Within an episode, a step's next value is the following step's value.
         next_value, unknown = value.roll(-1, 0), rollout.truncated.clone()
         unknown[-1] = True

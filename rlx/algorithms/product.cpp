@@ -1,5 +1,5 @@
-// out = left @ right + bias, in float32. Each sum runs in the order of its terms, so the result
-// is the same on any number of threads.
+// out = left @ right + bias, in float32. No sum is shared between threads, so the result is the
+// same on any number of them.
 #include <torch/csrc/inductor/cpp_prefix.h>
 
 #include <numeric>
@@ -10,6 +10,7 @@ constexpr int64_t LANES = Vec::size();
 // A tile of the result stays in registers: AVX-512 has 32 of them, and AVX2 16.
 constexpr int64_t TILE_ROWS = 6, TILE_VECTORS = LANES == 16 ? 4 : 2;
 constexpr int64_t PANEL = TILE_VECTORS * LANES;
+constexpr int64_t NARROW = LANES / 2;      // columns
 constexpr int64_t THREADS_FROM = 1 << 20;  // multiply-adds
 
 struct Matrix {
@@ -74,10 +75,35 @@ static void multiply(Matrix left, Panel panel, int64_t row, int64_t end) {
   if constexpr (ROWS > 1) multiply<(ROWS + 1) / 3, VECTORS>(left, panel, row, end);
 }
 
+// A head's few columns would leave most lanes idle, so here the lanes run along the sums.
+template <int ROWS>
+static void dot(Matrix left, Matrix right, const float* bias, float* out, int64_t row) {
+  for (; row + ROWS <= left.rows; row += ROWS)
+    for (int64_t j = 0; j < right.columns; j++) {
+      Vec sums[ROWS];
+      std::fill_n(sums, ROWS, Vec(0.f));
+      for (int64_t k = 0; k < left.columns; k += LANES) {
+        const Vec factor = Vec::loadu(right.data + j * right.column_step + k);
+#pragma GCC unroll 8
+        for (int i = 0; i < ROWS; i++)
+          sums[i] = fmadd(Vec::loadu(left.data + (row + i) * left.row_step + k), factor, sums[i]);
+      }
+#pragma GCC unroll 8
+      for (int i = 0; i < ROWS; i++)
+        out[(row + i) * right.columns + j] =
+            at::vec::vec_reduce_all<float>(std::plus<Vec>(), sums[i]) + (bias ? bias[j] : 0.f);
+    }
+  if constexpr (ROWS > 1) dot<1>(left, right, bias, out, row);
+}
+
 extern "C" void kernel(const float* left, const float* right, const float* bias, float* out,
                        int64_t has_bias, int64_t rows, int64_t terms, int64_t columns,
                        int64_t left_row_step, int64_t left_column_step, int64_t right_row_step,
                        int64_t right_column_step) {
+  if (columns <= NARROW && terms % LANES == 0 && left_column_step == 1 && right_row_step == 1)
+    return dot<8>({left, rows, terms, left_row_step, 1},
+                  {right, terms, columns, 1, right_column_step}, has_bias ? bias : nullptr, out, 0);
+
   const int64_t threads = rows * terms * columns < THREADS_FROM ? 1 : omp_get_max_threads();
   const int64_t panels = (columns + PANEL - 1) / PANEL;
   // Where the panels cannot be shared out evenly, their rows are.

@@ -1,7 +1,8 @@
-"""Sending a compiled step's float32 matrix products to `product.cpp`, on AMD's processors."""
+"""Sending a compiled step's float32 matrix products to `product.cpp`, where that is faster."""
 
+import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,13 @@ MOST_TERMS = 4096
 aten = torch.ops.aten
 
 
-def default_is_slow() -> bool:
-    """MKL, torch's library for x86, takes slow paths on processors that are not Intel's."""
+def most_work() -> float:
+    """The multiply-adds up to which the kernel takes a product from torch's own library."""
     cpu = torch.cpu.get_capabilities()
-    return cpu.get("avx2", False) and "Intel" not in cpu["cpu_name"]
+    if not cpu.get("avx2", False):
+        return -1
+    # MKL is ahead on large products, but takes slow paths on processors that are not Intel's.
+    return 2**24 if "Intel" in cpu["cpu_name"] else math.inf
 
 
 @cache
@@ -33,10 +37,17 @@ def _kernel() -> Callable[..., None]:
     return kernel
 
 
-def product(left: Tensor, right: Tensor, bias: Tensor | None = None, *, out: Tensor) -> None:
+def product_call(
+    left: Tensor, right: Tensor, bias: Tensor | None = None, *, out: Tensor
+) -> Callable[[], None]:
     """`left` and `right` may have any strides. `bias` and `out` must be contiguous."""
     layout = (*left.shape, out.shape[1], *left.stride(), *right.stride())
-    _kernel()(left, right, out if bias is None else bias, out, bias is not None, *layout)
+    added = out if bias is None else bias
+    return partial(_kernel(), left, right, added, out, bias is not None, *layout)
+
+
+def product(left: Tensor, right: Tensor, bias: Tensor | None = None, *, out: Tensor) -> None:
+    product_call(left, right, bias, out=out)()
 
 
 _library = torch.library.Library("rlx", "FRAGMENT")
@@ -62,11 +73,12 @@ class OwnProducts(CustomGraphPass):
         for node in graph.nodes:
             if node.target not in (aten.mm.default, aten.addmm.default) or node.kwargs:
                 continue
-            *biases, _, right = (argument.meta["val"] for argument in node.args)
+            *biases, left, right = (argument.meta["val"] for argument in node.args)
             plain = all(bias.shape == right.shape[1:] for bias in biases)
-            if plain and right.dtype == torch.float32 and len(right) <= MOST_TERMS:
+            fits = len(right) <= MOST_TERMS and len(left) * right.numel() <= most_work()
+            if plain and fits and right.dtype == torch.float32:
                 node.target = torch.ops.rlx.product.default
                 node.args = (*node.args[-2:], node.args[0] if biases else None)
 
     def uuid(self) -> bytes:
-        return get_hash_for_files((__file__,))
+        return get_hash_for_files((__file__,), extra=str(most_work()))

@@ -1,5 +1,6 @@
 """The `batch` group. Samplers keep no state: the random stream is the caller's."""
 
+import copy
 from typing import Literal, Protocol
 
 import numpy as np
@@ -22,6 +23,20 @@ class Sampler(Protocol):
 def layout_of(sampler: Sampler) -> Literal["steps", "sequences"]:
     """A sampler gives single steps unless it says `layout = "sequences"`."""
     return getattr(sampler, "layout", "steps")
+
+
+def joined_samples(
+    sampler: Sampler, buffer: Buffer, rng: np.random.Generator, count: int
+) -> TimeStepBatch:
+    """`count` batches, one after the other."""
+    if count == 1:
+        return sampler.sample(buffer, rng)
+    if type(sampler) in (Transitions, NStep):  # each row is drawn alone, so one read will do
+        larger = copy.copy(sampler)
+        larger.size *= count
+        return larger.sample(buffer, rng)
+    batches = [sampler.sample(buffer, rng) for _ in range(count)]
+    return type(batches[0]).concatenate(batches)
 
 
 def _beside(batch: TimeStepBatch, values: tree.Array) -> torch.Tensor:

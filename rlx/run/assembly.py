@@ -146,7 +146,7 @@ def learners_of(algorithm: Algorithm) -> list[Learner]:
 def place(algorithm: Algorithm, parts: Parts) -> None:
     """Settles what is `auto` about the device, and moves the algorithm there."""
     learners = learners_of(algorithm)
-    weights = sum(weight.numel() for learner in learners for weight in learner.weights)
+    weights = sum(weight.numel() for learner in learners for weight in learner.adam.weights)
     cadence = algorithm.cadence
     parts.device.settle(
         updates=cadence.calls(0, parts.steps) * cadence.gradient_steps,

@@ -16,7 +16,7 @@ from rlx.buffers.fixed import FixedBuffer
 from rlx.buffers.mirror import Mirror, is_worth_mirroring
 from rlx.buffers.options import Replay
 from rlx.buffers.ring import RingBuffer
-from rlx.buffers.samplers import layout_of
+from rlx.buffers.samplers import joined_samples, layout_of
 from rlx.envs.fleet import Fleet
 from rlx.errors import DataError, RunError
 from rlx.normalization.normalizer import defines
@@ -48,8 +48,8 @@ class Experience:
         mirrored = is_worth_mirroring(self.buffer, self.device)
         return Mirror(self.buffer, self.device) if mirrored else self.buffer
 
-    def sample(self) -> TimeStepBatch:
-        return self.sampler.sample(self._sampled, self.rng).to(self.device)
+    def sample(self, count: int = 1) -> TimeStepBatch:
+        return joined_samples(self.sampler, self._sampled, self.rng, count).to(self.device)
 
     def rollout(self) -> TimeStepBatch:
         raise RunError("A dataset has no rollouts. Use data.sample().")
