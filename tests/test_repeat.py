@@ -18,12 +18,14 @@ needs_compiler = pytest.mark.skipif(not has_compiler(), reason="no C++ compiler"
 
 @pytest.fixture
 def replays(monkeypatch):
-    """Has an entry for each step that was replayed."""
-    from rlx.algorithms.recording import Recording
-
-    seen, replay = [], Recording.__call__
-    monkeypatch.setattr(Recording, "__call__", lambda self: seen.append(1) or replay(self))
+    """Has an entry for each series of steps that went without guards."""
+    seen, replay = [], Learner._replay
+    monkeypatch.setattr(Learner, "_replay", lambda *given: seen.append(1) or replay(*given))
     return seen
+
+
+def without_recordings(monkeypatch):
+    monkeypatch.setattr("rlx.algorithms.recording.is_recordable", lambda _: False)
 
 
 class Model(nn.Module):
@@ -54,6 +56,7 @@ def outcome(quirk, compile, repeat):
     for round_ in range(2):
         model.scale, shift = 1.0 + round_, torch.tensor(0.5 * round_)
         model.learn.set_lr(0.01 / (1 + round_))
+        model.net[0].weight.data = 0.9 * model.net[0].weight.data  # in memory of its own
         whole = torch.randn(12, 4)
         given = whole.clone()
         if repeat:
@@ -78,10 +81,12 @@ def test_parts_must_be_equal():
 @pytest.mark.slow
 @needs_compiler
 @pytest.mark.parametrize("quirk", [None, "changes a number", "keeps a tensor", "calls torch"])
-def test_a_step_is_replayed_only_if_its_kernels_are_all_there_is_to_it(replays, quirk):
+def test_guards_are_skipped_only_if_a_step_is_kernels_alone(monkeypatch, replays, quirk):
     repeated, single = outcome(quirk, True, True), outcome(quirk, True, False)
-    torch.testing.assert_close(repeated, single, rtol=0, atol=0)
     assert bool(replays) == (quirk is None)
+    without_recordings(monkeypatch)
+    plain = outcome(quirk, True, False)
+    torch.testing.assert_close((repeated, single), (plain, plain), rtol=0, atol=0)
 
 
 @pytest.mark.slow
@@ -97,7 +102,7 @@ def test_replaying_changes_no_bit_of_a_run(monkeypatch, replays, algo, keys):
     setting = [*ALGOS[algo], *toy("Spaces", observation="nested"), *keys, "steps=120"]
     replayed = train(*setting, "device.compile=true")
     assert replays
-    monkeypatch.setattr("rlx.algorithms.compiling.CompiledStep.recording", lambda *_: None)
+    without_recordings(monkeypatch)
     guarded = train(*setting, "device.compile=true")
     assert result(replayed)["fingerprint"] == result(guarded)["fingerprint"]
     assert metrics(replayed) == metrics(guarded)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch._inductor.compile_fx import compile_fx
 
 from rlx.algorithms.products import OwnProducts
-from rlx.algorithms.recording import Recorder, Recording
+from rlx.algorithms.recording import Recorder
 from rlx.progress import log
 
 
@@ -39,9 +39,9 @@ class CompiledStep:
         how: Any = {"fullgraph": True, "dynamic": False, "isolate_recompiles": True}
         self._step = torch.compile(step, **_settings(state[0].device, self._recorder), **how)
 
-    def recording(self, scalars: dict[str, Tensor]) -> Recording | None:
-        """Of the call that has just given `scalars`, where that can be had."""
-        return self._recorder.recording(scalars)
+    def unguarded(self, scalars: dict[str, Tensor]) -> Callable[[], dict[str, float]] | None:
+        """The call that has just given `scalars`, to make again, if it is kernels alone."""
+        return self._recorder.unguarded(scalars)
 
     def __call__(self, *inputs: Any) -> dict[str, Tensor] | None:
         """None if it cannot be compiled. Nothing has changed then, since none of it has run."""

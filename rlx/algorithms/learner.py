@@ -105,8 +105,8 @@ class Learner(nn.Module):
             part = over[np.r_[span] if self.adam.step_size.is_cpu else span]
             rows.append(scalars := self(*inputs, part))
             left = spans[len(rows) :]
-            if left and self._compiled and (recording := self._compiled.recording(scalars)):
-                return rows + self._replay(recording, _arrays(part), _arrays(over), left)
+            if left and self._compiled and (step := self._compiled.unguarded(scalars)):
+                return rows + self._replay(step, _arrays(part), _arrays(over), left)
         return rows
 
     def get_extra_state(self) -> dict[str, Any]:
