@@ -18,7 +18,9 @@ from rlx.networks import ActionMap, Network, Policy
 from rlx.networks.actions import ActionKind
 from rlx.networks.in_numpy import NumpyPolicy, Untranslatable
 from rlx.normalization import Normalizer
+from rlx.normalization.normalizer import defines
 from rlx.spec import Spec
+from rlx.spec.env_spec import has_images, tensor_leaves
 from rlx.values import as_number
 
 Scalars = Mapping[str, Tensor | float]
@@ -35,6 +37,20 @@ class Setup:
     rng: np.random.Generator
     num_envs: int
     batch_size: int
+
+    @property
+    def observation_size(self) -> int:
+        """The numbers in one observation."""
+        return sum(leaf.shape.numel() for leaf in tensor_leaves(self.observation).values())
+
+    @property
+    def has_images(self) -> bool:
+        return has_images(self.observation)
+
+    @property
+    def normalizer_moves(self) -> bool:
+        """Whether its statistics change between acting and the update."""
+        return defines(type(self.normalizer), "observe")
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ from rlx.algorithms import (
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, Policy, QHead, frozen_copy
 from rlx.ranges import Count, Fraction, Natural, NonNegative, Positive
-from rlx.spec.env_spec import tensor_leaves
 
 NUMBERS_AT_ONCE = 2**20  # in the observations that are sampled together
 
@@ -53,8 +52,8 @@ class DQN(Algorithm):
         self.lr_schedule = (lr, lr_final, schedule_steps)
         self.epsilon_schedule = (epsilon, epsilon_final, epsilon_steps)
         self.cadence = Cadence(update_every, warmup_steps, gradient_steps)
-        numbers = sum(leaf.shape.numel() for leaf in tensor_leaves(setup.observation).values())
-        self.batches_at_once = max(NUMBERS_AT_ONCE // (numbers * setup.batch_size), 1)
+        numbers_in_a_batch = setup.observation_size * setup.batch_size
+        self.batches_at_once = max(NUMBERS_AT_ONCE // numbers_in_a_batch, 1)
 
         encoder = setup.network.encoder(setup.observation)
         actor = Actor(encoder, QHead(encoder.size, setup.actions, dueling))

@@ -20,9 +20,7 @@ from rlx.algorithms import (
 )
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, CategoricalHead, DiscreteActions, GaussianHead, Policy, orthogonal_
-from rlx.normalization.normalizer import defines
 from rlx.ranges import Count, Fraction, NonNegative, Positive
-from rlx.spec.env_spec import has_images
 
 VALUES_AT_ONCE = 256  # a whole rollout of frames, as floats, is slow to allocate
 
@@ -89,12 +87,8 @@ class PPO(Algorithm):
         self.policy = Policy(setup.normalizer, Actor(encoder, head), setup.actions)
         self.value_encoder = None if share_encoder else setup.network.encoder(setup.observation)
         self.value_head = nn.Linear(encoder.size, 1)
-        # That spares a pass through the CNN, unless the statistics will have moved by the update.
-        self.values_as_it_acts = (
-            share_encoder
-            and has_images(setup.observation)
-            and not defines(type(setup.normalizer), "observe")
-        )
+        # That spares the update a pass through the CNN.
+        self.values_as_it_acts = share_encoder and setup.has_images and not setup.normalizer_moves
         gains = [
             (encoder, 2**0.5),
             (self.value_encoder, 2**0.5),
