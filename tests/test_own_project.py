@@ -94,7 +94,8 @@ def edited_dqn(cli, name, replacements):
 )
 def test_state_that_no_checkpoint_holds_is_named(name, start, change, exact, cli):
     edits = {"super().__init__(setup)": f"super().__init__(setup); {start}"}
-    setting = edited_dqn(cli, name, edits | {"rows = []": f"rows = []; {change}"})
+    edits["self.learn.set_lr("] = f"{change}; self.learn.set_lr("
+    setting = edited_dqn(cli, name, edits)
     for command in (["check", *setting[:-1]], setting):
         assert cli(*command).err.count("Checkpoints do not hold DQN.seen") == (not exact)
     assert result("run")["exact"]
