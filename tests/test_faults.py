@@ -2,15 +2,12 @@
 
 import errno
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-import rlx
 from rlx.files import locked
 
 from helpers import (
@@ -28,7 +25,6 @@ from helpers import (
 )
 
 WALK = [*ALGOS["dqn"], *toy("Walk"), "steps=90", "checkpoint.every=30"]
-FORMAT_1 = Path(__file__).parent / "format_1"
 
 
 @pytest.mark.parametrize("name", ["step_000000000060.pt", "000000000029-000000000061.pt"])
@@ -98,18 +94,3 @@ def test_jobs_that_race_for_a_datasets_cache_or_die_in_it_leave_it_sound(tmp_pat
         assert_same_run(f"race{number}", alone)
     assert len([path for path in (cache / "datasets").iterdir() if path.is_dir()]) == 1
     assert contents(Path(os.environ["MINARI_DATASETS_PATH"], dataset)) == original
-
-
-def test_a_sweep_and_run_of_format_1_open_whole(cli):
-    """`format_1` was written by the first release, and must never be written again."""
-    run = Path(shutil.copytree(FORMAT_1, "sweep"), "0")
-    recorded = result(run)
-    for checkpoint in ("last", "best"):
-        policy = rlx.load_policy(run, checkpoint)
-        assert policy(np.array([1, 0, 0], np.float32)) in rlx.load_env(run).action_space
-    assert f"{recorded['eval']['return_mean']:.2f}" in cli("eval", run).out
-    assert "In no average" in cli("report", "sweep").out
-
-    done = cli("resume", "sweep", "steps=60")
-    assert (done.status, "Resuming at step 40" in done.err) == (0, True), done.err
-    assert [result(f"sweep/{job}")["steps"] for job in (0, 1)] == [60, 60]

@@ -1,0 +1,25 @@
+# @package _global_
+# Deep Q-learning, for one discrete action. For n-step targets, add batch=nstep.
+defaults:
+  - override /buffer: replay
+
+algo:
+  name: "my_dqn"
+  _module_: "my_dqn"  # is imported when this option is chosen
+  lr: 5e-4  # Adam's learning rate
+  lr_final: null  # where the learning rate ends after schedule_steps; null keeps it constant
+  schedule_steps: ${steps}  # the length of the schedules; a resume keeps it
+  gamma: 0.99  # the discount
+  warmup_steps: 1000  # random actions and no updates until then
+  update_every: 4  # environment steps
+  gradient_steps: 2  # at each update
+  target_every: 100  # gradient steps between copies to the target network
+  epsilon: 1.0  # the first chance of a random action
+  epsilon_final: 0.05  # the last
+  epsilon_steps: ${rlx.share:0.2,${steps}}  # how long it takes to fall
+  double: true  # the network chooses the next action, and the target values it
+  dueling: false  # separate heads for the value and the advantages
+  max_grad_norm: 10.0  # the gradient is scaled down to this norm; null: never
+
+suggested:
+  batch_size: 64

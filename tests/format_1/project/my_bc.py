@@ -1,0 +1,92 @@
+"""Behaviour cloning: supervised learning of a dataset's actions (Pomerleau, 1989)."""
+
+from typing import Annotated
+
+import torch
+from annotated_types import Interval
+from torch import Tensor
+
+from rlx import register
+from rlx.algorithms import Algorithm, Data, Learner, Scalars, Setup, linear_schedule
+from rlx.batch import EpisodeBatch, TimeStepBatch
+from rlx.networks import (
+    Actor,
+    CategoricalHead,
+    DeterministicHead,
+    DiscreteActions,
+    Policy,
+    RandomShift,
+    orthogonal_,
+)
+from rlx.ranges import Count, Natural, NonNegative, Positive
+
+
+def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:
+    return values.mean() if mask is None else (values * mask).sum() / mask.sum()
+
+
+class BC(Algorithm):
+    """Cross-entropy for discrete actions; for continuous ones, squared error in [-1, 1]."""
+
+    learns_from = "dataset"
+    action_kinds = ("one choice", "several choices", "bounded numbers", "unbounded numbers")
+    takes_sequences = True
+
+    def __init__(
+        self,
+        setup: Setup,
+        lr: Positive,
+        lr_final: NonNegative | None,
+        schedule_steps: Count,
+        max_grad_norm: Positive | None,
+        validation: Annotated[float, Interval(ge=0, lt=1)],
+        shift: tuple[Natural, Natural],
+    ) -> None:
+        super().__init__(setup)
+        self.lr, self.lr_final, self.schedule_steps = lr, lr_final, schedule_steps
+        self.held_out = validation
+        self.shift = RandomShift(setup.observation, shift)
+        self.discrete = isinstance(setup.actions, DiscreteActions)
+
+        bounded = setup.actions.kind == "bounded numbers"
+        encoder = setup.network.encoder(setup.observation)
+        head = (
+            CategoricalHead(encoder.size, setup.actions)
+            if self.discrete
+            else DeterministicHead(encoder.size, setup.actions, squash=bounded)
+        )
+        orthogonal_(encoder, gain=2**0.5)
+        orthogonal_(head, gain=0.01)
+        self.policy = Policy(setup.normalizer, Actor(encoder, head), setup.actions)
+        self.learn = Learner(
+            "bc", self.loss, self.policy.actor.parameters(), lr, max_grad_norm=max_grad_norm
+        )
+
+    def update(self, data: Data, step: int) -> Scalars:
+        self.learn.set_lr(linear_schedule(self.lr, self.lr_final, self.schedule_steps, step - 1))
+        offsets = self.tensor(self.shift.draw(self.rng))
+        scalars: Scalars = self.learn(as_sequences(data.sample()), offsets)
+        return scalars
+
+    def validate(self, batch: TimeStepBatch) -> Scalars:
+        loss, scalars = self.loss(as_sequences(batch), torch.zeros(2, dtype=torch.int64))
+        named = {name.replace("train/", "validation/"): value for name, value in scalars.items()}
+        return {"validation/loss": loss, **named}
+
+    def loss(self, batch: TimeStepBatch, offsets: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        observation = self.shift(self.policy.normalizer(batch.observation), offsets)
+        predicted = self.policy.actor(observation)
+        action = self.policy.actions.encode(batch.action)
+        mask = batch.extras.get("mask", None)
+        if not self.discrete:
+            return masked_mean((predicted.mode() - action).square().mean(-1), mask), {}
+        with torch.no_grad():
+            accuracy = masked_mean((predicted.mode() == action).all(-1).float(), mask)
+        return masked_mean(-predicted.log_prob(action), mask), {"train/accuracy": accuracy}
+
+
+def as_sequences(batch: TimeStepBatch) -> TimeStepBatch:
+    return batch.padded() if isinstance(batch, EpisodeBatch) else batch
+
+
+register("algo", "my_bc", BC)

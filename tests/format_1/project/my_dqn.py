@@ -1,0 +1,105 @@
+"""Deep Q-learning: Mnih et al. (2015), with double targets (van Hasselt et al., 2016)."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rlx import register
+from rlx.algorithms import (
+    Algorithm,
+    Cadence,
+    Data,
+    Learner,
+    Scalars,
+    Setup,
+    average,
+    linear_schedule,
+    td_target,
+)
+from rlx.batch import TimeStepBatch
+from rlx.networks import Actor, Policy, QHead, frozen_copy
+from rlx.ranges import Count, Fraction, Natural, NonNegative, Positive
+
+NUMBERS_AT_ONCE = 2**20  # in the observations that are sampled together
+
+
+class DQN(Algorithm):
+    learns_from = "replay"
+    action_kinds = ("one choice",)
+
+    def __init__(
+        self,
+        setup: Setup,
+        lr: Positive,
+        lr_final: NonNegative | None,
+        schedule_steps: Count,
+        gamma: Fraction,
+        warmup_steps: Natural,
+        update_every: Count,
+        gradient_steps: Count,
+        target_every: Count,
+        epsilon: Fraction,
+        epsilon_final: Fraction,
+        epsilon_steps: Count,
+        double: bool,
+        dueling: bool,
+        max_grad_norm: Positive | None,
+    ) -> None:
+        super().__init__(setup)
+        self.gamma, self.double_q, self.target_every = gamma, double, target_every
+        self.lr_schedule = (lr, lr_final, schedule_steps)
+        self.epsilon_schedule = (epsilon, epsilon_final, epsilon_steps)
+        self.cadence = Cadence(update_every, warmup_steps, gradient_steps)
+        numbers_in_a_batch = setup.observation_size * setup.batch_size
+        self.batches_at_once = max(NUMBERS_AT_ONCE // numbers_in_a_batch, 1)
+
+        encoder = setup.network.encoder(setup.observation)
+        actor = Actor(encoder, QHead(encoder.size, setup.actions, dueling))
+        self.policy = Policy(setup.normalizer, actor, setup.actions)
+        self.target = frozen_copy(actor)
+        self.learn = Learner("q", self.loss, actor.parameters(), lr, max_grad_norm=max_grad_norm)
+
+    def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
+        epsilon = (
+            1.0 if step < self.cadence.start else linear_schedule(*self.epsilon_schedule, step)
+        )
+        explores = self.rng.random(len(observation)) < epsilon
+        explorers = int(np.count_nonzero(explores))
+        if explorers == len(explores):
+            return self.policy.actions.uniform(self.rng, explorers), {}
+        action, _ = self.draw(observation)  # a Q head draws its best choice
+        if explorers:
+            action[self.tensor(explores)] = self.policy.actions.uniform(self.rng, explorers)
+        return action, {}
+
+    def update(self, data: Data, step: int) -> Scalars:
+        self.learn.set_lr(linear_schedule(*self.lr_schedule, step))
+        rows: list[Scalars] = []
+        while left := self.cadence.gradient_steps - len(rows):
+            until_copy = self.target_every - self.learn.steps % self.target_every
+            count = min(left, until_copy, self.batches_at_once)
+            rows += self.learn.repeat(over=data.sample(count), parts=count)
+            if self.learn.steps % self.target_every == 0:
+                self.target.load_state_dict(self.policy.actor.state_dict())
+        return average(rows) | {"train/epsilon": linear_schedule(*self.epsilon_schedule, step)}
+
+    def loss(self, batch: TimeStepBatch) -> tuple[Tensor, dict[str, Tensor]]:
+        """The Huber loss between Q(s, a) and r + gamma * Q_target(s', a')."""
+        normalizer = self.policy.normalizer
+        with torch.no_grad():
+            following = normalizer(batch.next_observation)
+            next_values = self.target(following)
+            chooser = self.policy.actor(following) if self.double_q else next_values
+            reward = normalizer.reward(batch.reward)
+            target = td_target(batch, reward, next_values.of(chooser.mode()), self.gamma)
+        q = self.policy(batch.observation).of(self.policy.actions.encode(batch.action))
+        return functional.huber_loss(q, target), {
+            "train/q": q.mean(),
+            "train/td_error": (q - target).abs().mean(),
+        }
+
+
+register("algo", "my_dqn", DQN)
