@@ -11,8 +11,8 @@ import torch
 
 import rlx
 from rlx.batch import EpisodeBatch
-from rlx.run.metrics import Meter
 from rlx.spec import Bounded, EnvSpec, Unbounded
+from rlx.store.metrics import Meter
 
 TRANSITIONS, EPISODE, ATARI_STEPS = 1_000_000, 1000, 20_000
 

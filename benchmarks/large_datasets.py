@@ -21,8 +21,8 @@ import psutil
 from minari.data_collector import EpisodeBuffer
 from running import ONE_THREAD, output_of
 
-from rlx.datasets.writing import write_dataset
-from rlx.envs.making import registered
+from rlx.datasets.minari.writer import write_dataset
+from rlx.envs.maker import registered
 
 PONG_EPISODE = 1479  # Farama's Pong set has ten games, and 14,790 steps
 SETS = [
@@ -30,7 +30,7 @@ SETS = [
     ("Pong frames", "ALE/Pong-v5", PONG_EPISODE, (10, 100), ["+experiment=atari_bc"]),
 ]
 REOPEN = """
-import sys, time, rlx, rlx.config.loading, rlx.algorithms.bc
+import sys, time, rlx, rlx.api.load, rlx.algorithms.bc
 started = time.perf_counter()
 rlx.build(rlx.compose(sys.argv[1:]))
 print(time.perf_counter() - started)

@@ -2,29 +2,36 @@
 
 from typing import TYPE_CHECKING
 
-from rlx.lazy import lazy_attributes
+from rlx.util.lazy import lazy_attributes
 
 __all__ = ["build", "compose", "load_env", "load_policy", "register", "system_info"]
+PUBLIC_MODULES = (
+    "algorithms",
+    "batch",
+    "datasets",
+    "envs",
+    "networks",
+    "normalization",
+    "ranges",
+    "spec",
+)
 
 if TYPE_CHECKING:
-    from rlx.config.building import build
-    from rlx.config.composing import compose
-    from rlx.config.loading import load_env, load_policy
+    from rlx.api.build import build
+    from rlx.api.load import load_env, load_policy
+    from rlx.config.compose import compose
     from rlx.config.registry import register
     from rlx.reproducibility.system import system_info
 else:
     __getattr__ = lazy_attributes(
         __name__,
         {
-            "build": "rlx.config.building",
-            "compose": "rlx.config.composing",
-            "load_env": "rlx.config.loading",
-            "load_policy": "rlx.config.loading",
+            "build": "rlx.api.build",
+            "compose": "rlx.config.compose",
+            "load_env": "rlx.api.load",
+            "load_policy": "rlx.api.load",
             "register": "rlx.config.registry",
             "system_info": "rlx.reproducibility.system",
-            **{
-                name: f"rlx.{name}"
-                for name in ("spec", "batch", "envs", "datasets", "networks", "normalization")
-            },
+            **{name: f"rlx.{name}" for name in PUBLIC_MODULES},
         },
     )

@@ -11,9 +11,9 @@ from typing import Any, Literal
 import torch
 
 from rlx.errors import ConfigError
-from rlx.processes import usable_cores
-from rlx.progress import notice
 from rlx.ranges import Count
+from rlx.util.processes import usable_cores
+from rlx.util.progress import notice
 
 # With an empty cache the compiler takes about as long as this many small eager updates.
 COMPILE_FROM_UPDATES = 10_000

@@ -1,4 +1,4 @@
-"""What can go wrong, sorted by whose move it is."""
+"""Exceptions for bad input and for failed runs."""
 
 import difflib
 from collections.abc import Iterable

@@ -40,7 +40,7 @@ def no_outside_world(tmp_path_factory):
             "HF_HUB_DISABLE_TELEMETRY": "1",
             "MINARI_DATASETS_PATH": home / "minari",
             "RLX_CACHE_DIR": home / "cache",
-            "PYTHONPATH": Path(__file__).parent,
+            "PYTHONPATH": Path(__file__).parent / "support",
             "SDL_VIDEODRIVER": "dummy",
             "SDL_AUDIODRIVER": "dummy",
         }

@@ -8,8 +8,8 @@ from rlx import device
 from rlx.device import Device
 from rlx.errors import RunError
 from rlx.run import experience
-from rlx.run.debugging import Readings
-from rlx.run.metrics import Meter
+from rlx.run.nan_guard import Readings
+from rlx.store.metrics import Meter
 
 from helpers import ALGOS, assert_same_run, build, offline, record, result, toy, train
 

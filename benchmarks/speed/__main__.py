@@ -17,7 +17,7 @@ from speed.contestants import Bench, Timing
 from speed.floor import floor_seconds, peak_flops
 from speed.work import WHOLE, WORK, Work
 
-from rlx.processes import usable_cores
+from rlx.util.processes import usable_cores
 
 NAMES = {"sb3": "SB3", "sbx": "SBX", "d3rlpy": "d3rlpy"}
 HEADS = {

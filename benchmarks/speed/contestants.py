@@ -13,7 +13,7 @@ from speed.playing import record
 from speed.work import WORK
 
 import rlx
-from rlx.run.metrics import read_curves
+from rlx.store.metrics import read_curves
 
 RATE = "time/steps_per_second"
 FULL_LENGTH = 1_000_000

@@ -7,7 +7,7 @@ import torch
 from speed.playing import seconds_per_step
 from speed.work import Work
 
-from rlx.processes import usable_cores
+from rlx.util.processes import usable_cores
 
 SIDE = 1024
 

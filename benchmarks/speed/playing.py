@@ -8,9 +8,9 @@ import gymnasium as gym
 import numpy as np
 from minari.data_collector import EpisodeBuffer
 
-from rlx.datasets.writing import write_dataset
+from rlx.datasets.minari.writer import write_dataset
 from rlx.envs.atari import GreyFrames
-from rlx.envs.making import registered
+from rlx.envs.maker import registered
 from rlx.envs.options import Atari
 
 EPISODES = 10

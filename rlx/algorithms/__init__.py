@@ -1,8 +1,10 @@
 """What an algorithm is made of. Each shipped one is a module of this package."""
 
-from rlx.algorithms.algorithm import Algorithm, Cadence, Data, Scalars, Setup, average
-from rlx.algorithms.learner import Learner
-from rlx.algorithms.targets import gae, linear_schedule, td_target
+from rlx.algorithms.base import Algorithm, Cadence, Data, Setup
+from rlx.algorithms.returns import gae, td_target
+from rlx.algorithms.schedules import linear_schedule
+from rlx.learner.learner import Learner
+from rlx.learner.scalars import Scalars, average
 
 __all__ = [
     "Algorithm",

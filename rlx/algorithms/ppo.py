@@ -87,7 +87,7 @@ class PPO(Algorithm):
         self.policy = Policy(setup.normalizer, Actor(encoder, head), setup.actions)
         self.value_encoder = None if share_encoder else setup.network.encoder(setup.observation)
         self.value_head = nn.Linear(encoder.size, 1)
-        # That spares the update a pass through the CNN.
+        # With a shared CNN, store values while acting, so the update need not compute them again.
         self.values_as_it_acts = share_encoder and setup.has_images and not setup.normalizer_moves
         gains = [
             (encoder, 2**0.5),

@@ -41,7 +41,10 @@ class Buffer(ABC):
         """The columns' rows for these indices."""
 
     def read(self, indices: Array, until: Array | None = None) -> TimeStepBatch:
-        """The steps at `indices`, of any shape. `until` gives other steps for their outcomes."""
+        """The steps at `indices`, of any shape.
+
+        For n-step returns, the next observation and end flags are taken from the steps at `until`.
+        """
         rows = self._locate(indices)
         last = rows if until is None else self._locate(until)
         terminated, truncated = self.columns[TERMINATED][last], self.columns[TRUNCATED][last]

@@ -13,10 +13,10 @@ import psutil
 from rlx.buffers.fixed import FixedBuffer
 from rlx.buffers.ring import RingBuffer, ring_bytes
 from rlx.errors import ConfigError
-from rlx.progress import size_text
 from rlx.ranges import Count
 from rlx.spec import EnvSpec
 from rlx.spec.tree import Array
+from rlx.util.progress import size_text
 
 # `auto` holds every step of the run within these limits. The lower leaves room to extend it.
 AUTO_CAPACITY = 100_000, 1_000_000

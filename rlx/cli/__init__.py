@@ -11,8 +11,8 @@ from importlib import import_module
 from pathlib import Path
 
 from rlx.errors import RunError, UserError
-from rlx.lazy import collect_rarely
-from rlx.progress import notice
+from rlx.util.lazy import collect_rarely
+from rlx.util.progress import notice
 
 COMMANDS = {
     "check": "build a run, take a few steps and one update, and show what it needs",

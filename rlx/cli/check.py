@@ -5,8 +5,8 @@ from typing import Any
 
 from rlx.cli.arguments import add_overrides, parser_for
 from rlx.cli.summary import show, table
-from rlx.config.composing import Composer, settle
-from rlx.progress import size_text
+from rlx.config.compose import Composer, settle
+from rlx.util.progress import size_text
 
 
 def main(arguments: list[str]) -> None:
@@ -17,11 +17,11 @@ def main(arguments: list[str]) -> None:
     composer = Composer(args.overrides, [args.config_dir] if args.config_dir else [])
     config = settle(composer.compose(), composer.origin)
 
-    from rlx.config.building import plan_for
-    from rlx.run.trial import try_out
+    from rlx.api.build import plan_for
+    from rlx.api.check import check_run
 
     plan = plan_for(config, Path.cwd())
-    scalars = try_out(plan)
+    scalars = check_run(plan)
     weights = list(plan.algorithm.parameters())
     trained = sum(weight.nbytes for weight in weights if weight.requires_grad)
     # A trained weight also has a gradient, and Adam's two moments.

@@ -27,8 +27,7 @@ def main(arguments: list[str]) -> None:
     if args.episodes < 1 or not 0 <= args.noise < float("inf"):
         raise ConfigError("--episodes must be at least 1, and --noise at least 0.")
 
-    from rlx.config.loading import collect_run
-    from rlx.run.collecting import Request
+    from rlx.api.collect import Request, collect_run
 
     request = Request(args.id, args.episodes, args.noise, args.random, args.jpeg)
     folder, returns = collect_run(args.run, args.overrides, args.checkpoint, args.trust, request)

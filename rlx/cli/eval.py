@@ -14,7 +14,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print the eval object of result.json")
     args = parser.parse_intermixed_args(arguments)
 
-    from rlx.config.loading import evaluate_run
+    from rlx.api.evaluate import evaluate_run
 
     result, video = evaluate_run(args.run, args.overrides, args.checkpoint, args.trust)
     rows = score_rows("Return", result) + ([("Video", video)] if video else [])

@@ -13,7 +13,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="FILE.onnx")
     args = parser.parse_args(arguments)
 
-    from rlx.config.loading import export_run
+    from rlx.api.export import export_run
 
     inputs = export_run(args.run, args.checkpoint, args.trust, args.out.expanduser())
     outputs = "action, next_memory" if "memory" in inputs else "action"

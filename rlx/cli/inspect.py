@@ -7,7 +7,7 @@ import numpy as np
 
 from rlx.cli.arguments import parser_for
 from rlx.cli.summary import show, table
-from rlx.progress import size_text
+from rlx.util.progress import size_text
 
 BINS, BAR = 8, 30
 
@@ -18,8 +18,8 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print it all as JSON")
     args = parser.parse_args(arguments)
 
-    from rlx.datasets.describing import describe
-    from rlx.datasets.stored import StoredDataset
+    from rlx.datasets.minari.reader import StoredDataset
+    from rlx.datasets.summary import describe
 
     dataset = StoredDataset(args.dataset)
     found = describe(dataset)

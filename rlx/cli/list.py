@@ -4,9 +4,9 @@ import textwrap
 
 from rlx.cli.arguments import add_overrides, parser_for
 from rlx.cli.summary import show, table
-from rlx.config.composing import Composer
+from rlx.config.compose import Composer
 from rlx.config.registry import GROUPS
-from rlx.config.sources import EXPERIMENT
+from rlx.config.search_path import EXPERIMENT
 
 
 def main(arguments: list[str]) -> None:

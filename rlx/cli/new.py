@@ -1,8 +1,8 @@
 """`rlx new algo NAME --from sac`."""
 
+from rlx.api.new import copy_algorithm
 from rlx.cli.arguments import parser_for
 from rlx.cli.summary import show, table
-from rlx.config.scaffolding import copy_algorithm
 
 
 def main(arguments: list[str]) -> None:

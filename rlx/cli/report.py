@@ -5,12 +5,12 @@ from pathlib import Path
 
 from rlx.cli.arguments import parser_for
 from rlx.cli.summary import columns, printable, show
-from rlx.progress import notice
 from rlx.report import tables
 from rlx.report.analysis import Report, analyse
-from rlx.report.finding import SCORE
 from rlx.report.references import read_references
-from rlx.run.folder import unique_name
+from rlx.report.runs import SCORE
+from rlx.store.folder import unique_name
+from rlx.util.progress import notice
 
 
 def main(arguments: list[str]) -> None:
@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> None:
     for warning in report.warnings:
         notice(f"Warning: {printable(warning)}")
 
-    from rlx.report.writing import write
+    from rlx.report.page import write
 
     page = write(
         report, Path(args.out or f"outputs/report_{unique_name()}").expanduser().absolute()

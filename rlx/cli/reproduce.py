@@ -10,9 +10,8 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--out", metavar="DIR", help="the new run's folder (default: in outputs/)")
     args = parser.parse_args(arguments)
 
-    from rlx.config.loading import repeat
-    from rlx.run.comparing import first_difference, system_differences
-    from rlx.run.folder import RunFolder
+    from rlx.api.reproduce import first_difference, repeat, system_differences
+    from rlx.store.folder import RunFolder
 
     original, run = RunFolder(args.run), repeat(args.run, args.out, args.trust)
     run.train()

@@ -3,8 +3,8 @@
 from rlx.cli.arguments import add_overrides, add_run, parser_for
 from rlx.cli.summary import run_summary, show
 from rlx.cli.train import train
-from rlx.progress import notice
-from rlx.run.folder import RunFolder
+from rlx.store.folder import RunFolder
+from rlx.util.progress import notice
 
 
 def main(arguments: list[str]) -> None:
@@ -29,6 +29,6 @@ def main(arguments: list[str]) -> None:
         show(run_summary(result, folder.path, config["algo"]["name"]))
         return
 
-    from rlx.config.loading import reopen
+    from rlx.api.resume import reopen
 
     train(reopen(args.run, args.overrides, args.trust))

@@ -4,27 +4,28 @@ import shlex
 from collections.abc import Sequence
 
 from rlx.cli.summary import columns, show, table
-from rlx.config.composing import Composer
+from rlx.config.compose import Composer
 from rlx.errors import DataError, RunError
-from rlx.progress import notice
-from rlx.run.folder import status_of
-from rlx.sweep import conducting, grid
+from rlx.store.folder import status_of
+from rlx.sweep import grid
 from rlx.sweep.folder import UNREADABLE, Sweep
-from rlx.sweep.launching import Launcher
+from rlx.sweep.launcher import Launcher
+from rlx.sweep.sweep import driving, reopen_sweep, start_sweep
+from rlx.util.progress import notice
 
 
 def start(composer: Composer) -> None:
-    _conduct(conducting.start(composer), retry_failed=False)
+    _drive(start_sweep(composer), retry_failed=False)
 
 
 def resume(folder: str, overrides: Sequence[str], trust: bool, retry_failed: bool) -> None:
-    _conduct(conducting.reopen(folder, overrides, trust), retry_failed)
+    _drive(reopen_sweep(folder, overrides, trust), retry_failed)
 
 
-def _conduct(launcher: Launcher, retry_failed: bool) -> None:
+def _drive(launcher: Launcher, retry_failed: bool) -> None:
     sweep, place = launcher.sweep, shlex.quote(str(launcher.sweep.path))
     try:
-        with conducting.conducted(launcher):
+        with driving(launcher):
             if sweep.study is None:
                 _grid(launcher, retry_failed, place)
             else:
@@ -66,7 +67,7 @@ def _job_row(sweep: Sweep, name: str) -> list[str]:
 
 
 def _study(launcher: Launcher, retry_failed: bool, place: str) -> None:
-    from rlx.sweep.tuning import Study, label_of
+    from rlx.sweep.study import Study, label_of
 
     study = Study(launcher.sweep)
     try:

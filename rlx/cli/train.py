@@ -10,10 +10,10 @@ from rlx.cli import COMMANDS
 from rlx.cli.arguments import add_overrides
 from rlx.cli.summary import run_summary, show, table
 from rlx.errors import ConfigError, nearest
-from rlx.progress import notice
+from rlx.util.progress import notice
 
 if TYPE_CHECKING:
-    from rlx.config.composing import Composer
+    from rlx.config.compose import Composer
     from rlx.run.run import Run
 
 EXAMPLES = """examples:
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
                 f"{word} is neither a command nor key=value. {nearest(word, COMMANDS)}"
             )
 
-    from rlx.config.launching import launch
+    from rlx.config.hydra_main import launch
 
     launch(args, parser, _job, _sweep)
 
@@ -48,7 +48,7 @@ def train(run: "Run") -> dict[str, Any]:
 
 
 def _job(config: dict[str, Any], folder: Path) -> dict[str, Any]:
-    from rlx.config.building import build_checked
+    from rlx.api.build import build_checked
 
     return train(build_checked(config, folder))
 

@@ -1,1 +1,1 @@
-"""From overrides to a run: find, compose, check, instantiate. Only this package imports Hydra."""
+"""From overrides to a run's parts: find, compose, validate, instantiate."""

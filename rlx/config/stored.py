@@ -8,11 +8,11 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
-from rlx.config import checking, registry
-from rlx.config.composing import Composer, explained, import_modules
+from rlx.config import registry, validate
+from rlx.config.compose import Composer, explained, import_modules
 from rlx.errors import ConfigError
-from rlx.run.folder import RunFolder
-from rlx.settings import targets, within
+from rlx.store.folder import RunFolder
+from rlx.util.config_keys import targets, within
 
 RESUME_MAY_CHANGE = ("steps", "eval", "checkpoint", "logger", "device", "env.vector", "debug")
 GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.([a-z_]+\.)?[A-Z]\w*")
@@ -39,7 +39,7 @@ def _admitted(config: dict[str, Any], folder: RunFolder, trust: bool) -> dict[st
                 f"Gymnasium: {', '.join(foreign)}. To run it, pass --trust (trust=True in Python)."
             )
         import_modules(config.get("imports", []))
-    checking.check_keys(config, lambda _: str(folder.config))
+    validate.check_keys(config, lambda _: str(folder.config))
     return config
 
 
@@ -59,7 +59,7 @@ def overridden(
             _choose(changed, key, str(override.value()))
         else:
             _assign(changed, key, override.value())
-        checking.check_keys(changed, lambda _, o=override: f"the override {o.input_line}")  # type: ignore[misc]
+        validate.check_keys(changed, lambda _, o=override: f"the override {o.input_line}")  # type: ignore[misc]
         if changed != before and not within(key, *allowed):
             raise ConfigError(
                 f"`rlx {command}` cannot change {key}. It can change: {', '.join(allowed)}."

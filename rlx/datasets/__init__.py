@@ -1,5 +1,5 @@
 """Minari datasets: finding, reading, recording, and converting them for training."""
 
-from rlx.datasets.stored import read_episodes
+from rlx.datasets.minari.reader import read_episodes
 
 __all__ = ["read_episodes"]

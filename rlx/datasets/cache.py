@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 
 from rlx.batch import columns
-from rlx.datasets.collection import Choice
+from rlx.datasets.minari.reader import StoredDataset
 from rlx.datasets.playback import Wrap, played
-from rlx.datasets.stored import StoredDataset
-from rlx.files import build_once, cache_folder
-from rlx.processes import usable_cores
-from rlx.progress import Progress
+from rlx.datasets.selection import Choice
 from rlx.spec import EnvSpec, tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.spec.leaves import check_finite
 from rlx.spec.plain import to_plain
 from rlx.spec.tree import Array, Leaves
+from rlx.util.files import build_once, cache_folder
+from rlx.util.processes import usable_cores
+from rlx.util.progress import Progress
 
 FORMAT = 1  # raise it when rlx's own reading or preprocessing changes its output
 MOST_THREADS = 8

@@ -1,29 +1,37 @@
 """The `dataset` group."""
 
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Annotated, Any
 
 from annotated_types import Interval
 
-from rlx.datasets import demos
-from rlx.datasets.collection import Collection, Selection
-from rlx.datasets.stored import StoredDataset
+from rlx.datasets.demos import record
+from rlx.datasets.minari.reader import StoredDataset
+from rlx.datasets.selection import Collection, Selection
 from rlx.errors import ConfigError
-from rlx.progress import notice
 from rlx.ranges import Count
+from rlx.util.progress import notice
 
 
-class NoDataset:
-    """No dataset: the run collects its own steps."""
+class DatasetOption(ABC):
+    """What a run asks of the `dataset` group. `chosen` holds its keys as they are recorded."""
 
     def __init__(self) -> None:
         self.chosen: dict[str, Any] = {}
 
-    def open(self) -> Collection | None:
+    @abstractmethod
+    def open(self) -> Collection | None: ...
+
+
+class NoDataset(DatasetOption):
+    """No dataset: the run collects its own steps."""
+
+    def open(self) -> None:
         return None
 
 
-class Minari(NoDataset):
+class Minari(DatasetOption):
     def __init__(
         self,
         id: str | list[str] | None,
@@ -54,7 +62,7 @@ class Demo(Minari):
     """Recorded here by a built-in player, the first time it is asked for."""
 
     def _stored(self, name: str) -> StoredDataset:
-        demos.record_once(name)
+        record.record_once(name)
         dataset = StoredDataset(name)
         notice(f"{name} ({dataset.folder.parent}): {dataset.metadata.get('description')}")
         return dataset

@@ -7,12 +7,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlx.datasets.formats import JpegFrames
-from rlx.datasets.stored import Episode, StoredDataset
+from rlx.datasets.minari.formats import JpegFrames
+from rlx.datasets.minari.reader import Episode, StoredDataset
 from rlx.errors import ConfigError
 from rlx.spec import EnvSpec, Spec, from_space, tree
 from rlx.spec.env_spec import tensor_leaves
-from rlx.values import pick, step
+from rlx.util.gym_values import pick, step
 
 Wrap = Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]
 NEEDS_A_SIMULATOR = (

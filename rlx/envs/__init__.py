@@ -5,22 +5,22 @@ The public names load lazily, so that an env's worker process never has to impor
 
 from typing import TYPE_CHECKING
 
-from rlx.lazy import lazy_attributes
+from rlx.util.lazy import lazy_attributes
 
 __all__ = ["EnvDataset", "IterableWrapper", "MeasurePerformance", "PassiveDataset"]
 
 if TYPE_CHECKING:
-    from rlx.envs.env_dataset import EnvDataset
-    from rlx.envs.iteration import IterableWrapper
-    from rlx.envs.measure import MeasurePerformance
-    from rlx.envs.passive import PassiveDataset
+    from rlx.envs.iterable.base import IterableWrapper
+    from rlx.envs.iterable.env_dataset import EnvDataset
+    from rlx.envs.iterable.measure import MeasurePerformance
+    from rlx.envs.iterable.passive import PassiveDataset
 else:
     __getattr__ = lazy_attributes(
         __name__,
         {
-            "EnvDataset": "rlx.envs.env_dataset",
-            "IterableWrapper": "rlx.envs.iteration",
-            "MeasurePerformance": "rlx.envs.measure",
-            "PassiveDataset": "rlx.envs.passive",
+            "EnvDataset": "rlx.envs.iterable.env_dataset",
+            "IterableWrapper": "rlx.envs.iterable.base",
+            "MeasurePerformance": "rlx.envs.iterable.measure",
+            "PassiveDataset": "rlx.envs.iterable.passive",
         },
     )

@@ -1,21 +1,22 @@
 """The `env` group."""
 
+from abc import ABC, abstractmethod
 from typing import Any, Literal
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from rlx.envs.making import EnvMaker, is_atari, registered
+from rlx.envs.maker import EnvMaker, is_atari, registered
 from rlx.errors import ConfigError
-from rlx.progress import notice
 from rlx.ranges import Count, Fraction, Natural
+from rlx.util.progress import notice
 
 Vector = Literal["sync", "async"]
 NAME_AN_ENV = "To evaluate, name one with env=gym env.id=..., or register it through imports=[...]."
 
 
-class NoEnv:
-    """No env: training is offline, and nothing is evaluated."""
+class EnvOption(ABC):
+    """What a run asks of the `env` group. `chosen` holds what its `auto` keys came to."""
 
     def __init__(self) -> None:
         self.num_envs: int = 1
@@ -23,11 +24,18 @@ class NoEnv:
         self.clip_rewards = self.life_loss = False
         self.chosen: dict[str, Any] = {}
 
-    def maker(self) -> EnvMaker | None:
+    @abstractmethod
+    def maker(self) -> EnvMaker | None: ...
+
+
+class NoEnv(EnvOption):
+    """No env: training is offline, and nothing is evaluated."""
+
+    def maker(self) -> None:
         return None
 
 
-class Gym(NoEnv):
+class Gym(EnvOption):
     def __init__(
         self, id: str, kwargs: dict[str, Any], num_envs: Count = 1, vector: Vector = "sync"
     ) -> None:

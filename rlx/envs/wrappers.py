@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlx.envs.atari import GreyFrames
-from rlx.envs.making import with_whole_limit
+from rlx.envs.maker import with_whole_limit
 from rlx.errors import ConfigError
 from rlx.ranges import Count
 

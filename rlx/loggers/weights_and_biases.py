@@ -11,11 +11,11 @@ from typing import Any, Literal
 import wandb
 
 from rlx.errors import ConfigError
-from rlx.files import check_format, read_json, write_json
 from rlx.loggers.logger import Logger, Opening
-from rlx.progress import log, notice
 from rlx.ranges import Positive
-from rlx.settings import digest, setting_of, typed
+from rlx.util.config_keys import digest, setting_of, typed
+from rlx.util.files import check_format, read_json, write_json
+from rlx.util.progress import log, notice
 
 Mode = Literal["online", "offline", "disabled"]
 FORMAT = 1

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from rlx.report import statistics
-from rlx.report.finding import Found, LeftOut, find
-from rlx.report.grouping import Group, doubts, grouped
+from rlx.report.groups import Group, doubts, grouped
 from rlx.report.references import References, reference_of
+from rlx.report.runs import Found, LeftOut, find
 from rlx.report.statistics import Estimate, Scores
 
 AGGREGATE = "all envs (normalised)"

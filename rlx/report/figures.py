@@ -12,9 +12,9 @@ from fontTools.subset import Options
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from rlx.processes import shared_out
 from rlx.report.analysis import AGGREGATE, Report, Row, Section
 from rlx.report.tables import STATISTICS
+from rlx.util.processes import shared_out
 
 # Okabe and Ito's, which stay apart for readers with any common colour blindness.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlx.errors import ConfigError
-from rlx.yaml_files import read_yaml
+from rlx.util.yaml import read_yaml
 
 References = dict[str, tuple[float, float]]
 

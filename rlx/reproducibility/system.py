@@ -13,8 +13,8 @@ import psutil
 import torch
 
 from rlx import device
-from rlx.processes import usable_cores
 from rlx.reproducibility.sources import own_sources, source_hash, user_sources
+from rlx.util.processes import usable_cores
 
 FORMAT = 1
 # The packages whose version can change a run's numbers.

@@ -1,1 +1,1 @@
-"""A run: its parts, the one loop, evaluation, checkpoints and the run's folder."""
+"""A run: its parts, the plan that puts them together, and the training loop."""

@@ -14,8 +14,8 @@ from rlx.buffers.fixed import FixedBuffer
 from rlx.datasets.cache import converted
 from rlx.reproducibility.sources import source_hash, user_sources
 from rlx.run.task import Task
-from rlx.settings import targets
 from rlx.spec.tree import Array
+from rlx.util.config_keys import targets
 
 PART_BYTES = 32_000_000
 

@@ -9,25 +9,16 @@ from annotated_types import Interval
 from rlx.algorithms import Algorithm, Setup
 from rlx.buffers import Sampler
 from rlx.buffers.options import Replay, Rollout
-from rlx.datasets.options import NoDataset
+from rlx.datasets.options import DatasetOption
 from rlx.device import Device
-from rlx.envs.options import NoEnv
+from rlx.envs.options import EnvOption
 from rlx.envs.wrappers import Wrappers
+from rlx.evaluation.episodes import EvalSettings
 from rlx.loggers.logger import Logger
 from rlx.networks import Network
 from rlx.normalization import Normalizer
-from rlx.ranges import Count, Natural, Positive
+from rlx.ranges import Count, Positive
 from rlx.spec import EnvSpec
-
-
-@dataclass(frozen=True)
-class EvalSettings:
-    every: Count | None
-    episodes: Natural
-    num_envs: Count
-    max_steps: Count
-    video: bool
-    info_keys: list[str]
 
 
 @dataclass(frozen=True)
@@ -49,9 +40,9 @@ class PolicyParts:
 
 @dataclass(frozen=True)
 class Parts(PolicyParts):
-    env: NoEnv
+    env: EnvOption
     spec: Callable[[EnvSpec], EnvSpec]
-    dataset: NoDataset
+    dataset: DatasetOption
     buffer: Rollout | Replay
     batch: Sampler
     device: Device

@@ -1,26 +1,29 @@
 """Putting a run together. Whatever can be refused before training is refused here."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from rlx.algorithms import Algorithm
 from rlx.buffers.options import Replay
 from rlx.errors import ConfigError
+from rlx.evaluation.evaluator import Evaluator
 from rlx.normalization.normalizer import defines
-from rlx.progress import notice
 from rlx.reproducibility.streams import seeded_globals
-from rlx.run import assembly
-from rlx.run.checkpoints import Checkpoints
+from rlx.run import compatibility
+from rlx.run.algorithm import build_algorithm, place
 from rlx.run.dataset import in_order, load_dataset
-from rlx.run.experience import Experience, Offline, Online
-from rlx.run.folder import RunFolder
-from rlx.run.initializing import start_from, starting_point
+from rlx.run.experience import Experience
+from rlx.run.offline import Offline
+from rlx.run.online import Online
 from rlx.run.parts import Parts
-from rlx.run.scoring import Scorer
 from rlx.run.task import Task, open_task
-from rlx.run.unsaved import UnsavedState
+from rlx.run.unsaved_state import UnsavedState
+from rlx.run.warm_start import start_from, starting_point
+from rlx.store.checkpoints import Checkpoints
+from rlx.store.folder import RunFolder
+from rlx.util.progress import notice
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Plan:
     task: Task
     algorithm: Algorithm
     experience: Experience
-    scorer: Scorer
+    evaluator: Evaluator
     dataset_return: float | None
     start: dict[str, Any] | None  # what `init_from` gave
     unsaved: UnsavedState
@@ -45,12 +48,12 @@ def fitted(
         for key, node in config.items()
         if isinstance(node, dict) and "name" in node
     }
-    assembly.check_sources(parts, names)
+    compatibility.check_sources(parts, names)
     task = open_task(parts)
     sizes = {"num_envs": parts.env.num_envs, "batch_size": parts.batch.size}
-    algorithm = assembly.build_algorithm(parts, task.spec, names["algo"], seed=parts.seed, **sizes)
-    assembly.check_memory_of_network(algorithm, parts, names)
-    assembly.check_input_is_kept(algorithm, names, parts.seed)
+    algorithm = build_algorithm(parts, task.spec, names["algo"], seed=parts.seed, **sizes)
+    compatibility.check_memory_of_network(algorithm, parts, names)
+    compatibility.check_input_is_kept(algorithm, names, parts.seed)
     start = None
     if parts.init_from is not None:
         start = starting_point(parts.init_from, Checkpoints(RunFolder(origin).checkpoints))
@@ -66,18 +69,29 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path, origin: Path) 
         settled["init_from"] = str(RunFolder(parts.init_from).path)
     with seeded_globals(parts.seed, "setup"):
         task, algorithm, start = fitted(config, parts, origin)
-        scorer = Scorer(task, parts.eval, parts.seed)
+        evaluator = _evaluator(parts, task)
         experience, dataset_return = _experience(config, parts, task, algorithm, folder)
-    assembly.place(algorithm, parts)
-    _warn_of_idle_steps(algorithm, config["algo"], parts.steps)
+    place(algorithm, parts)
+    _warn_if_nothing_is_learnt(algorithm, config["algo"], parts.steps)
 
     for group in ("env", "dataset", "buffer", "device"):
         settled[group] |= getattr(parts, group).chosen
     unsaved = UnsavedState(algorithm)
-    return Plan(settled, parts, task, algorithm, experience, scorer, dataset_return, start, unsaved)
+    return Plan(
+        settled, parts, task, algorithm, experience, evaluator, dataset_return, start, unsaved
+    )
 
 
-def _warn_of_idle_steps(algorithm: Algorithm, keys: dict[str, Any], steps: int) -> None:
+def _evaluator(parts: Parts, task: Task) -> Evaluator:
+    settings = parts.eval if task.maker else replace(parts.eval, episodes=0)
+    references = task.dataset.first.reference_scores() if task.dataset else None
+    if settings.episodes and task.dataset and not references:
+        notice("The dataset has no reference scores, so no normalised score is logged.")
+    stack = task.wrappers.stack
+    return Evaluator(task.spec, stack, task.evaluation_env, settings, parts.seed, references)
+
+
+def _warn_if_nothing_is_learnt(algorithm: Algorithm, keys: dict[str, Any], steps: int) -> None:
     if not algorithm.cadence.calls(0, steps):
         first = max(algorithm.cadence.start, algorithm.cadence.every)
         notice(f"With steps={steps} nothing is learnt: the first update is at step {first}.")

@@ -6,24 +6,25 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from rlx.algorithms.learner import NonFiniteLoss
 from rlx.buffers.ring import RingBuffer
 from rlx.errors import ConfigError, RunError
-from rlx.files import locked
+from rlx.evaluation.episodes import eval_row
+from rlx.evaluation.evaluator import saved_policy
+from rlx.learner.learner import NonFiniteLoss
 from rlx.loggers.logger import Opening
-from rlx.progress import Progress, log, notice
 from rlx.reproducibility.streams import GlobalStreams, seeded_globals
 from rlx.reproducibility.system import system_info
-from rlx.run import debugging, storage
-from rlx.run.checkpoints import Checkpoints
-from rlx.run.evaluation import eval_row
-from rlx.run.folder import RunFolder, blank_result
-from rlx.run.metrics import Meter, MetricsFile
+from rlx.run import nan_guard
 from rlx.run.plan import Plan
-from rlx.run.record import named_modules, record_system
-from rlx.run.scoring import saved_policy
 from rlx.run.signals import Interrupted, StopRequest
-from rlx.settings import differing, flat
+from rlx.store import tensor_files
+from rlx.store.checkpoints import Checkpoints
+from rlx.store.folder import RunFolder, blank_result
+from rlx.store.metrics import Meter, MetricsFile
+from rlx.store.provenance import named_modules, record_system
+from rlx.util.config_keys import differing, flat
+from rlx.util.files import locked
+from rlx.util.progress import Progress, log, notice
 
 NOTED = ("train/return", "validation/accuracy", "validation/loss")
 
@@ -42,7 +43,7 @@ class Run:
         buffer = plan.experience.buffer
         self._ring = buffer if isinstance(buffer, RingBuffer) else None
         self._meter, self._stop = Meter(), StopRequest()
-        self._readings = debugging.Readings(self._meter, self.folder, plan.experience.runs_ahead)
+        self._readings = nan_guard.Readings(self._meter, self.folder, plan.experience.runs_ahead)
         self._video: Path | None = None
 
     def train(self) -> dict[str, Any]:
@@ -58,10 +59,10 @@ class Run:
                 return self._recorded(state)
 
     def _loop(self, progress: Progress) -> None:
-        parts, experience, scorer = self.plan.parts, self.experience, self.plan.scorer
+        parts, experience, evaluator = self.plan.parts, self.experience, self.plan.evaluator
         while self.step < parts.steps:
             self._stop.poll()
-            if scorer.due(self.step):
+            if evaluator.due(self.step):
                 self._evaluate()
 
             before = self.step
@@ -81,7 +82,7 @@ class Run:
         try:
             self._readings.add(self.step, self.algorithm.update(self.experience, self.step))
         except NonFiniteLoss as error:
-            raise debugging.explained(error, self.step, self.folder) from None
+            raise nan_guard.explained(error, self.step, self.folder) from None
         self.algorithm._policy_may_have_changed()
 
     def _recorded(self, state: dict[str, Any] | None) -> dict[str, Any]:
@@ -124,7 +125,7 @@ class Run:
             stack.callback(self._metrics.close)
             if self.plan.start is not None:
                 self._checkpoints.put(self._checkpoints.initial, self.plan.start)
-            storage.storable(self._state())  # a state that cannot be saved is refused now
+            tensor_files.storable(self._state())  # a state that cannot be saved is refused now
             self._saved_at = self._logged_at = time.monotonic()
             self._logged_step = self.step
 
@@ -145,23 +146,25 @@ class Run:
             return self._closing_result()
 
     def _closing_result(self) -> dict[str, Any]:
-        scorer, evaluation, baselines = self.plan.scorer, None, {}
+        evaluator, evaluation, baselines = self.plan.evaluator, None, {}
         if self.plan.dataset_return is not None:
             baselines["dataset"] = self.plan.dataset_return
-        if scorer.enabled:
-            video = self._files.videos / f"step_{self.step}.mp4" if scorer.settings.video else None
+        if evaluator.enabled:
+            video = (
+                self._files.videos / f"step_{self.step}.mp4" if evaluator.settings.video else None
+            )
             evaluation, self._video = self._evaluate("Evaluating", video), video
             if baselines:
-                baselines["random"] = scorer.random_score(self._stop.poll)
+                baselines["random"] = evaluator.random_score(self._stop.poll)
         return self._result("finished") | {"eval": evaluation, "baselines": baselines}
 
     def _evaluate(self, label: str | None = None, video: Path | None = None) -> dict[str, Any]:
         self._readings.catch_up()
-        scorer, best = self.plan.scorer, self.plan.scorer.best
-        result = scorer.score(self.algorithm.policy, self.step, self._stop.poll, label, video)
-        self._write(eval_row(result, scorer.references))
-        if scorer.best and scorer.best is not best:
-            self._checkpoints.put(self._checkpoints.best, scorer.best)
+        evaluator, best = self.plan.evaluator, self.plan.evaluator.best
+        result = evaluator.score(self.algorithm.policy, self.step, self._stop.poll, label, video)
+        self._write(eval_row(result, evaluator.references))
+        if evaluator.best and evaluator.best is not best:
+            self._checkpoints.put(self._checkpoints.best, evaluator.best)
         return result
 
     def _log_training(self) -> str:
@@ -195,9 +198,9 @@ class Run:
         return system
 
     def _result(self, status: str) -> dict[str, Any]:
-        result, best = blank_result(status, self.step), self.plan.scorer.best
+        result, best = blank_result(status, self.step), self.plan.evaluator.best
         if status == "finished":
-            result["fingerprint"] = storage.fingerprint(self.algorithm.policy.state_dict())
+            result["fingerprint"] = tensor_files.fingerprint(self.algorithm.policy.state_dict())
         result["best"] = best and {"step": best["step"], "return_mean": best["return_mean"]}
         return result | {"exact": self.exact}
 
@@ -215,10 +218,10 @@ class Run:
         self._saved_at = time.monotonic()
 
     def _state(self) -> dict[str, Any]:
-        return saved_policy(self.algorithm.policy, self.plan.task, self.step) | {
+        return saved_policy(self.algorithm.policy, self.plan.task.spec, self.step) | {
             "algorithm": self.algorithm.state_dict(),
             "experience": self.experience.state_dict(),
-            "scorer": self.plan.scorer.state_dict(),
+            "scorer": self.plan.evaluator.state_dict(),
             "meter": self._meter.state_dict(),
             "globals": GlobalStreams().state_dict(),
             "metrics_size": self._metrics.synced_size(),
@@ -241,9 +244,9 @@ class Run:
         if lost := state.get("unsaved"):
             notice(f"This resume is not exact: the checkpoint lacks {', '.join(lost)}.")
             self.exact = False
-        self.plan.scorer.best = self._checkpoints.best_so_far()
+        self.plan.evaluator.best = self._checkpoints.best_so_far()
         self.algorithm.load_state_dict(state["algorithm"])
-        self.plan.scorer.load_state_dict(state["scorer"])
+        self.plan.evaluator.load_state_dict(state["scorer"])
         self._meter.load_state_dict(state["meter"])
 
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from rlx.progress import notice
+from rlx.util.progress import notice
 
 
 class Interrupted(KeyboardInterrupt):

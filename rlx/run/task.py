@@ -6,9 +6,9 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlx.datasets.collection import Collection
 from rlx.datasets.playback import wrapped_spec
-from rlx.envs.making import EnvMaker
+from rlx.datasets.selection import Collection
+from rlx.envs.maker import EnvMaker
 from rlx.envs.options import FromDataset
 from rlx.envs.wrappers import Wrappers
 from rlx.errors import ConfigError, DataError, UserError

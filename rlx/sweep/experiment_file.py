@@ -6,8 +6,8 @@ from typing import Any
 import yaml
 
 from rlx.config import registry
-from rlx.config.composing import Composer
-from rlx.files import write_text
+from rlx.config.compose import Composer
+from rlx.util.files import write_text
 
 
 def write_experiment(path: Path, composer: Composer, comment: str) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from rlx.errors import ConfigError, DataError
-from rlx.files import check_format, read_json, write_text
-from rlx.run import ownership
-from rlx.run.folder import RunFolder, status_of
+from rlx.store.folder import RunFolder, status_of
+from rlx.store.trust import claim, is_own
+from rlx.util.files import check_format, read_json, write_text
 
 FORMAT = 1
 UNREADABLE = "unreadable"
@@ -38,7 +38,7 @@ class Sweep:
         except TypeError as error:
             raise DataError(f"{path} cannot be read: {error}") from None
         runs_code = sweep.study or sweep.environment or sweep.launcher != BASIC_LAUNCHER
-        if runs_code and not trust and not ownership.is_own(path.read_bytes()):
+        if runs_code and not trust and not is_own(path.read_bytes()):
             raise ConfigError(
                 f"{sweep.path} was made elsewhere, and its launcher or study can run any code. "
                 "To carry it on, pass --trust."
@@ -48,7 +48,7 @@ class Sweep:
     def write(self) -> None:
         record = {key: value for key, value in asdict(self).items() if key != "path"}
         text = json.dumps({"format": FORMAT, **record}, indent=2) + "\n"
-        ownership.claim(text.encode())
+        claim(text.encode())
         write_text(RunFolder(self.path).sweep, text)
 
     def status(self, name: str) -> str:

@@ -5,14 +5,14 @@ from collections import Counter
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from rlx.config.checking import check_values
-from rlx.config.composing import Composer, explained, settle
-from rlx.config.instantiating import instantiated
+from rlx.config.compose import Composer, explained, settle
+from rlx.config.instantiate import instantiated
+from rlx.config.validate import check_values
 from rlx.errors import ConfigError
-from rlx.progress import Progress
 from rlx.sweep.folder import Sweep, kind_of
-from rlx.sweep.launching import Launcher
-from rlx.sweep.planning import ON_THIS_MACHINE, check_fit, new_sweep, search_space
+from rlx.sweep.launcher import Launcher
+from rlx.sweep.preflight import ON_THIS_MACHINE, check_fit, new_sweep, search_space
+from rlx.util.progress import Progress
 
 
 def plan(composer: Composer, config: DictConfig) -> Sweep:

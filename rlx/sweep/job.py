@@ -9,11 +9,11 @@ from typing import Any
 
 from rlx.config.stored import RESUME_MAY_CHANGE, overridden, stored_config, stored_job
 from rlx.errors import Busy
-from rlx.files import locked
-from rlx.lazy import collect_rarely
-from rlx.processes import leave_with
-from rlx.progress import log, notice, prefix_lines
-from rlx.run.folder import RunFolder
+from rlx.store.folder import RunFolder
+from rlx.util.files import locked
+from rlx.util.lazy import collect_rarely
+from rlx.util.processes import leave_with
+from rlx.util.progress import log, notice, prefix_lines
 
 DONE, FAILED, BUSY, INTERRUPTED = 0, 74, 75, 76  # unlike the statuses of a crash
 
@@ -35,9 +35,9 @@ class Order:
 
 
 def work(job: RunFolder, order: Order) -> int:
-    from rlx.config.building import build_checked
-    from rlx.config.checking import check_values
-    from rlx.config.loading import reopen
+    from rlx.api.build import build_checked
+    from rlx.api.resume import reopen
+    from rlx.config.validate import check_values
 
     if order.is_done(job):  # by an earlier submission that was still in a queue
         return DONE

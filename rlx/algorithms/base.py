@@ -1,0 +1,133 @@
+"""What the loop asks of an algorithm, and what it gives one."""
+
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from rlx.batch import TimeStepBatch
+from rlx.device import sent
+from rlx.fastpath.numpy_policy import NumpyPolicy, Untranslatable
+from rlx.learner.scalars import Scalars
+from rlx.networks import ActionMap, Network, Policy
+from rlx.networks.actions import ActionKind
+from rlx.normalization import Normalizer
+from rlx.normalization.normalizer import defines
+from rlx.spec import Spec
+from rlx.spec.env_spec import has_images, tensor_leaves
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The parts that an algorithm is built from."""
+
+    observation: Spec  # as the policy sees it: frames stacked, excluded leaves gone
+    actions: ActionMap
+    network: Network
+    normalizer: Normalizer
+    rng: np.random.Generator
+    num_envs: int
+    batch_size: int
+
+    @property
+    def observation_size(self) -> int:
+        """The numbers in one observation."""
+        return sum(leaf.shape.numel() for leaf in tensor_leaves(self.observation).values())
+
+    @property
+    def has_images(self) -> bool:
+        return has_images(self.observation)
+
+    @property
+    def normalizer_moves(self) -> bool:
+        """Whether its statistics change between acting and the update."""
+        return defines(type(self.normalizer), "observe")
+
+
+@dataclass(frozen=True)
+class Cadence:
+    """`update` is called once for every `every` steps, from step `start` on."""
+
+    every: int = 1
+    start: int = 0
+    gradient_steps: int = 1  # in each call; it decides whether compiling pays
+
+    def calls(self, before: int, after: int) -> int:
+        """How many calls fall due as the step count goes from `before` to `after`."""
+        return max(after // self.every - max(before, self.start - 1) // self.every, 0)
+
+
+class Data(Protocol):
+    """Raw steps, on the run's device."""
+
+    def sample(self, count: int = 1) -> TimeStepBatch:
+        """A batch, as the `batch` group draws it, or `count` of them joined."""
+
+    def rollout(self) -> TimeStepBatch:
+        """The steps since the last update, with shape (T, num_envs)."""
+
+
+class Algorithm(nn.Module, ABC):
+    """A checkpoint holds its `state_dict`: submodules, buffers, learners and `rng`."""
+
+    learns_from: ClassVar[Literal["rollouts", "replay", "dataset"]]
+    action_kinds: ClassVar[tuple[ActionKind, ...]]
+    takes_sequences: ClassVar[bool] = False
+
+    policy: Policy
+    cadence = Cadence()
+    held_out = 0.0  # the share of a dataset's episodes that `validate` gets and `update` does not
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self.observation, self.rng, self._num_envs = setup.observation, setup.rng, setup.num_envs
+
+    def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
+        """Exploring actions of the policy's, (num_envs, size), and extras to store with them."""
+        return self.policy(observation).sample(self.rng), {}
+
+    def draw(self, observation: Any) -> tuple[Tensor, Tensor]:
+        """A sample of `self.policy(observation)` and its log-probability, quickly."""
+        if self._in_numpy is None:
+            distribution = self.policy(observation)
+            action = distribution.sample(self.rng)
+            return action, distribution.log_prob(action)
+        drawn, log_prob = self._in_numpy.draw(observation.numpy(), self.rng)
+        return torch.from_numpy(drawn), torch.from_numpy(log_prob)
+
+    @cached_property
+    def _in_numpy(self) -> NumpyPolicy | None:
+        with suppress(Untranslatable):
+            return NumpyPolicy(self.policy, self._num_envs)
+        return None
+
+    def _policy_may_have_changed(self) -> None:
+        vars(self).pop("_in_numpy", None)
+
+    @abstractmethod
+    def update(self, data: Data, step: int) -> Scalars:
+        """Learns. Every scalar that it returns is logged, as a mean since the last row."""
+
+    def validate(self, batch: TimeStepBatch) -> Scalars:
+        """Scores a batch of held-out steps."""
+        return {}
+
+    def normal(self, *shape: int) -> Tensor:
+        """Standard normal noise from the algorithm's own stream, on its device."""
+        return self.tensor(self.rng.standard_normal(shape, dtype=np.float32))
+
+    def tensor(self, array: NDArray[Any]) -> Tensor:
+        """`array` on the algorithm's device, without waiting for that."""
+        return sent(torch.from_numpy(array), self.policy.actions.device)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"rng": self.rng.bit_generator.state}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]

@@ -1,0 +1,31 @@
+"""Targets and advantages that several algorithms share."""
+
+import torch
+from torch import Tensor
+
+from rlx.batch import TimeStepBatch
+
+
+def td_target(batch: TimeStepBatch, reward: Tensor, next_value: Tensor, gamma: float) -> Tensor:
+    """r + gamma * V(s'), with no bootstrap if `terminated`. An n-step batch has its discount."""
+    discount: Tensor | float = batch.extras.get("discount", gamma)
+    return reward + discount * torch.where(batch.terminated, 0.0, next_value)
+
+
+def gae(
+    reward: Tensor,
+    value: Tensor,
+    next_value: Tensor,
+    terminated: Tensor,
+    truncated: Tensor,
+    gamma: float,
+    lam: float,
+) -> Tensor:
+    """Advantages (T, envs): Schulman et al. (2016), equation 16. Either flag cuts the trace."""
+    advantage = reward + gamma * torch.where(terminated, 0.0, next_value) - value
+    carry = (gamma * lam * ~(terminated | truncated)).to(advantage.dtype)
+    # Each round doubles the number of steps that a sum covers, so 11 rounds do for 2,048 steps.
+    for reach in (2**power for power in range((len(advantage) - 1).bit_length())):
+        advantage[:-reach] += carry[:-reach] * advantage[reach:]
+        carry[:-reach] = carry[:-reach] * carry[reach:]
+    return advantage

@@ -1,0 +1,62 @@
+"""From a config to a `Run`."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from rlx.config import registry
+from rlx.config.compose import install, settle
+from rlx.config.instantiate import instantiated
+from rlx.errors import ConfigError
+from rlx.run.compatibility import UnsuitedActions
+from rlx.run.parts import Parts
+from rlx.run.plan import Plan, fitted, make_plan
+from rlx.run.run import Run
+from rlx.store.folder import RunFolder, unique_name
+
+
+def build(config: DictConfig | dict[str, Any], folder: str | Path | None = None) -> Run:
+    """Checks the config and makes every part. The folder is by default a new one in `outputs/`."""
+    install()
+    composed = config if isinstance(config, DictConfig) else OmegaConf.create(config)
+    return build_checked(settle(composed), folder or Path("outputs", unique_name()))
+
+
+def build_checked(config: dict[str, Any], folder: str | Path) -> Run:
+    files = RunFolder(folder)
+    files.require_unused()
+    return Run(plan_for(config, files.path), files)
+
+
+def plan_for(config: dict[str, Any], folder: Path, origin: Path | None = None) -> Plan:
+    """`origin` is the run that this one repeats."""
+    with _parts_of(config) as parts:
+        return make_plan(config, parts, folder, origin or folder)
+
+
+def check_parts(config: dict[str, Any], folder: Path) -> None:
+    """The refusals of `plan_for` that need no buffer, and so no look at this machine's memory."""
+    with _parts_of(config) as parts:
+        fitted(config, parts, folder)
+
+
+@contextmanager
+def _parts_of(config: dict[str, Any]) -> Iterator[Parts]:
+    try:
+        yield instantiated(Parts, config, [field.name for field in dataclasses.fields(Parts)])
+    except UnsuitedActions as error:
+        algorithms: dict[str, Any] = {
+            n: registry.component("algo", n) for n in registry.names("algo")
+        }
+        offline = algorithms[config["algo"]["name"]].learns_from == "dataset"
+        suited = [
+            f"algo={name}"
+            for name, algorithm in algorithms.items()
+            if error.kind in algorithm.action_kinds
+            and (algorithm.learns_from == "dataset") == offline
+        ]
+        raise ConfigError(f"{error} Use {' or '.join(suited)}.") from None

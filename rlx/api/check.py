@@ -1,0 +1,48 @@
+"""`rlx check`: a few steps and one update, with nothing written."""
+
+from rlx.api.env_faults import faults_of
+from rlx.errors import ConfigError, DataError, RunError
+from rlx.learner.learner import NonFiniteLoss
+from rlx.reproducibility.streams import seeded_globals
+from rlx.run import nan_guard
+from rlx.run.algorithm import learners_of
+from rlx.run.plan import Plan
+from rlx.store import tensor_files
+from rlx.store.metrics import Meter
+
+FEW_STEPS = 64
+
+
+def check_run(plan: Plan) -> dict[str, float]:
+    """Gives what the update logged."""
+    algorithm, experience, step = plan.algorithm, plan.experience, 0
+    plan.parts.device.compile = False  # one update is not worth the wait
+    for learner in learners_of(algorithm):
+        learner.prepare(plan.parts.device, plan.parts.debug)
+    needed = algorithm.cadence.every if algorithm.learns_from == "rollouts" else FEW_STEPS
+    if plan.task.maker is not None:
+        with seeded_globals(plan.parts.seed, "diagnosis"):
+            faults = list(faults_of(plan.task, plan.parts.eval.max_steps, plan.parts.seed))
+        if faults:
+            raise DataError(
+                f"The env {plan.task.maker.registration.id} " + "\nIt also ".join(faults)
+            )
+    try:
+        with (
+            plan.parts.device.activated(),
+            seeded_globals(plan.parts.seed, "training"),
+            experience.opened(None),
+        ):
+            while step < needed:
+                step += experience.advance(step, Meter())
+            experience.before_update()
+            scalars = nan_guard.finite(algorithm.update(experience, step))
+            tensor_files.storable([algorithm.state_dict(), experience.state_dict()])
+            plan.unsaved.changed()
+    except NonFiniteLoss as error:
+        raise ConfigError(f"In the first update, {error}.") from None
+    except RunError as error:
+        if isinstance(error.__cause__, DataError):
+            raise DataError(str(error)) from None
+        raise
+    return scalars

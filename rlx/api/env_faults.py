@@ -1,0 +1,96 @@
+"""Faults of an env that would not stop a run, but spoil it. `rlx check` looks for them."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rlx.envs.wrappers import layers
+from rlx.run.task import Task
+from rlx.spec import tree
+from rlx.spec.env_spec import tensor_leaves
+from rlx.spec.leaves import TensorSpec
+from rlx.spec.tree import Leaves
+from rlx.util import gym_values
+from rlx.util.progress import notice
+
+COMPARED_STEPS = 200
+PATIENCE_SECONDS = 20
+
+
+def faults_of(task: Task, max_steps: int, seed: int) -> Iterator[str]:
+    """Each as the end of a sentence about the env."""
+    leaves, make = tensor_leaves(task.spec.observation), task.training_env()
+    episodes = []
+    for _ in range(2):
+        with make() as env:
+            episodes.append(list(islice(_played(env, leaves, seed), COMPARED_STEPS)))
+
+    yield from islice(_outside(episodes[0], leaves), 1)
+    for step, ((one, paid), (other, paid_again)) in enumerate(zip(*episodes, strict=False)):
+        same = (np.array_equal(one[path], other[path], equal_nan=True) for path in leaves)
+        if not (all(same) and np.array_equal(paid, paid_again, equal_nan=True)):
+            yield (
+                f"ignores its seed: with the same seed and actions, two episodes differ at step "
+                f"{step}. Call super().reset(seed=seed) in reset(), and draw from self.np_random."
+            )
+            break
+    if len(episodes[0]) == COMPARED_STEPS or max_steps < COMPARED_STEPS:
+        with make() as env:
+            yield from _endless(env, max(max_steps, COMPARED_STEPS), seed)
+
+
+def _played(
+    env: gym.Env[Any, Any], leaves: dict[tree.Path, TensorSpec], seed: int
+) -> Iterator[tuple[Leaves, float]]:
+    """Each observation of one episode of random actions, and the reward that came with it."""
+    env.action_space.seed(seed)
+    observation, reward, over = gym_values.reset(env, seed)[0], 0.0, False
+    while True:
+        seen = {}
+        for path, leaf in leaves.items():
+            name, given = tree.leaf_name("observation", path), gym_values.pick(observation, path)
+            leaf.conform(given, (), name, "the env's observation space")
+            seen[path] = np.array(given)
+        yield seen, reward
+        if over:
+            return
+        observation, reward, terminated, truncated, _ = gym_values.step(
+            env, env.action_space.sample()
+        )
+        over = terminated or truncated
+
+
+def _outside(
+    episode: list[tuple[Leaves, float]], leaves: dict[tree.Path, TensorSpec]
+) -> Iterator[str]:
+    for step, (observation, _) in enumerate(episode):
+        for path, leaf in leaves.items():
+            value = observation[path].astype(leaf.lowest.dtype, copy=False)
+            if (beyond := ~((leaf.lowest <= value) & (value <= leaf.highest))).any():
+                low, high, found = (x[beyond][0] for x in (leaf.lowest, leaf.highest, value))
+                yield (
+                    f"gives observations outside its space: at step {step}, "
+                    f"{tree.leaf_name('observation', path)} has the value {found:g}, where the "
+                    f"space allows {low:g} to {high:g}. Widen the space, or clip the values."
+                )
+
+
+def _endless(env: gym.Env[Any, Any], max_steps: int, seed: int) -> Iterator[str]:
+    if any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(env)):
+        return
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    for step, _ in enumerate(_played(env, {}, seed)):
+        if step > max_steps:
+            yield (
+                f"has episodes that never end: random actions did not end one in {max_steps:,} "
+                "steps, where evaluation cuts it off. Add env.kwargs.max_episode_steps=N, or raise "
+                "eval.max_steps."
+            )
+            return
+        if time.monotonic() > deadline:
+            notice(f"An episode had not ended after {step:,} steps, and the check did not wait.")
+            return

@@ -1,0 +1,127 @@
+"""A policy as an ONNX file, from the env's own observations to its own actions."""
+
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlx.api.load import Which, saved_agent
+from rlx.config.stored import stored_config
+from rlx.errors import ConfigError, RunError, install_hint
+from rlx.evaluation.agent import Agent
+from rlx.reproducibility.streams import seeded_globals
+from rlx.spec import tree
+from rlx.spec.env_spec import narrowed, tensor_leaves
+from rlx.spec.leaves import TensorSpec
+from rlx.store.folder import RunFolder
+from rlx.util.files import atomic_file
+
+TRACED_ROWS, CHECKED_ROWS = 3, 16
+
+
+class Deployed(nn.Module):
+    """Takes each leaf, and last the memory if the policy has one."""
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__()
+        action = agent.spec.action
+        assert isinstance(action, TensorSpec)
+        self.policy, self.action_dtype = agent.module, action.dtype
+        self.inner = {
+            p: leaf.dtype for p, leaf in tensor_leaves(narrowed(agent.spec.observation)).items()
+        }
+        # Bounds that float32 cannot hold exactly must be applied again after the cast.
+        wide = action.dtype == torch.float64
+        self.bounds = [torch.tensor(x) for x in (action.lowest, action.highest)] if wide else None
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        leaves = {
+            path: value.to(dtype)
+            for (path, dtype), value in zip(self.inner.items(), inputs, strict=False)
+        }
+        observation = tree.nest(leaves, ())  # a batch size would be traced as a constant
+        memory = inputs[-1] if len(inputs) > len(leaves) else None
+        action, memory = self.policy.step(observation, memory)
+        action = action.to(self.action_dtype)
+        if self.bounds is not None:
+            action = action.clamp(*self.bounds)
+        return (action,) if memory is None else (action, memory)
+
+
+def export_run(run: str | Path, checkpoint: Which, trust: bool, out: Path) -> list[str]:
+    """Gives the names of the file's inputs."""
+    folder = RunFolder(run)
+    agent, _ = saved_agent(folder, stored_config(folder, trust), checkpoint, deterministic=True)
+    return export(agent, out)
+
+
+def export(agent: Agent, path: Path) -> list[str]:
+    """Gives the names of the inputs. The file is written only if it acts as the policy does."""
+    if not all(find_spec(name) for name in ("onnxscript", "onnxruntime")):
+        raise ConfigError(f"`rlx export` needs ONNX. {install_hint('onnx')}")
+    if path.is_dir():
+        raise ConfigError(f"--out {path} is a folder. Name a file, such as policy.onnx.")
+    module = Deployed(agent).eval()
+    with seeded_globals(0, "export"), torch.no_grad():
+        inputs, others = (_examples(agent, rows) for rows in (TRACED_ROWS, CHECKED_ROWS))
+        content = _traced(module, inputs)
+        _require_same_actions(content, others, module(*others.values())[0])
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_file(path) as file:
+            file.write(content)
+    except OSError as error:
+        raise ConfigError(f"--out {path} cannot be written: {error}") from None
+    return list(inputs)
+
+
+def _examples(agent: Agent, rows: int) -> dict[str, Tensor]:
+    inputs: dict[str, Tensor] = {}
+    for path, leaf in tensor_leaves(agent.spec.observation).items():
+        name = ".".join(("observation", *path))
+        while name in inputs:  # a key may hold a dot itself
+            name += "_"
+        # Within a modest range, since bounds of 1e38 often stand for none.
+        values = leaf.rand([rows])
+        inputs[name] = values.clamp(-100, 100) if values.is_floating_point() else values
+    if agent.module.actor.encoder.recurrent:
+        inputs["memory"] = torch.zeros(rows, agent.module.actor.encoder.size)
+    return inputs
+
+
+def _traced(module: Deployed, inputs: dict[str, Tensor]) -> bytes:
+    batch, log = torch.export.Dim("batch"), logging.getLogger("torch.onnx")
+    level = log.level
+    log.setLevel(logging.ERROR)  # it lists the operators of libraries that are not installed
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                module,
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["action", "next_memory"][: 1 + ("memory" in inputs)],
+                dynamic_shapes=(tuple({0: batch} for _ in inputs),),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise RunError(f"ONNX cannot express this policy: {error.__cause__ or error}") from error
+    finally:
+        log.setLevel(level)
+    assert program is not None
+    return bytes(program.model_proto.SerializeToString())
+
+
+def _require_same_actions(content: bytes, inputs: dict[str, Tensor], expected: Tensor) -> None:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    actions = session.run(None, {name: value.numpy() for name, value in inputs.items()})[0]
+    scale = max(float(expected.double().abs().max()), 1.0) if expected.is_floating_point() else 0
+    if not np.allclose(actions, expected.numpy(), rtol=0, atol=1e-3 * scale):
+        raise RunError(
+            "The exported policy acts differently from the saved one, so it is not kept."
+        )

@@ -1,0 +1,41 @@
+"""Copying a shipped algorithm into the user's project."""
+
+import keyword
+from importlib.util import find_spec
+from pathlib import Path
+
+from rlx.config import registry
+from rlx.config.compose import MODULE
+from rlx.config.search_path import SHIPPED_ROOT, SUFFIXES
+from rlx.errors import ConfigError, nearest
+from rlx.util.files import write_text
+
+
+def copy_algorithm(name: str, shipped: str) -> tuple[Path, Path]:
+    """Gives the new module and its YAML file."""
+    if shipped not in (options := registry.SHIPPED["algo"]):
+        raise ConfigError(
+            f"--from {shipped} is not a shipped algorithm. {nearest(shipped, options)}"
+        )
+    if not (name.isidentifier() and name.isascii() and name[0].isalpha()) or keyword.iskeyword(
+        name
+    ):
+        raise ConfigError(f"{name!r} cannot be a module's name. Use letters, digits and _.")
+    module, option = Path(f"{name}.py"), Path("conf", "algo", f"{name}.yaml")
+    for path in (module, *(option.with_suffix(suffix) for suffix in SUFFIXES)):
+        if path.exists():
+            raise ConfigError(f"{path} exists already. Choose another name.")
+    if name in options or find_spec(name) is not None:
+        raise ConfigError(f"{name} is taken, by an algorithm or a module. Choose another name.")
+
+    home, _, component = options[shipped].partition(":")
+    source = (
+        Path(__file__).parents[1].joinpath(*home.split(".")).with_suffix(".py").read_text("utf-8")
+    )
+    source = source.replace("\nfrom rlx.", "\nfrom rlx import register\nfrom rlx.", 1)
+    keys = (SHIPPED_ROOT / "conf" / "algo" / f"{shipped}.yaml").read_text("utf-8")
+    own = f'  name: "{name}"\n  {MODULE}: "{name}"  # is imported when this option is chosen\n'
+    option.parent.mkdir(parents=True, exist_ok=True)
+    write_text(module, f'{source}\n\nregister("algo", "{name}", {component})\n')
+    write_text(option, keys.replace(f"  name: {shipped}\n", own, 1))
+    return module, option

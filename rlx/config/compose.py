@@ -1,0 +1,286 @@
+"""Composing overrides, experiment files and defaults into one config, with Hydra."""
+
+import importlib
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.sources_registry import SourcesRegistry
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from rlx.config import registry, validate
+from rlx.config.search_path import (
+    EXPERIMENT,
+    SHIPPED_ROOT,
+    FolderSource,
+    ProjectSource,
+    RegistrySource,
+)
+from rlx.errors import ConfigError, UserError, install_hint, nearest
+from rlx.store.folder import unique_name
+from rlx.util.config_keys import within
+
+ROOT = "config"
+MODULE = "_module_"
+LAUNCHER_EXTRAS = ("joblib", "ray", "submitit")
+OVERRIDE = re.compile(r"(?P<prefix>\+\+|\+|~)?(?P<key>[^=]*)(?P<value>=.*)?", re.DOTALL)
+
+
+def compose(overrides: Sequence[str] = ()) -> DictConfig:
+    """The checked config for these overrides, as the command line would make it."""
+    if isinstance(overrides, str):
+        raise ConfigError(f"rlx.compose takes a list of overrides, such as [{overrides!r}].")
+    composer = Composer(overrides)
+    config = composer.compose()
+    checked = settle(config, composer.origin)
+    with open_dict(config):
+        del config["hydra"]
+    if not OmegaConf.is_interpolation(config, "steps"):
+        config.steps = checked["steps"]
+    return config
+
+
+def settle(config: DictConfig, origin: validate.Origin = validate.nowhere) -> dict[str, Any]:
+    """A composed config as plain values: imported, resolved and checked."""
+    check_keys(config, origin)
+    with explained():
+        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        resolved: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    return validate.check_values(_with_all_imports(resolved), origin)
+
+
+def check_keys(config: DictConfig, origin: validate.Origin) -> None:
+    with explained():
+        imports = _imports(config)
+    import_modules(imports)
+    whole: Any = OmegaConf.to_container(config)
+    own = {key: node for key, node in whole.items() if key != "hydra"}
+    validate.check_keys(_with_all_imports(own), origin)
+
+
+def import_modules(modules: Any) -> None:
+    """Imports the user's modules. The working directory is importable from here on."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.insert(0, here)
+        importlib.invalidate_caches()
+    if not isinstance(modules, list) or not all(isinstance(name, str) and name for name in modules):
+        raise ConfigError(f"imports={modules} must be a list of modules, such as [my_envs].")
+    for name in modules:
+        if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
+            raise ConfigError(f"imports has {name}, but takes a module's name, such as my_envs.")
+        try:
+            importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise  # the module is there, and one of its own imports is not
+            hint = nearest(name, (path.stem for path in Path.cwd().glob("*.py")))
+            raise ConfigError(f"imports names {name}, which is not found. {hint}") from None
+
+
+def install() -> None:
+    """Tells Hydra and OmegaConf about rlx's sources and resolvers. Harmless to repeat."""
+    version.setbase("1.3")
+    setup_globals()
+    for source in (FolderSource, ProjectSource, RegistrySource):
+        SourcesRegistry.instance().register(source)
+    OmegaConf.register_new_resolver("rlx.unique", unique_name, replace=True, use_cache=True)
+    OmegaConf.register_new_resolver("rlx.share", _share, replace=True)
+
+
+class Composer:
+    """`folders` come first, then the user's project, then what is shipped or registered."""
+
+    def __init__(
+        self, overrides: Sequence[str], folders: Sequence[str] = (), name: str = ROOT
+    ) -> None:
+        install()
+        self.folders, self.name = [os.path.abspath(folder) for folder in folders], name  # noqa: PTH100
+        for folder in self.folders:
+            if not Path(folder).is_dir():
+                raise ConfigError(f"The config folder {folder} does not exist.")
+        self.search_path = self._search_path("registered")
+        self.loader = ConfigLoaderImpl(self.search_path)
+        self.typed = list(overrides)
+        self.overrides = [self._rewritten(override) for override in overrides]
+
+    def compose(self, mode: RunMode = RunMode.RUN) -> DictConfig:
+        with explained(self):
+            with suppress(MissingConfigException):
+                return self.loader.load_configuration(self.name, self.overrides, mode)
+            # The option may be one that the config's own imports register.
+            lenient = ConfigLoaderImpl(self._search_path("any"))
+            import_modules(_imports(lenient.load_configuration(self.name, self.overrides, mode)))
+            return self.loader.load_configuration(self.name, self.overrides, mode)
+
+    def unresolved(self) -> dict[str, Any]:
+        config: Any = OmegaConf.to_container(self.compose())
+        return {key: value for key, value in config.items() if key != "hydra"}
+
+    def check_keys(self) -> None:
+        check_keys(self.compose(), self.origin)
+
+    def parse(self, overrides: Sequence[str]) -> list[Override]:
+        with explained(self):
+            return OverridesParser.create(self.loader).parse_overrides(list(overrides))
+
+    def apply(self, overrides: Sequence[str], config: DictConfig) -> None:
+        with explained(self):
+            self.loader._apply_overrides_to_config(self.parse(overrides), config)
+
+    def jobs(self, more: Sequence[str]) -> list["Composer"]:
+        """A composer for each job of the grid that `more` and then the overrides span."""
+        parsed = self.parse([*map(self._rewritten, more), *self.overrides])
+        for override in (override for override in parsed if override.is_interval_sweep()):
+            raise ConfigError(
+                f"{override.key_or_group} has an interval, which a grid cannot span. List its "
+                "values, or add hydra/sweeper=optuna."
+            )
+        with explained(self):
+            (grid,) = BasicSweeper.split_arguments(parsed, max_batch_size=None)
+        return [Composer(overrides, self.folders, self.name) for overrides in grid]
+
+    def options(self, group: str) -> list[str]:
+        return self.loader.get_group_options(group)
+
+    def origin(self, key: str) -> str | None:
+        for override in reversed(self.typed):
+            parts = _parts(override)
+            is_choice = parts["key"] in (*registry.GROUPS, EXPERIMENT) and "{" not in override
+            if not is_choice and (within(key, parts["key"]) or within(parts["key"], key)):
+                return f"the override {override.removeprefix('++')}"
+        return next((file for file, nodes in reversed(self._files()) if key in nodes), None)
+
+    def refuse_clashes(self) -> None:
+        """Names a list that stands where an earlier file has a mapping, or the reverse."""
+        earlier: dict[str, Any] = {}
+        for file, nodes in self._files():
+            for key, node in nodes.items():
+                if {type(node), type(earlier.get(key))} == {list, dict}:
+                    wanted = "a list" if isinstance(node, dict) else "`name: value` lines"
+                    raise ConfigError(f"{key} (from {file}) must be {wanted}.") from None
+            earlier |= nodes
+
+    def _files(self) -> list[tuple[str, dict[str, Any]]]:
+        """The files that are composed, in order, each with all its nodes by dotted key."""
+        files = []
+        defaults = self.loader.compute_defaults_list(self.name, self.overrides, RunMode.MULTIRUN)
+        for entry in defaults.defaults:
+            path = entry.config_path or ""
+            sources = [source for source in self.loader.get_sources() if source.is_config(path)]
+            if sources and isinstance(sources[0], FolderSource):
+                content = OmegaConf.to_container(sources[0].load_config(path).config)
+                nodes = _nodes(content, f"{entry.package}." if entry.package else "")
+                files.append((str(sources[0].file(path)), dict(nodes)))
+        return files
+
+    def _search_path(self, registry_scope: str) -> Any:
+        path = create_config_search_path(None)
+        places = [f"{FolderSource.scheme()}://{folder}" for folder in self.folders]
+        places += [f"{ProjectSource.scheme()}://{root}" for root in (Path.cwd(), SHIPPED_ROOT)]
+        for place in [*places, f"{RegistrySource.scheme()}://{registry_scope}"]:
+            path.prepend("rlx", place, anchor=SearchPathQuery(provider="schema"))
+        return path
+
+    def _rewritten(self, override: str) -> str:
+        """Lets any key be set without a plus: rlx's own check then names the unknown ones."""
+        parts = _parts(override)
+        if parts["prefix"] == "~" or parts["key"].startswith("hydra") or not parts["value"]:
+            return override
+        setting = parts["key"] + parts["value"]
+        if parts["key"] == EXPERIMENT:
+            return f"+{setting}"
+        if (group := parts["key"].removesuffix(".name")) in registry.GROUPS:
+            if group != parts["key"]:
+                raise ConfigError(
+                    f"To choose an option, write {group}{parts['value']}, not {setting}."
+                )
+            return f"++{setting}" if parts["value"].startswith("={") else setting
+        is_group = self.loader.repository.group_exists(parts["key"].partition("@")[0])
+        return override if is_group else f"++{setting}"
+
+
+@contextmanager
+def explained(composer: Composer | None = None) -> Iterator[None]:
+    """Hydra's and OmegaConf's errors as one message each."""
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        if composer is None or not group:
+            raise ConfigError(str(error).partition("\n\n")[0]) from None
+        if (meant := group.removeprefix(f"{EXPERIMENT}/")) != group and meant in registry.GROUPS:
+            mend = validate.how_to_choose(meant, name)
+            raise ConfigError(f"An experiment has `- {meant}: {name}`. {mend}") from None
+        if group == "hydra/launcher" and (extra := name.partition("_")[0]) in LAUNCHER_EXTRAS:
+            raise ConfigError(f"{group}={name} is not installed. {install_hint(extra)}") from None
+        hint = {"env": f" For a Gymnasium id, write env.id={name}."}.get(group, "")
+        choices = nearest(name, composer.options(group))
+        raise ConfigError(f"{group}={name} is not a known option. {choices}{hint}") from None
+    except OverrideParseException as error:
+        raise ConfigError(
+            f"The override {error.override.lstrip('+')} cannot be read. Write key=value, and put a "
+            """value with special characters in quotes, as in 'key="a=é"'."""
+        ) from None
+    except MissingMandatoryValue as error:
+        raise ConfigError(f"{error.full_key} has no default. Give it a value.") from None
+    except (HydraException, OmegaConfBaseException) as error:
+        if isinstance(error.__cause__ or error.__context__, UserError):
+            raise (error.__cause__ or error.__context__ or error) from None
+        if composer is not None and "Cannot merge" in str(error):
+            composer.refuse_clashes()
+        text = str(error).replace("++", "").partition("\n    full_key")[0].strip()
+        key = getattr(error, "full_key", None)
+        raise ConfigError(f"{key}: {text}" if key else text) from None
+
+
+def _share(fraction: float, total: Any) -> Any:
+    """`${rlx.share:0.1,${steps}}`. A bad total is passed on, for the check to name its own key."""
+    return (
+        max(round(fraction * total), 1)
+        if isinstance(total, int | float) and total < 1e30
+        else total
+    )
+
+
+def _imports(config: DictConfig) -> Any:
+    plain: Any = OmegaConf.to_container(config)
+    if OmegaConf.is_config(config.get("imports")):
+        plain["imports"] = OmegaConf.to_container(config.imports, resolve=True)
+    return _with_all_imports(plain | {"imports": plain.get("imports", [])})["imports"]
+
+
+def _with_all_imports(config: dict[str, Any]) -> dict[str, Any]:
+    """An option's file may name its own `_module_`, which no list of `imports` then replaces."""
+    for group in registry.OPEN:
+        if isinstance(node := config.get(group), dict) and MODULE in node:
+            config = config | {group: {k: v for k, v in node.items() if k != MODULE}}
+            if isinstance(imports := config.get("imports"), list) and node[MODULE] not in imports:
+                config["imports"] = [*imports, node[MODULE]]
+    return config
+
+
+def _parts(override: str) -> dict[str, Any]:
+    match = OVERRIDE.fullmatch(override)
+    assert match is not None
+    return match.groupdict()
+
+
+def _nodes(content: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, node in content.items() if isinstance(content, dict) else ():
+        yield f"{prefix}{key}", node
+        yield from _nodes(node, f"{prefix}{key}.")

@@ -1,0 +1,84 @@
+"""Handing a command line to Hydra: one run, a sweep, or one of its own flags."""
+
+import argparse
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.hydra import Hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from rlx.config.compose import ROOT, Composer, explained, settle
+from rlx.errors import ConfigError
+
+GRID = "hydra._internal.core_plugins.basic_sweeper.BasicSweeper"
+
+Job = Callable[[dict[str, Any], Path], Any]
+"""Takes a checked config and the folder to run it in."""
+
+
+def launch(
+    args: argparse.Namespace,
+    parser: argparse.ArgumentParser,
+    job: Job,
+    sweep: Callable[[Composer], None],
+) -> None:
+    folders = [folder for folder in (args.config_dir, args.config_path) if folder]
+    composer = Composer(args.overrides, folders, args.config_name or ROOT)
+    name, overrides = composer.name, composer.overrides
+    GlobalHydra.instance().clear()
+    hydra = Hydra.create_main_hydra2("rlx", composer.search_path)
+    try:
+        if args.hydra_help:
+            hydra.hydra_help(name, parser, args)
+        elif args.shell_completion:
+            hydra.shell_completion(name, args.overrides)
+        elif args.cfg or args.info:
+            composer.check_keys()
+            with explained(composer):
+                if args.cfg:
+                    hydra.show_cfg(name, overrides, args.cfg, args.package, args.resolve)
+                else:
+                    hydra.show_info(args.info, name, overrides)
+        elif args.multirun or _implies_sweep(composer):
+            sweep(composer)
+        else:
+            # Checked before Hydra makes the folder, so that a mistake leaves none behind.
+            settled = settle(config := composer.compose(), composer.origin)
+            with explained():
+                HydraConfig.instance().set_config(config)
+                require_writable(Path(config.hydra.run.dir), "hydra.run.dir")
+            if error := hydra.run(name, partial(_task, job, settled), overrides).return_value:
+                raise error
+    finally:
+        GlobalHydra.instance().clear()
+
+
+def _implies_sweep(composer: Composer) -> bool:
+    hydra = composer.compose(RunMode.MULTIRUN).hydra
+    return bool(hydra.mode == RunMode.MULTIRUN or hydra.sweeper._target_ != GRID)
+
+
+def require_writable(folder: Path, key: str) -> None:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise ConfigError(f"The run cannot be written to {folder}. Choose another {key}.")
+
+
+def _task(job: Job, config: dict[str, Any], _: DictConfig) -> Exception | None:
+    """Gives an error instead of raising it, to which Hydra would add a line of its own."""
+    folder = Path(HydraConfig.get().runtime.output_dir)
+    try:
+        job(config, folder)
+    except Exception as error:
+        return error
+    finally:
+        with suppress(OSError):
+            folder.rmdir()  # Hydra makes it first, so a refused run would leave it empty
+    return None

@@ -1,0 +1,78 @@
+"""The one constructor: a checked config goes to Hydra, with the registry's targets filled in."""
+
+import sys
+from functools import partial
+from typing import Any
+
+from hydra.errors import InstantiationException
+from hydra.utils import get_object, instantiate
+
+from rlx.config import registry
+from rlx.errors import ConfigError, nearest
+from rlx.util.config_keys import targets
+
+
+def instantiated(target: Any, config: dict[str, Any], keys: list[str]) -> Any:
+    """`target`, called with the config's `keys`."""
+    from rlx.evaluation.episodes import EvalSettings
+    from rlx.run.parts import CheckpointSettings
+
+    for name in targets({key: config[key] for key in keys}):
+        _require_importable(name)
+    sections = {"eval": EvalSettings, "checkpoint": CheckpointSettings}
+    node = {"_target_": target, "_convert_": "all"}
+    for key in keys:
+        if key in registry.GROUPS:
+            node[key] = _component_node(key, config[key])
+        else:
+            node[key] = _literal(config[key])
+            if key in sections:
+                node[key]["_target_"] = sections[key]
+    try:
+        return instantiate(node)
+    except InstantiationException as error:
+        # What a component raised is more use than Hydra's account of it.
+        raise error.__cause__ or ConfigError(str(error)) from None
+
+
+def _component_node(group: str, config: dict[str, Any]) -> dict[str, Any]:
+    name = config["name"]
+    node = {key: _literal(config[key]) for key in registry.parameters(group, name)}
+    if group == "wrapper":
+        node["apply"] = {k: v and v | {"_partial_": True} for k, v in node["apply"].items()}
+    return node | {"_target_": _construct, "_args_": [group, name]}
+
+
+def _construct(group: str, name: str, /, **keys: Any) -> Any:
+    """Hydra imports a target by its name, which a class made in a function or notebook lacks."""
+    component = registry.component(group, name)
+    return partial(component, **keys) if group in registry.DEFERRED else component(**keys)
+
+
+def _literal(value: Any) -> Any:
+    """Keeps text that looks like an interpolation from being taken for one."""
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_literal(item) for item in value]
+    if isinstance(value, str) and ("${" in value or value == "???"):
+        return {"_target_": _decoded, "text": value.encode()}
+    return value
+
+
+def _decoded(text: bytes) -> str:
+    return text.decode()
+
+
+def _require_importable(name: str) -> None:
+    try:
+        get_object(name)
+    except (ImportError, ValueError) as error:
+        cause = error.__cause__
+        absent = isinstance(cause, ModuleNotFoundError) and f"{name}.".startswith(f"{cause.name}.")
+        if cause is not None and not absent and not isinstance(cause, AttributeError):
+            raise cause from None  # an error in the user's own module
+        module, _, attribute = name.rpartition(".")
+        choices = [choice for choice in dir(sys.modules.get(module)) if not choice.startswith("_")]
+        hint = f" {nearest(attribute, choices)}" if choices else ""
+        raise ConfigError(f"The _target_ {name} is not found.{hint}") from None

@@ -1,0 +1,221 @@
+"""Checking a config: first names and keys, without importing torch, then types and ranges."""
+
+import dataclasses
+import inspect
+import json
+import math
+import typing
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+from rlx.config import registry
+from rlx.config.search_path import EXPERIMENT, SHIPPED_ROOT
+from rlx.errors import ConfigError, nearest
+from rlx.util.yaml import read_yaml
+
+Origin = Callable[[str], str | None]
+"""Gives the file or override that set a dotted key, if that is known."""
+
+SUGGESTED = "suggested"
+SECTIONS = ("eval", "checkpoint")
+
+
+def nowhere(key: str) -> None:
+    return None
+
+
+def check_keys(config: dict[str, Any], origin: Origin = nowhere) -> None:
+    root = _shipped("config")
+    known = [key for key in (*root, *registry.GROUPS) if key not in ("defaults", "hydra")]
+    _refuse_unknown(config, [*known, EXPERIMENT], "", origin)
+    if EXPERIMENT in config:
+        raise ConfigError(f"{_named(EXPERIMENT, origin)} is not a key. Write +experiment=NAME.")
+    for key in known:
+        if key not in config and key != SUGGESTED:
+            raise ConfigError(f"The config lacks {key}.")
+    for section in (*SECTIONS, SUGGESTED):
+        if not isinstance(node := config.get(section, {}), dict):
+            keys = ", ".join(f"{section}.{key}" for key in root[section])
+            raise ConfigError(f"{_named(f'{section}={node}', origin)} must hold keys: {keys}.")
+        _refuse_unknown(node, root[section], f"{section}.", origin)
+    for group in registry.GROUPS:
+        _check_group(group, config[group], origin)
+
+
+def check_values(
+    config: dict[str, Any], origin: Origin = nowhere, groups: Iterable[str] = registry.GROUPS
+) -> dict[str, Any]:
+    """The config with each value as its parameter takes it, such as 1e6 as an int."""
+    from rlx.run.parts import Parts
+
+    hints = typing.get_type_hints(Parts, include_extras=True)
+    checked = {key: value for key, value in config.items() if key != SUGGESTED}
+    for key, hint in hints.items():
+        if key in SECTIONS:
+            checked[key] = checked_section(key, config[key], hint, origin)
+        elif key not in registry.GROUPS:
+            checked[key] = _checked(key, config[key], hint, origin)
+    for group in groups:
+        name = config[group]["name"]
+        defaults = {key: p.default for key, p in registry.parameters(group, name).items()}
+        node = _checked_node(
+            group, config[group], registry.component(group, name), defaults, origin
+        )
+        checked[group] = {"name": name} | node
+    return {
+        key: checked[key]
+        for key in (*(k for k in hints if k not in registry.GROUPS), *registry.GROUPS)
+    }
+
+
+def checked_section(
+    prefix: str, node: dict[str, Any], section: Any, origin: Origin = nowhere
+) -> dict[str, Any]:
+    """A node whose keys are the fields of the dataclass `section`."""
+    fields = {field.name: inspect.Parameter.empty for field in dataclasses.fields(section)}
+    _refuse_unknown(node, fields, f"{prefix}.", origin)
+    return _checked_node(prefix, node, section, fields, origin)
+
+
+def how_to_choose(group: str, option: Any) -> str:
+    return f"To choose an option, write `- override /{group}: {option}` under `defaults:`."
+
+
+def option_keys(group: str, name: str) -> list[str]:
+    if name not in registry.SHIPPED[group]:
+        return ["name", *registry.parameters(group, name)]
+    content = _shipped(f"{group}/{name}")
+    return [key for key in content.get(group, content) if key != "defaults"]
+
+
+@cache
+def _shipped(config_path: str) -> dict[str, Any]:
+    return read_yaml(SHIPPED_ROOT / "conf" / f"{config_path}.yaml")[0]
+
+
+def _named(setting: str, origin: Origin) -> str:
+    source = origin(setting.partition("=")[0])
+    return f"{setting} (from {source})" if source else setting
+
+
+def _check_group(group: str, node: Any, origin: Origin) -> None:
+    if not isinstance(node, dict):
+        raise ConfigError(
+            f"{_named(f'{group}={node}', origin)} replaces a whole group. "
+            f"{how_to_choose(group, node)}"
+        )
+    if "name" not in node:
+        raise ConfigError(
+            f"{_named(group, origin)} lacks a name. {nearest('', registry.names(group))}"
+        )
+    if (name := node["name"]) not in registry.names(group):
+        raise ConfigError(
+            f"{_named(f'{group}.name={name}', origin)} is not registered. "
+            f"{nearest(str(name), registry.names(group))} Your own module goes in imports. "
+            f"{how_to_choose(group, name)}"
+        )
+    keys = option_keys(group, name)
+    if strays := [key for key in node if key not in keys]:
+        _refuse_left_over(group, name, strays, origin)
+    _refuse_unknown(node, [key for key in keys if key != "name"], f"{group}.", origin, "name")
+    if group == "wrapper" and isinstance(node.get("apply"), dict):
+        for label, entry in node["apply"].items():
+            if entry is not None and not (isinstance(entry, dict) and "_target_" in entry):
+                raise ConfigError(
+                    f"{_named(f'wrapper.apply.{label}', origin)} must be null, or have a _target_ "
+                    "such as gymnasium.wrappers.TimeLimit."
+                )
+
+
+def _refuse_left_over(group: str, name: str, strays: list[str], origin: Origin) -> None:
+    offered = {other: option_keys(group, other) for other in registry.names(group)}
+    if left := [key for key in strays if any(key in keys for keys in offered.values())]:
+        owners = [other for other, keys in offered.items() if left[0] in keys]
+        owner = max(owners, key=lambda other: sum(key in offered[other] for key in left))
+        removals = " ".join(f"'~{group}.{key}'" for key in left)
+        raise ConfigError(
+            f"{_named(f'{group}.{left[0]}', origin)} is a key of {group}={owner}, but not of "
+            f"{group}={name}. Remove {'it' if len(left) == 1 else 'all such'} with {removals}."
+        )
+
+
+def _refuse_unknown(
+    node: dict[str, Any], known: Iterable[str], prefix: str, origin: Origin, *allowed: str
+) -> None:
+    choices = [f"{prefix}{key}" for key in known]
+    for key in node:
+        if f"{prefix}{key}" not in choices and key not in allowed:
+            elsewhere = [] if prefix else _nested_keys(node, str(key))
+            hint = nearest(str(key), known).replace("mean ", f"mean {prefix}")
+            if elsewhere:
+                hint = f"Did you mean {' or '.join(elsewhere)}?"
+            raise ConfigError(f"{_named(f'{prefix}{key}', origin)} is not a known key. {hint}")
+
+
+def _nested_keys(config: dict[str, Any], key: str) -> list[str]:
+    parents = (*registry.GROUPS, *SECTIONS) if key != "name" else ()
+    return [f"{p}.{key}" for p in parents if isinstance(config.get(p), dict) and key in config[p]]
+
+
+def _checked_node(
+    prefix: str, node: dict[str, Any], component: Any, defaults: dict[str, Any], origin: Origin
+) -> dict[str, Any]:
+    function = component.__init__ if inspect.isclass(component) else component
+    try:
+        hints = typing.get_type_hints(function, include_extras=True)
+    except NameError:  # an annotation that is imported for type checkers alone
+        hints = {}
+    checked = {}
+    for key, default in defaults.items():
+        if key not in node and default is inspect.Parameter.empty:
+            raise ConfigError(
+                f"The config lacks {prefix}.{key}, a parameter of {component.__qualname__}. If "
+                "it is a new one of your own, add it to the option's YAML file, and give it a "
+                "default for the runs that were made without it."
+            )
+        checked[key] = _checked(
+            f"{prefix}.{key}", node.get(key, default), hints.get(key, Any), origin
+        )
+    return checked
+
+
+def _checked(key: str, value: Any, hint: Any, origin: Origin) -> Any:
+    import pydantic
+
+    if isinstance(value, float) and math.isnan(value):
+        raise ConfigError(f"{_named(f'{key}=nan', origin)} must be a number.")
+    try:
+        adapter = pydantic.TypeAdapter(hint)
+    except pydantic.PydanticSchemaGenerationError:
+        return value  # an object, which a _target_ will make
+    # Strictly, so that `true` is not 1, and as JSON, so that a list may stand for a tuple.
+    for candidate in (value, _whole(value)):
+        try:
+            valid = adapter.validate_json(json.dumps(candidate, default=repr), strict=True)
+        except pydantic.ValidationError as error:
+            problems = error.errors()
+        else:
+            return value if isinstance(value, dict) else _plain(valid, candidate)
+    wanted = dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in problems)
+    shown = json.dumps(value, ensure_ascii=False, default=repr)
+    reason = " or ".join(wanted).replace("a valid ", "a ").replace("a integer", "a whole number")
+    reason = reason.replace("a array", "a list").replace("an object", "a mapping")
+    reason += " or null" if type(None) in typing.get_args(hint) else ""
+    inside = "each item " if isinstance(value, list) and any(p["loc"] for p in problems) else ""
+    raise ConfigError(
+        f"{_named(f'{key}={shown}', origin)} is not valid: {inside or 'it '}must be {reason}."
+    )
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_whole(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _plain(valid: Any, given: Any) -> Any:
+    """`valid`, unless validation has made of `given` something that YAML cannot hold."""
+    if isinstance(valid, list | tuple):
+        return [_plain(item, original) for item, original in zip(valid, given, strict=True)]
+    return valid if type(valid) in (int, float) else given

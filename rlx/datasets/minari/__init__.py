@@ -1,0 +1,1 @@
+"""Minari's files: finding, reading and writing them."""

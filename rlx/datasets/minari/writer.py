@@ -1,0 +1,82 @@
+"""Writing episodes as a dataset that Minari itself opens."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import minari
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
+
+from rlx.spec.tree import Array
+from rlx.util.progress import notice
+
+
+class PackedFrames:
+    """A long game's frames, each kept as the bytes that changed, until Minari encodes them."""
+
+    def __init__(self, first: Array) -> None:
+        self._first = self._latest = first.copy()
+        self._changes: list[tuple[Array, Array]] = []
+
+    def append(self, frame: Array) -> None:
+        changed = np.flatnonzero(frame != self._latest).astype(np.int32)
+        self._changes.append((changed, frame.take(changed)))
+        self._latest = frame.copy()
+
+    def __iter__(self) -> Iterator[Array]:
+        frame = self._first.copy()
+        yield frame.copy()
+        for changed, values in self._changes:
+            frame.put(changed, values)
+            yield frame.copy()
+
+
+def stacked_values(space: gym.Space[Any], values: Sequence[Any]) -> Any:
+    """Values of `space` with a row each, nested as Minari takes them."""
+    if isinstance(space, gym.spaces.Dict):
+        return {key: stacked_values(part, [v[key] for v in values]) for key, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(stacked_values(part, [v[i] for v in values]) for i, part in enumerate(space))
+    return list(values) if isinstance(space, gym.spaces.Text) else np.array(values, space.dtype)
+
+
+def write_dataset(
+    folder: Path,
+    env: gym.Env[Any, Any],
+    episodes: Iterable[EpisodeBuffer],
+    metadata: dict[str, Any],
+    jpeg: bool,
+) -> None:
+    """Writes `folder/data`. Each episode is encoded while the next is being played."""
+    spaces = env.observation_space, env.action_space
+    storage = MinariStorage.new(folder / "data", *spaces, _as_text(env.spec), jpeg_encoding=jpeg)
+    storage.update_metadata({"minari_version": minari.__version__, **metadata})
+    with ThreadPoolExecutor(1) as writer:
+        writing: Future[None] = writer.submit(lambda: None)
+        for episode in episodes:
+            writing.result()
+            writing = writer.submit(storage.update_episodes, [episode])
+        writing.result()
+
+
+def _as_text(spec: EnvSpec | None) -> EnvSpec | None:
+    """The env's record is JSON, so a class that was registered itself goes by its name."""
+    if spec is None:
+        return None
+    if callable(make := spec.entry_point):
+        name = getattr(make, "__qualname__", type(make).__qualname__)
+        spec = replace(spec, entry_point=f"{make.__module__}:{name}")
+    if callable(spec.vector_entry_point):
+        spec = replace(spec, vector_entry_point=None)
+    try:
+        spec.to_json()
+    except (TypeError, ValueError) as error:
+        notice(f"The dataset names no env, since that of {spec.id} cannot be written: {error}")
+        return None
+    return spec

@@ -1,0 +1,1 @@
+"""Envs and labelled datasets that a user's own loop iterates."""

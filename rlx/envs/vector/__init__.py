@@ -1,0 +1,1 @@
+"""The training envs, stepped as one batch."""

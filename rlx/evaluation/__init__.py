@@ -1,0 +1,1 @@
+"""Playing episodes with a frozen policy, to score or film it."""

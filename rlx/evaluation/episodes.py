@@ -1,0 +1,165 @@
+"""Scoring a policy. Episode k always has the same seed, and each is played to its end."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import gymnasium as gym
+import numpy as np
+
+from rlx.device import torch_threads
+from rlx.errors import DataError, RunError, nearest
+from rlx.evaluation.video import filming
+from rlx.ranges import Count, Natural
+from rlx.reproducibility.streams import derive_seed, seeded_globals
+from rlx.util.gym_values import as_number, reset, step
+from rlx.util.progress import Progress, notice
+
+Env = gym.Env[Any, Any]
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    every: Count | None
+    episodes: Natural
+    num_envs: Count
+    max_steps: Count
+    video: bool
+    info_keys: list[str]
+
+
+class Acting(Protocol):
+    def act_in_each(self, observations: Sequence[Any]) -> list[Any]: ...
+
+    def reset(self) -> None: ...
+
+
+class RandomPolicy:
+    def __init__(self, space: gym.Space[Any], seed: int) -> None:
+        self._space = space
+        space.seed(derive_seed(seed, "random player"))
+
+    def act_in_each(self, observations: Sequence[Any]) -> list[Any]:
+        return [self._space.sample() for _ in observations]
+
+    def reset(self) -> None:
+        pass
+
+
+class Episode:
+    def __init__(self, env: Env, seed: int, max_steps: int) -> None:
+        self.env, self.max_steps = env, max_steps
+        self.observation, _ = reset(env, seed)
+        self.score, self.length = 0.0, 0
+        self.over = self.cut_short = False
+        self.info: dict[str, Any] = {}  # the latest value of each key
+        self.add_frame: Callable[[], None] = lambda: None
+
+    def step(self, action: Any) -> None:
+        self.observation, reward, terminated, truncated, info = step(self.env, action)
+        self.score += reward
+        self.length += 1
+        if not math.isfinite(self.score):
+            raise DataError(f"the reward of step {self.length} is {reward}")
+        self.info.update(info)
+        self.add_frame()
+        self.cut_short = self.length >= self.max_steps and not (terminated or truncated)
+        self.over = bool(terminated or truncated or self.cut_short)
+
+
+def evaluate(
+    agent: Acting,
+    make_env: Callable[[bool], Env],
+    settings: EvalSettings,
+    seed: int,
+    *,
+    label: str | None = None,
+    video: Path | None = None,
+    poll: Callable[[], None] = lambda: None,
+) -> dict[str, Any]:
+    """The `eval` object of `result.json`. `poll` is called at every step, and may raise."""
+    episodes: list[Episode] = []
+    with ExitStack() as stack:
+        stack.enter_context(seeded_globals(seed, "evaluation"))
+        stack.enter_context(torch_threads(1))
+        envs = [
+            stack.enter_context(make_env(video is not None and number == 0))
+            for number in range(min(settings.num_envs, settings.episodes))
+        ]
+        progress = (
+            stack.enter_context(Progress(label, settings.episodes, "episodes")) if label else None
+        )
+        # In waves, so that an env whose episodes are short does not get to play more of them.
+        while (first := len(episodes)) < settings.episodes:
+            wave = [
+                Episode(env, derive_seed(seed, f"evaluation {number}"), settings.max_steps)
+                for number, env in zip(range(first, settings.episodes), envs, strict=False)
+            ]
+            for played, finished in enumerate(_play(agent, wave, None if first else video), 1):
+                poll()
+                if progress is not None:
+                    # Long games that are played side by side all end late.
+                    progress.note = f"at step {played:,}" if finished < len(wave) else ""
+                    progress.update(first + finished)
+            episodes += wave
+
+    if cut := sum(episode.cut_short for episode in episodes):
+        notice(f"{cut} evaluation episodes were cut off at eval.max_steps={settings.max_steps}.")
+    returns = [episode.score for episode in episodes]
+    result = {
+        "return_mean": float(np.mean(returns)),
+        "return_std": float(np.std(returns)),
+        "returns": returns,
+        "lengths": [episode.length for episode in episodes],
+    }
+    return result | (
+        {"info": _info_means(episodes, settings.info_keys)} if settings.info_keys else {}
+    )
+
+
+def eval_row(result: dict[str, Any], references: tuple[float, float] | None) -> dict[str, float]:
+    """A result as scalars for `metrics.jsonl`."""
+    row = {name: result[name] for name in ("return_mean", "return_std")}
+    row |= {"length_mean": float(np.mean(result["lengths"]))}
+    if references is not None:
+        low, high = references
+        row["normalized_score"] = 100 * (result["return_mean"] - low) / (high - low)
+    return {f"eval/{name}": value for name, value in (result.get("info", {}) | row).items()}
+
+
+def _play(agent: Acting, wave: Sequence[Episode], video: Path | None) -> Iterator[int]:
+    """Plays the episodes side by side, yielding after each step how many have finished."""
+    agent.reset()
+    with ExitStack() as stack:
+        if video is not None:
+            wave[0].add_frame = stack.enter_context(filming(wave[0].env, video))
+        try:
+            while not all(episode.over for episode in wave):
+                actions = agent.act_in_each([episode.observation for episode in wave])
+                for episode, action in zip(wave, actions, strict=True):
+                    if not episode.over:
+                        episode.step(action)
+                yield sum(episode.over for episode in wave)
+        except DataError as error:
+            raise RunError(f"In evaluation, the env gave bad data: {error}") from error
+
+
+def _info_means(episodes: Sequence[Episode], keys: Sequence[str]) -> dict[str, float]:
+    """Each key's last value in an episode, averaged. An episode without the key counts as zero."""
+    means, seen = {}, {str(key) for episode in episodes for key in episode.info}
+    for key in keys:
+        if key not in seen:
+            notice(f"eval.info_keys names {key}, which the env never gave. {nearest(key, seen)}")
+            continue
+        try:
+            mean = float(np.mean([as_number(e.info.get(key, 0), key) for e in episodes]))
+        except DataError:
+            mean = math.nan
+        if math.isfinite(mean):
+            means[key] = mean
+        else:
+            notice(f"eval.info_keys names {key}, which is not always a finite number.")
+    return means

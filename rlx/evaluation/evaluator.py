@@ -1,0 +1,79 @@
+"""A run's evaluations, and the best policy among them."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rlx.evaluation.agent import Agent
+from rlx.evaluation.episodes import Env, EvalSettings, RandomPolicy, evaluate
+from rlx.evaluation.video import rendered
+from rlx.networks import Policy
+from rlx.spec import EnvSpec, to_space
+from rlx.spec.plain import to_plain
+
+
+def saved_policy(policy: Policy, spec: EnvSpec, step: int) -> dict[str, Any]:
+    """What every checkpoint starts with: enough to act, with no env or dataset at hand."""
+    plain = {"observation": to_plain(spec.observation), "action": to_plain(spec.action)}
+    return {"step": step, "spec": plain, "policy": policy.state_dict()}
+
+
+class Evaluator:
+    """`make_env` takes whether to render. `references` are the returns that count as 0 and 100."""
+
+    def __init__(
+        self,
+        spec: EnvSpec,
+        stack: int,
+        make_env: Callable[[bool], Env],
+        settings: EvalSettings,
+        seed: int,
+        references: tuple[float, float] | None,
+    ) -> None:
+        self.spec, self.stack, self.make_env = spec, stack, make_env
+        self.settings, self.seed, self.references = settings, seed, references
+        self.enabled = settings.episodes > 0
+        self.best: dict[str, Any] | None = None
+        self._scored_at = 0
+        if self.enabled and settings.video:
+            with make_env(True) as env:  # better to fail now than after training
+                env.reset(seed=seed)
+                rendered(env)
+
+    def due(self, step: int) -> bool:
+        every = self.settings.every
+        return self.enabled and every is not None and step // every > self._scored_at // every
+
+    def score(
+        self,
+        policy: Policy,
+        step: int,
+        poll: Callable[[], None],
+        label: str | None = None,
+        video: Path | None = None,
+    ) -> dict[str, Any]:
+        frozen = copy.deepcopy(policy).cpu()
+        agent = Agent(frozen, self.spec, self.stack)
+        result = evaluate(
+            agent, self.make_env, self.settings, self.seed, label=label, video=video, poll=poll
+        )
+        self._scored_at = step
+        if self.best is None or result["return_mean"] > self.best["return_mean"]:
+            self.best = saved_policy(frozen, self.spec, step) | {
+                "return_mean": result["return_mean"]
+            }
+        return result
+
+    def random_score(self, poll: Callable[[], None]) -> float:
+        policy = RandomPolicy(to_space(self.spec.action), self.seed)
+        settings = replace(self.settings, info_keys=[])
+        result = evaluate(policy, self.make_env, settings, self.seed, poll=poll)
+        return float(result["return_mean"])
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"scored_at": self._scored_at}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._scored_at = state["scored_at"]

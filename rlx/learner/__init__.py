@@ -1,0 +1,1 @@
+"""How a gradient step is taken: the learner, its optimiser, and compiling them."""

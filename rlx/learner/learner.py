@@ -1,0 +1,151 @@
+"""Loss, gradient, clipping, Adam and target update as one function, which compiles whole."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlx.batch import TimeStepBatch
+from rlx.device import Device
+from rlx.errors import RunError
+from rlx.learner.optimizers import Adam
+from rlx.learner.scalars import Scalars
+from rlx.spec import tree
+from rlx.util.progress import notice
+
+if TYPE_CHECKING:
+    from rlx.learner.compiled import CompiledStep
+
+Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
+
+
+class NonFiniteLoss(RunError):
+    def __init__(self, name: str, value: float, inputs: tuple[Any, ...] | None = None) -> None:
+        super().__init__(f"{name} is {value}")
+        self.inputs = inputs
+
+
+class Learner(nn.Module):
+    """Calling it takes one gradient step on `loss(*inputs)`.
+
+    `loss` gives a scalar and a dict of scalars to log. To compile, it must take its noise as an
+    input and never read a tensor's value in Python. Each (target, source) pair in `targets` moves
+    by `tau` after the step.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        loss: Loss,
+        parameters: Iterable[Tensor],
+        lr: float,
+        *,
+        eps: float = 1e-8,
+        max_grad_norm: float | None = None,
+        targets: Sequence[tuple[nn.Module, nn.Module]] = (),
+        tau: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.name, self.loss, self.tau = name, loss, tau
+        self.adam = Adam(dict.fromkeys(parameters), eps, max_grad_norm)
+        # Plain lists, since the modules that own these tensors save them.
+        self.followers: list[Tensor] = [
+            weight for target, _ in targets for weight in target.parameters()
+        ]
+        self.leaders: list[Tensor] = [
+            weight for _, source in targets for weight in source.parameters()
+        ]
+        self.lr, self.steps = lr, 0
+        self.debug = self.autocast = False
+        self._compiled: CompiledStep | None = None
+
+    def prepare(self, device: Device, debug: bool) -> None:
+        """Called before the first step, after the weights have moved to the device."""
+        self.adam = Adam(self.adam.weights, self.adam.eps, self.adam.max_grad_norm)
+        self.debug, self.autocast = debug, device.precision == "bfloat16"
+        self._compiled = None
+        if device.compile:
+            from rlx.learner.compiled import CompiledStep  # the compiler is slow to import
+
+            self._compiled = CompiledStep(self._step, self.adam.state())
+
+    def set_lr(self, lr: float) -> None:
+        self.lr = float(lr)
+
+    def forward(self, *inputs: Any) -> dict[str, Tensor]:
+        self._count_step()
+        if self._compiled is not None:
+            if (scalars := self._compiled(*inputs)) is not None:
+                return scalars
+            notice(f"The {self.name} update cannot be compiled, so it runs eagerly (see run.log).")
+            self._compiled = None
+        scalars = self._step(*inputs)
+        if self.debug:
+            for name in (f"loss/{self.name}", f"grad_norm/{self.name}"):
+                if not scalars[name].isfinite():
+                    raise NonFiniteLoss(name, float(scalars[name]), inputs)
+        return scalars
+
+    def repeat(self, *inputs: Any, over: Tensor | TimeStepBatch, parts: int) -> list[Scalars]:
+        """Cuts `over` into equal parts, and takes a step on `loss(*inputs, part)` for each.
+
+        Nothing else runs in between, so a compiled step need not check its guards every time.
+        """
+        if parts < 1 or len(over) % parts:
+            raise RunError(f"{len(over)} rows cannot be cut into {parts} equal parts.")
+        if parts == 1:
+            return [self(*inputs, over)]
+        size = len(over) // parts
+        spans = [slice(start, start + size) for start in range(0, len(over), size)]
+        rows: list[Scalars] = []
+        for span in spans:
+            # On the CPU a copy, since the later parts may be written over it.
+            part = over[np.r_[span] if self.adam.step_size.is_cpu else span]
+            rows.append(scalars := self(*inputs, part))
+            left = spans[len(rows) :]
+            if left and self._compiled and (step := self._compiled.unguarded(scalars)):
+                return rows + self._replay(step, _arrays(part), _arrays(over), left)
+        return rows
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"steps": self.steps, "lr": self.lr, "moments": self.adam.moments()}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.steps, self.lr = state["steps"], state["lr"]
+        torch._foreach_copy_(self.adam.moments(), state["moments"])
+
+    def _count_step(self) -> None:
+        vars(self)["steps"] += 1  # a module's own assignment is slow
+        self.adam.prepare(self.steps, self.lr)
+
+    def _replay(
+        self, step: Callable[[], Scalars], part: tree.Leaves, whole: tree.Leaves, spans: list[slice]
+    ) -> list[Scalars]:
+        rows = []
+        for span in spans:
+            for path, leaf in part.items():
+                leaf[...] = whole[path][span]
+            self._count_step()
+            rows.append(step())
+        return rows
+
+    def _step(self, *inputs: Any) -> dict[str, Tensor]:
+        if self.autocast:
+            with torch.autocast(self.adam.step_size.device.type, torch.bfloat16):
+                loss, scalars = self.loss(*inputs)
+        else:
+            loss, scalars = self.loss(*inputs)
+        gradients = torch.autograd.grad(loss, self.adam.weights, materialize_grads=True)
+        with torch.no_grad():
+            norm = self.adam.descend(gradients)
+            if self.followers:
+                torch._foreach_lerp_(self.followers, self.leaders, self.tau)
+        logged = {name: value.detach() for name, value in scalars.items()}
+        return {f"loss/{self.name}": loss.detach(), f"grad_norm/{self.name}": norm, **logged}
+
+
+def _arrays(rows: Tensor | TimeStepBatch) -> tree.Leaves:
+    """They share their memory with `rows`."""
+    return tree.to_leaves(rows if isinstance(rows, Tensor) else rows.to_tensordict())

@@ -1,0 +1,113 @@
+"""Finding runs under some folders, and reading what a report needs of each."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rlx.errors import ConfigError, DataError, nearest
+from rlx.store.folder import RunFolder, status_of
+from rlx.store.metrics import last_value, logged_names, read_curves
+from rlx.util.config_keys import Setting, flat, setting_of
+from rlx.util.processes import shared_out
+
+SCORE, TRAINING_SCORE = "eval/return_mean", "train/return"
+Curve = dict[int, float]
+
+
+@dataclass(frozen=True)
+class Found:
+    """A finished run that has a value of the metric."""
+
+    folder: Path
+    keys: Setting  # all of them
+    setting: Setting
+    value: float
+    curves: dict[str, Curve]
+    code: str
+    video: Path | None
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    folder: str
+    status: str
+    reason: str
+
+
+def find(roots: Sequence[str], metric: str) -> tuple[list[Found], list[LeftOut]]:
+    read = shared_out(partial(_read, metric=metric), _run_folders(roots), least=50)
+    if not read:
+        raise ConfigError(f"There is no run under {', '.join(roots)}.")
+    found = [run for run in read if isinstance(run, Found)]
+    left_out = [run for run in read if isinstance(run, LeftOut)]
+    finished = [RunFolder(run.folder) for run in left_out if run.status == "finished"]
+    if finished and not found and metric not in (names := logged_names(finished[0].metrics)):
+        raise ConfigError(f"No run has --metric {metric}. {nearest(metric, names)}")
+    return found, left_out
+
+
+def _run_folders(roots: Sequence[str]) -> list[Path]:
+    """Each once, however many of the roots lead to it."""
+    for root in roots:
+        if not Path(root).expanduser().is_dir():
+            raise ConfigError(f"{root} is not a folder.")
+    seen: set[Path] = set()
+    return sorted(path for root in roots for path in _walk(Path(root).expanduser(), seen))
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    for place, children, files in os.walk(folder, followlinks=True):
+        path, names = Path(place).resolve(), set(files)
+        is_run = "job.yaml" in names or (
+            "config.yaml" in names and bool(names & {"result.json", "system.json"})
+        )
+        if is_run and path not in seen:
+            yield path
+        # A run's own folders hold copies of its record, but other runs may lie beside them.
+        own = {"checkpoints", "code", "wandb"} if is_run else set()
+        children[:] = [] if path in seen else [c for c in children if c[0] != "." and c not in own]
+        seen.add(path)
+
+
+def _read(path: Path, metric: str) -> Found | LeftOut:
+    folder = RunFolder(path)
+    try:
+        result = folder.read_result()
+        if result["status"] != "finished":
+            reason = result.get("error") or f"at step {result['steps']:,}"
+            return LeftOut(str(folder.path), status_of(result), str(reason))
+        return _finished(folder, result, metric)
+    except DataError as error:
+        return LeftOut(str(folder.path), "unreadable", str(error))
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        reason = f"its record is not as rlx writes one ({type(error).__name__}: {error})"
+        return LeftOut(str(folder.path), "unreadable", reason)
+
+
+def _finished(folder: RunFolder, result: dict[str, Any], metric: str) -> Found | LeftOut:
+    config, system = folder.read_config(), folder.read_record(folder.system) or {}
+    curves = read_curves(folder.metrics, [metric, TRAINING_SCORE] if metric == SCORE else [metric])
+    if metric == SCORE:  # never the score of an earlier policy
+        value = float(result["eval"]["return_mean"]) if result["eval"] else None
+    else:
+        value = last_value(curves[metric])
+    if value is None or not math.isfinite(value):
+        reason = f"it has no {metric}" if value is None else f"its {metric} is not finite"
+        return LeftOut(str(folder.path), "finished", reason)
+
+    video = folder.videos / f"step_{int(result['steps'])}.mp4"
+    # Not through a link, which could put any of the reader's files into the page.
+    shown = video if video.is_file() and video.resolve() == video else None
+    code = "+".join(
+        dict.fromkeys(str(part.get("code"))[:12] for part in (system, *system.get("resumes", ())))
+    )
+    keys = flat(config) | {"seed": str(config["seed"])}
+    # The seeds on which a study's winner was chosen would flatter it, so its others stand apart.
+    study = re.fullmatch(r"(winner_)?trial_\d+/seed_\d+", "/".join(folder.path.parts[-2:]))
+    role = {"study.seeds": "unused" if study[1] else "tuning"} if study else {}
+    return Found(folder.path, keys | role, setting_of(config) | role, value, curves, code, shown)

@@ -1,0 +1,52 @@
+"""Building a run's algorithm, and placing it on the device."""
+
+from rlx.algorithms import Algorithm, Learner, Setup
+from rlx.device import torch_threads
+from rlx.networks import ActionMap
+from rlx.reproducibility.streams import seeded_globals, stream
+from rlx.run.compatibility import UnsuitedActions, class_of
+from rlx.run.parts import Parts, PolicyParts
+from rlx.spec import EnvSpec
+from rlx.spec.env_spec import has_images, narrowed, stacked
+
+
+def build_algorithm(
+    parts: PolicyParts, spec: EnvSpec, name: str, *, seed: int, num_envs: int, batch_size: int
+) -> Algorithm:
+    """On the CPU. `spec` is of one frame, as a `Task` has it."""
+    observation = stacked(narrowed(spec.observation), parts.wrapper.stack)
+    action = narrowed(spec.action)
+    actions, kinds = ActionMap.of(action), class_of(parts.algo).action_kinds
+    if actions.kind not in kinds:
+        raise UnsuitedActions(
+            f"algo={name} acts with {' or '.join(kinds)}, but the actions are {actions.kind}: "
+            f"{action!r}.",
+            actions.kind,
+        )
+    # On one thread, since orthogonal weights come out differently on more.
+    with seeded_globals(seed, "weights"), torch_threads(1):
+        normalizer = parts.normalization(EnvSpec(observation, action))
+        rng = stream(seed, "algorithm")
+        return parts.algo(
+            Setup(observation, actions, parts.network, normalizer, rng, num_envs, batch_size)
+        )
+
+
+def learners_of(algorithm: Algorithm) -> list[Learner]:
+    return [module for module in algorithm.modules() if isinstance(module, Learner)]
+
+
+def place(algorithm: Algorithm, parts: Parts) -> None:
+    """Settles what is `auto` about the device, and moves the algorithm there."""
+    learners = learners_of(algorithm)
+    weights = sum(weight.numel() for learner in learners for weight in learner.adam.weights)
+    cadence = algorithm.cadence
+    parts.device.settle(
+        updates=cadence.calls(0, parts.steps) * cadence.gradient_steps,
+        work=weights * parts.batch.size,
+        images=has_images(algorithm.observation),
+        debug=parts.debug,
+    )
+    algorithm.to(parts.device.torch)
+    for learner in learners:
+        learner.prepare(parts.device, parts.debug)

@@ -1,0 +1,116 @@
+"""Refusing parts that do not fit together."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from rlx.algorithms import Algorithm
+from rlx.buffers.options import Rollout
+from rlx.buffers.samplers import NStep, Transitions, layout_of
+from rlx.datasets.options import NoDataset
+from rlx.envs.options import FromDataset, NoEnv
+from rlx.errors import ConfigError
+from rlx.networks.actions import ActionKind
+from rlx.normalization.normalizer import defines
+from rlx.reproducibility.streams import seeded_globals
+from rlx.run.parts import Parts
+from rlx.spec import tree
+from rlx.spec.env_spec import tensor_leaves
+
+
+class UnsuitedActions(ConfigError):
+    """Carries the kind of action, so that the registry's owner can name algorithms that suit."""
+
+    def __init__(self, message: str, kind: ActionKind | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+def class_of(component: Any) -> Any:
+    return component.func if isinstance(component, partial) else component
+
+
+def check_sources(parts: Parts, names: dict[str, str]) -> None:
+    """Checks what needs no spec, before any data is recorded or downloaded."""
+    algo, learns_from = f"algo={names['algo']}", class_of(parts.algo).learns_from
+    has_dataset = not isinstance(parts.dataset, NoDataset)
+    has_env = not isinstance(parts.env, NoEnv)
+    normalizer = class_of(parts.normalization)
+    fits, observes = defines(normalizer, "fit"), defines(normalizer, "observe")
+
+    if learns_from == "dataset":
+        if not has_dataset:
+            raise ConfigError(f"{algo} learns from a dataset. Add dataset=minari dataset.id=...")
+        if observes and not fits:
+            raise ConfigError(
+                f"normalization={names['normalization']} follows an env, but {algo} learns from a "
+                "dataset. Use normalization=dataset."
+            )
+    else:
+        if not has_env:
+            raise ConfigError(f"{algo} learns by acting, which env=none forbids. Use env=gym.")
+        if fits and not (observes or has_dataset or parts.init_from):
+            raise ConfigError(
+                f"normalization={names['normalization']} needs a dataset. "
+                "Use normalization=running."
+            )
+        if has_dataset and not (fits or isinstance(parts.env, FromDataset)):
+            raise ConfigError(
+                f"{algo} learns by acting, and would ignore dataset={names['dataset']}. "
+                "Use dataset=none, or an offline algorithm such as algo=bc."
+            )
+
+    on_policy = learns_from == "rollouts"
+    if on_policy != isinstance(parts.buffer, Rollout):
+        mend = "buffer=rollout" if on_policy else "buffer=replay or buffer=memmap"
+        raise ConfigError(f"{algo} cannot learn from buffer={names['buffer']}. Use {mend}.")
+    sequences = layout_of(parts.batch) == "sequences"
+    if (on_policy and not isinstance(parts.batch, Transitions)) or (
+        sequences and not class_of(parts.algo).takes_sequences
+    ):
+        raise ConfigError(
+            f"{algo} cannot learn from batch={names['batch']}. Use batch=transitions."
+        )
+    gamma = getattr(parts.algo, "keywords", {}).get("gamma")
+    if isinstance(parts.batch, NStep) and gamma not in (None, parts.batch.gamma):
+        raise ConfigError(f"batch.gamma={parts.batch.gamma} must equal algo.gamma={gamma}.")
+
+
+def check_memory_of_network(algorithm: Algorithm, parts: Parts, names: dict[str, str]) -> None:
+    if not algorithm.policy.actor.encoder.recurrent:
+        return
+    network = f"network={names['network']}"
+    if not algorithm.takes_sequences:
+        raise ConfigError(
+            f"algo={names['algo']} cannot train {network}. Use network=auto, or algo=bc."
+        )
+    if layout_of(parts.batch) != "sequences":
+        raise ConfigError(f"{network} learns from sequences. Use batch=slices or batch=episodes.")
+
+
+def check_input_is_kept(algorithm: Algorithm, names: dict[str, str], seed: int) -> None:
+    """An update reads a batch several times, so a part that writes into it would go unnoticed."""
+    policy, specs = copy.deepcopy(algorithm.policy), tensor_leaves(algorithm.observation)
+    with seeded_globals(seed, "probe"), torch.no_grad():
+        observation = tree.nest({path: leaf.rand([2]) for path, leaf in specs.items()}, (2,))
+        calls: list[tuple[str, Callable[[Any], Any], Any]] = [
+            ("normalization", policy.normalizer, observation),
+            ("normalization", policy.normalizer.reward, torch.rand(2)),
+            ("network", partial(policy.step, memory=None), observation),
+        ]
+        for group, call, given in calls:
+            before = _traces(given)
+            call(given)
+            if _traces(given) != before:
+                raise ConfigError(
+                    f"{group}={names[group]} changes its input in place, which would spoil the "
+                    "data that the run learns from. Work on a copy: `value = value.clone()`."
+                )
+
+
+def _traces(value: Any) -> dict[tree.Path, tuple[int, int, bytes]]:
+    """Statistics may start out as no change, so a write counts even if the numbers stay."""
+    return {p: (id(leaf), leaf._version, leaf.numpy().tobytes()) for p, leaf in tree.walk(value)}

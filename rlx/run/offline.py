@@ -1,0 +1,55 @@
+"""Experience from a dataset, with episodes held out for validation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from rlx.algorithms import Algorithm, Scalars
+from rlx.batch import TimeStepBatch
+from rlx.buffers.fixed import FixedBuffer
+from rlx.buffers.samplers import layout_of
+from rlx.reproducibility.streams import stream
+from rlx.run.experience import Experience
+from rlx.run.parts import Parts
+from rlx.store.metrics import Meter
+from rlx.util.progress import notice
+
+VALIDATION_STEPS, VALIDATION_BATCH = 1024, 256
+
+
+class Offline(Experience):
+    unit, log_every = "updates", 100
+
+    def __init__(self, parts: Parts, algorithm: Algorithm, steps: FixedBuffer) -> None:
+        super().__init__(parts, algorithm)
+        self.buffer, self.held_out = steps, None
+        self.runs_ahead = self.device.type == "cuda"
+        episodes = len(steps.episodes()[0])
+        if algorithm.held_out and episodes == 1:
+            notice("The dataset has one episode, so none is held out for validation.")
+        elif algorithm.held_out:
+            count = min(max(round(algorithm.held_out * episodes), 1), episodes - 1)
+            order = stream(parts.seed, "held out").permutation(episodes)
+            self.held_out = steps.subset(np.sort(order[:count]))
+            self.buffer = steps.subset(np.sort(order[count:]))
+
+    @torch.no_grad()
+    def validate(self) -> Scalars:
+        if self.held_out is None:
+            return {}
+        meter = Meter()
+        self.algorithm.eval()
+        for batch in self._validation_batches(self.held_out):
+            meter.add(self.algorithm.validate(batch.to(self.device)), weight=len(batch))
+        self.algorithm.train()
+        return meter.drain()
+
+    def _validation_batches(self, steps: FixedBuffer) -> Iterator[TimeStepBatch]:
+        """The same batches each time."""
+        if layout_of(self.sampler) == "sequences":
+            yield self.sampler.sample(steps, np.random.default_rng(0))
+            return
+        spread = np.linspace(0, len(steps) - 1, min(len(steps), VALIDATION_STEPS)).astype(int)
+        for start in range(0, len(spread), VALIDATION_BATCH):
+            yield steps.read(spread[start : start + VALIDATION_BATCH])

@@ -1,0 +1,131 @@
+"""A run's `checkpoints/`: numbered states, the best policy, and the buffer in pieces.
+
+Each checkpoint writes only the buffer's new rows, and lists the earlier pieces that it needs.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rlx.buffers.ring import RingBuffer
+from rlx.errors import DataError
+from rlx.spec import EnvSpec
+from rlx.spec.plain import from_plain
+from rlx.store import tensor_files
+from rlx.util.progress import notice
+
+PIECE_BYTES = 64_000_000
+Span = tuple[int, int]
+
+
+def spec_of(state: dict[str, Any]) -> EnvSpec:
+    return EnvSpec(**{name: from_plain(plain, name) for name, plain in state["spec"].items()})
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.best, self.initial = folder / "best.pt", folder / "initial.pt"
+        self._pieces: list[Span] = []
+        self._needs: dict[Path, list[Span]] = {}
+
+    def at(self, step: int) -> Path:
+        return self.folder / f"step_{step:012d}.pt"
+
+    def save(self, state: dict[str, Any], buffer: RingBuffer | None, keep: int) -> None:
+        (self.folder / "buffer").mkdir(parents=True, exist_ok=True)
+        if buffer is not None:
+            self._save_new_rows(buffer)
+            state = state | {"buffer": buffer.state_dict()}
+        path = self.at(state["step"])
+        tensor_files.save(path, state | {"pieces": self._pieces})
+        self._needs[path] = self._pieces
+        self._prune(keep)
+
+    def put(self, path: Path, state: dict[str, Any]) -> None:
+        """Writes `best` or `initial`."""
+        self.folder.mkdir(exist_ok=True)
+        tensor_files.save(path, state)
+
+    def best_so_far(self) -> dict[str, Any] | None:
+        try:
+            return tensor_files.load(self.best) if self.best.exists() else None
+        except tensor_files.Damaged as error:
+            notice(f"{error}, so the next policy to be scored takes its place.")
+            return None
+
+    def newest(self) -> dict[str, Any] | None:
+        """The newest state that can be read, whatever became of its buffer."""
+        return next((state for _, state in self._readable()), None)
+
+    def resume(self, buffer: RingBuffer | None) -> dict[str, Any] | None:
+        """The newest state that is whole, with its rows put back into `buffer`."""
+        for path, state in self._readable():
+            try:
+                if buffer is not None:
+                    for span in state["pieces"]:
+                        tensor_files.verify(self._piece(span))
+            except tensor_files.Damaged as error:
+                notice(f"{error}, so {path.name} is passed over.")
+                continue
+            if buffer is not None:
+                buffer.load_state_dict(state["buffer"])
+                for span in state["pieces"]:
+                    buffer.restore(tensor_files.load(self._piece(span)))
+            self._pieces = state["pieces"]
+            for later in self._numbered():
+                if later > path:
+                    later.replace(later.with_suffix(".damaged"))
+            return state
+        if self._numbered():
+            raise DataError(
+                f"No checkpoint in {self.folder} is whole. To start this run again from its first "
+                "step, move that folder away."
+            )
+        return None
+
+    def _numbered(self) -> list[Path]:
+        paths = self.folder.glob("step_*.pt")
+        return sorted(path for path in paths if re.fullmatch(r"step_\d{12}\.pt", path.name))
+
+    def _readable(self) -> Iterator[tuple[Path, dict[str, Any]]]:
+        for path in reversed(self._numbered()):
+            try:
+                yield path, tensor_files.load(path)
+            except tensor_files.Damaged as error:
+                notice(f"{error}, so it is passed over.")
+
+    def _piece(self, span: Span) -> Path:
+        return self.folder / "buffer" / f"{span[0]:012d}-{span[1]:012d}.pt"
+
+    def _save_new_rows(self, buffer: RingBuffer) -> None:
+        # The last piece's final two rows go again: the present has had its outcome since, and the
+        # step before it may have been cut short by a resume that was not exact.
+        saved = self._pieces[-1][1] if self._pieces else 0
+        first, stop = max(saved - 2, buffer.oldest_time), buffer.time + 1
+        row_bytes = buffer.num_envs * sum(column[:1].nbytes for column in buffer.columns.values())
+        rows = max(PIECE_BYTES // row_bytes, 1)
+        new = [(start, min(start + rows, stop)) for start in range(first, stop, rows)]
+        for span in new:
+            tensor_files.save(self._piece(span), buffer.export(*span))
+        held = [span for span in self._pieces if span[1] > buffer.oldest_time and span not in new]
+        self._pieces = held + new
+
+    def _prune(self, keep: int) -> None:
+        numbered = self._numbered()
+        for path in numbered[:-keep]:
+            path.unlink()
+        self._needs = {path: self._needed_by(path) for path in numbered[-keep:]}
+        needed = {self._piece(span) for spans in self._needs.values() for span in spans}
+        for path in [*(self.folder / "buffer").iterdir(), *self.folder.glob(".*.partial")]:
+            if path not in needed:
+                path.unlink()
+
+    def _needed_by(self, path: Path) -> list[Span]:
+        if path in self._needs:
+            return self._needs[path]
+        try:
+            return list(tensor_files.load(path)["pieces"])
+        except tensor_files.Damaged:
+            return []

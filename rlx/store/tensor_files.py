@@ -1,0 +1,101 @@
+"""State on disk: tensors and plain values only, so that opening a file executes nothing."""
+
+import hashlib
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlx.errors import DataError, UserError
+from rlx.util.files import atomic_file, check_format
+
+FORMAT = 1
+ARRAY, SCALAR = "__array__", "__scalar__"
+
+
+class Damaged(DataError):
+    pass
+
+
+def save(path: Path, state: dict[str, Any]) -> None:
+    with atomic_file(path) as file:
+        torch.save(storable({"format": FORMAT, **state}), file)
+
+
+def verify(path: Path) -> None:
+    """Checks the file against the checksums that torch writes, but does not itself read."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            whole = archive.testzip() is None
+    except (OSError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile):
+        whole = False
+    if not whole:
+        raise Damaged(f"{path} is damaged or missing")
+
+
+def load(path: Path) -> dict[str, Any]:
+    verify(path)
+    try:
+        state: dict[str, Any] = _restored(torch.load(path, "cpu", weights_only=True))
+    except (RuntimeError, pickle.PickleError) as error:
+        raise Damaged(f"{path} holds something other than tensors and plain values") from error
+    check_format(state if isinstance(state, dict) else {}, FORMAT, path)
+    return state
+
+
+def storable(value: Any, place: str = "state") -> Any:
+    """The value in the types that `torch.load` accepts without running code."""
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu()
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+        tensor = torch.from_numpy(np.require(value, requirements=["C", "W"]))
+        return {ARRAY if isinstance(value, np.ndarray) else SCALAR: tensor}
+    if isinstance(value, dict):
+        return {_key(key, place): storable(v, f"{place}[{key!r}]") for key, v in value.items()}
+    if isinstance(value, list | tuple):
+        items = [storable(item, place) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    raise UserError(
+        f"{place} is a {type(value).__name__}, which a checkpoint cannot hold. A state_dict may "
+        "have tensors, arrays, numbers, strings, lists, tuples and dicts."
+    )
+
+
+def fingerprint(state: Any) -> str:
+    """SHA-256 over every name, shape, dtype and value."""
+    digest = hashlib.sha256()
+
+    def feed(value: Any) -> None:
+        if isinstance(value, torch.Tensor):
+            digest.update(f"{value.dtype}{tuple(value.shape)}".encode())
+            digest.update(value.reshape(-1).contiguous().view(torch.uint8).numpy().data)
+        elif isinstance(value, dict | list | tuple):
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                digest.update(repr(key).encode())
+                feed(item)
+        else:
+            digest.update(repr(value).encode())
+
+    feed(storable(state))
+    return digest.hexdigest()
+
+
+def _key(key: Any, place: str) -> Any:
+    if isinstance(key, tuple):
+        return tuple(_key(part, place) for part in key)
+    return storable(key.item() if isinstance(key, np.generic) else key, f"A key of {place}")
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, dict):
+        if value.keys() == {ARRAY}:
+            return value[ARRAY].numpy()
+        if value.keys() == {SCALAR}:
+            return value[SCALAR].numpy()[()]
+        return {key: _restored(item) for key, item in value.items()}
+    return type(value)(map(_restored, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,144 @@
+"""Handing jobs to one of Hydra's launchers."""
+
+import copy
+import os
+import secrets
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobRuntime
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from rlx.config.compose import Composer, explained
+from rlx.errors import ConfigError, RunError
+from rlx.run.signals import Interrupted, handling
+from rlx.store.folder import RunFolder
+from rlx.sweep import job as jobs
+from rlx.sweep.folder import UNREADABLE, Sweep, kind_of
+from rlx.sweep.supervisor import Supervisor
+from rlx.util.progress import notice
+
+
+def launcher_of(config: DictConfig) -> tuple[Any, Any]:
+    """The `launcher` and `environment` of a `Sweep`, with their interpolations."""
+    nodes = config.hydra.launcher, config.hydra.job.env_set
+    return OmegaConf.to_container(nodes[0]), OmegaConf.to_container(nodes[1])
+
+
+def recorded_config(sweep: Sweep, overrides: Sequence[str]) -> DictConfig:
+    """Hydra's config with the sweep's own launcher, unless `overrides` choose or change it."""
+    if any(override.startswith("hydra/launcher=") for override in overrides):
+        config = Composer(overrides).compose()
+    else:
+        config = Composer([]).compose()
+        config.hydra.launcher = sweep.launcher
+        Composer([]).apply(overrides, config)
+    config.hydra.job.env_set = sweep.environment
+    return config
+
+
+class Launcher:
+    """`config` is Hydra's, for the sweep as a whole. Each job's own is in its folder."""
+
+    def __init__(self, config: DictConfig, sweep: Sweep, order: jobs.Order) -> None:
+        self.config, self.sweep, self.order = config, sweep, order
+        self._kind = kind_of(config.hydra.launcher)
+        self._launched = 0
+        self.callbacks = Callbacks(config)
+        JobRuntime().set("name", "rlx")
+        config.hydra.sweep.dir = str(sweep.path).replace("${", r"\${")
+        config.hydra.sweep.subdir, config.hydra.job.name = ".", "rlx"
+        self._most_workers = config.hydra.launcher.get("n_jobs")
+
+    def left(self, names: Sequence[str], retry_failed: bool) -> list[str]:
+        skipped = (UNREADABLE,) if retry_failed else (UNREADABLE, "failed")
+        return [
+            name
+            for name in names
+            if self.sweep.status(name) not in skipped
+            and not self.order.is_done(self.sweep.job(name))
+        ]
+
+    def run(self, names: Sequence[str]) -> bool:
+        """Runs these jobs, and says whether all of them finished."""
+        if not names:
+            return True
+        stop = self.sweep.path / f".stop-{secrets.token_hex(4)}"
+        supervisor = None if self._kind == "basic" else Supervisor(self.order, stop)
+        self._prepare(len(names))
+        context = HydraContext(_JobLoader(), self.callbacks)  # type: ignore[arg-type]
+        task = partial(_task, self.sweep.path, self.order, supervisor)
+        with explained():
+            launcher = Plugins.instance().instantiate_launcher(context, task, self.config)
+        first, self._launched = self._launched, self._launched + len(names)
+        listed = [[name, self.sweep.job(name).read_job()["label"]] for name in names]
+        with nullcontext() if supervisor is None else _stopping_through(stop):
+            try:
+                return {done.return_value for done in launcher.launch(listed, first)} == {jobs.DONE}
+            except Exception as error:
+                raise RunError(f"The launcher failed. {type(error).__name__}: {error}") from error
+
+    def _prepare(self, count: int) -> None:
+        node = self.config.hydra.launcher
+        if self._kind == "joblib":
+            import joblib
+
+            # It shares the cores out among its workers, so there must be none that is idle.
+            node.n_jobs = min(joblib.effective_n_jobs(self._most_workers), count)
+        elif self._kind == "ray":
+            import ray
+
+            # Started here, since it sets a handler of its own for SIGTERM.
+            os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+            options: Any = OmegaConf.to_container(node.ray.init, resolve=True)
+            if not ray.is_initialized():
+                try:
+                    ray.init(**{"include_dashboard": False} | options)
+                except ConnectionError as error:
+                    raise ConfigError(f"Ray cannot be started: {error}") from None
+
+
+class _JobLoader:
+    """Stands in for Hydra's loader, so that a file edited in mid-sweep changes no job."""
+
+    def load_sweep_config(self, config: DictConfig, listed: list[str]) -> DictConfig:
+        own = copy.deepcopy(config)
+        with open_dict(own):
+            own.job = listed[0].encode()  # as bytes, which are never interpolated
+        return own
+
+
+def _task(sweep: Path, order: jobs.Order, supervisor: Supervisor | None, config: DictConfig) -> int:
+    job = RunFolder(sweep / (name := config.job.decode()))
+    return jobs.work(job, order) if supervisor is None else supervisor.run(job, name)
+
+
+@contextmanager
+def _stopping_through(stop: Path) -> Iterator[None]:
+    """On a signal, has the jobs checkpoint and waits for them. A second signal does not wait."""
+    caught: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        caught.append(number)
+        if len(caught) > 1:
+            raise Interrupted(number)
+        stop.touch()
+        notice(f"Stopping on {signal.Signals(number).name}, after each job's checkpoint.")
+
+    try:
+        with handling(note):
+            yield
+    except RunError:
+        if not caught:
+            raise
+    else:
+        stop.unlink(missing_ok=True)
+    if caught:
+        raise Interrupted(caught[0])

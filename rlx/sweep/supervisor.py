@@ -1,0 +1,84 @@
+"""What a launcher's worker does: it gives the job a process of its own, and watches over it.
+
+So a job that crashes takes no other with it, and none inherits anything from the one before.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rlx.store.folder import RunFolder
+from rlx.sweep import job as jobs
+from rlx.util.processes import cause_of_death, leave_with, start_module
+from rlx.util.progress import notice
+
+POLL_SECONDS = 0.2
+REQUEUE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Supervisor:
+    order: jobs.Order
+    stop: Path  # a file that the sweep's own process makes, since a signal reaches no other host
+    directory: Path = field(default_factory=Path.cwd)
+    driver: int = field(default_factory=os.getpid)
+
+    def run(self, job: RunFolder, name: str) -> int:
+        if os.getppid() == self.driver:  # one of joblib's, which would take the others with it
+            leave_with(self.driver)
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, lambda *_: None)
+        if self.stop.exists():
+            return jobs.INTERRUPTED
+        requeue = signal.getsignal(signal.SIGUSR2)  # submitit's, if this is its worker
+        if not callable(requeue):
+            return self._watched(job, name, [])
+
+        warnings: list[int] = []
+        signal.signal(signal.SIGUSR2, lambda number, _: warnings.append(number))
+        try:
+            status = self._watched(job, name, warnings)
+            # To return now would tell submitit that the job is over, though Slurm may requeue it.
+            deadline = time.monotonic() + REQUEUE_SECONDS
+            while status == jobs.INTERRUPTED and not self.stop.exists():
+                if warnings:
+                    requeue(signal.SIGUSR2, None)
+                if warnings or time.monotonic() > deadline:
+                    break
+                time.sleep(POLL_SECONDS)
+            return status
+        finally:
+            signal.signal(signal.SIGUSR2, requeue)
+
+    def _watched(self, job: RunFolder, name: str, warnings: list[int]) -> int:
+        process = start_module(
+            jobs.__name__, str(job.path), name, stdin=subprocess.PIPE, cwd=self.directory
+        )
+        assert process.stdin is not None
+        with suppress(BrokenPipeError), process.stdin:
+            pickle.dump(self.order, process.stdin)
+        while process.poll() is None and not (warnings or self.stop.exists()):
+            time.sleep(POLL_SECONDS)
+        process.terminate()
+        status = process.wait()
+
+        if status in (jobs.FAILED, jobs.BUSY, jobs.INTERRUPTED):
+            return status
+        if status == jobs.DONE and job.read_result()["status"] == "finished":
+            return status
+        reason = f"Its process {cause_of_death(status)}."
+        # One SIGKILL may be a user's or a scheduler's. A second is most likely for want of memory.
+        killed = job.path / ".killed"
+        first_kill = -status == signal.SIGKILL and not killed.exists()
+        if first_kill:
+            killed.touch()
+        if first_kill or -status in (signal.SIGTERM, signal.SIGUSR2):
+            notice(f"The job in {job.path} was stopped. {reason}")
+            return jobs.INTERRUPTED
+        jobs.record_failure(job, reason)
+        return jobs.FAILED

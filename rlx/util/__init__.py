@@ -1,0 +1,1 @@
+"""Small helpers that every layer uses. None of them imports torch."""

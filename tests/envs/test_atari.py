@@ -1,0 +1,90 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import rlx
+from rlx.envs.options import Atari
+from rlx.store.checkpoints import Checkpoints
+
+from helpers import ALGOS, SMALL_CNN, build, metrics, result
+
+INVADERS = [*ALGOS["dqn"], "env=atari", "env.id=ALE/SpaceInvaders-v5", *SMALL_CNN]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    whole_games = ["eval.episodes=2", "eval.max_steps=30000", "buffer.capacity=1000", "steps=900"]
+    run = build(
+        *INVADERS, *whole_games, "algo.warmup_steps=890", folder=tmp_path_factory.mktemp("run")
+    )
+    run.train()
+    return run
+
+
+def test_training_sees_lost_lives_and_clipped_rewards_but_logs_whole_raw_games(run):
+    steps, row = run.experience.buffer.read(np.arange(900)), metrics(run.folder)[0]
+    assert steps.observation.shape[1:] == (4, 84, 84)
+    assert steps.reward.unique().tolist() == [0, 1]
+    first_game = steps.terminated.nonzero()[2].item() + 1
+    assert row["train/length"] > steps.terminated.nonzero()[1].item() + 1
+    assert row["train/return"] >= 5 * min(
+        steps.reward[:first_game].sum(), steps.reward[first_game:].sum()
+    )
+
+
+def test_evaluation_plays_whole_games_for_their_raw_score(run):
+    env = rlx.load_env(run.folder)
+    assert env.unwrapped.ale.getFloat("repeat_action_probability") == 0.25
+    env.reset(seed=0)
+    rewards, over = set(), False
+    while not over:
+        _, reward, over, _, info = env.step(1)
+        rewards.add(reward)
+    assert (info["lives"], max(rewards) > 1) == (0, True)
+    assert min(result(run.folder)["eval"]["lengths"]) > 250
+
+
+def test_no_op_starts_are_seeded_and_differ():
+    env = Atari("ALE/Pong-v5", {}).maker()()
+    frames = [env.reset(seed=seed)[1]["episode_frame_number"] for seed in (0, 1, 2, 3, 0)]
+    assert frames[0] == frames[-1]
+    assert len(set(frames)) > 2
+    assert 1 <= min(frames) <= max(frames) <= 30
+
+
+def test_a_step_is_four_frames_with_the_last_two_pooled():
+    ours = Atari("ALE/SpaceInvaders-v5", {}, noop_max=0).maker()()
+    plain = gym.make("ALE/SpaceInvaders-v5", frameskip=1)
+    ours.reset(seed=0)
+    plain.reset(seed=0)
+    pooling_mattered = False
+    for action in [1, 4, 0, 5] * 20:
+        frames, rewards, *_ = zip(*(plain.step(action) for _ in range(4)), strict=True)
+        frame, reward, *_ = ours.step(action)
+        assert np.array_equal(frame, np.maximum(frames[2], frames[3]))
+        assert reward == sum(rewards)
+        pooling_mattered |= not np.array_equal(frame, frames[3])
+    assert pooling_mattered
+
+
+@pytest.mark.parametrize("frames", [41, 42, 43])
+def test_a_limit_that_falls_within_a_step_ends_on_its_own_frame(frames):
+    ours = Atari("ALE/Pong-v5", {"max_episode_steps": frames}, noop_max=0).maker()()
+    plain = gym.make("ALE/Pong-v5", frameskip=1)
+    ours.reset(seed=0)
+    plain.reset(seed=0)
+    seen, _, _, truncated, info = [ours.step(2) for _ in range(11)][-1]
+    assert (truncated, info["episode_frame_number"]) == (True, frames)
+    assert np.array_equal(seen, [plain.step(2)[0] for _ in range(frames)][-1])
+
+
+def test_stacks_from_the_buffer_equal_those_of_gymnasiums_wrapper():
+    run = build(*INVADERS, "steps=12", "eval.episodes=0")
+    run.train()
+    steps, env = run.experience.buffer.read(np.arange(12)), rlx.load_env(run.folder)
+    checkpoint = Checkpoints(run.folder / "checkpoints").newest()
+    observation, _ = env.reset(seed=checkpoint["experience"]["envs"]["players"][0]["seed"])
+    for step in steps.to_list():
+        assert np.array_equal(step["observation"], observation)
+        observation = env.step(step["action"])[0]
+        assert np.array_equal(step["next_observation"], observation)
