@@ -36,6 +36,22 @@ def test_walking_to_zero(algo, continuous):
     assert score(*setting) > (-2.5 if continuous else -4)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "+experiment=atari_ppo steps=50_000",
+        "+experiment=atari_dqn steps=16_000 algo.warmup_steps=1000",
+    ],
+)
+def test_the_atari_experiments_learn_to_catch_a_ball_from_pixels(setting):
+    """Only the lengths differ from theirs, and the frames: the smallest that their CNN takes."""
+    game = ["env=gym", *toy("Catch"), "wrapper=atari", "wrapper.size=36", "eval.episodes=100"]
+    config = rlx.compose([*setting.split(), *game, *QUIET, "device.compile=false"])
+    # Random play scores -0.67.
+    assert rlx.build(config).train()["eval"]["return_mean"] > 0.9
+
+
 def test_cloning_a_balancer():
     dataset = record("CartPole-v1", 6, 200, act=lambda seen: int(seen[2] + 0.5 * seen[3] > 0))
     limit = ["env.kwargs.max_episode_steps=200", "eval.episodes=5"]

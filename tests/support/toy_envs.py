@@ -216,6 +216,29 @@ class Cue(gym.Env):
         return np.zeros(1, np.float32), float(over and action == self.cue), over, False, {}
 
 
+class Catch(gym.Env):
+    """A ball falls down a grid, shown as RGB frames. Catching it pays 1, and missing it -1."""
+
+    SIDE, PIXELS = 6, 8
+    observation_space = spaces.Box(0, 255, (SIDE * PIXELS, SIDE * PIXELS, 3), np.uint8)
+    action_space = spaces.Discrete(3)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.row, self.column, self.paddle = 0, self.np_random.integers(self.SIDE), self.SIDE // 2
+        return self.show(), {}
+
+    def step(self, action):
+        self.row, self.paddle = self.row + 1, np.clip(self.paddle + action - 1, 0, self.SIDE - 1)
+        over = self.row == self.SIDE - 1
+        return self.show(), over * (1.0 if self.paddle == self.column else -1.0), over, False, {}
+
+    def show(self):
+        grid = np.zeros((self.SIDE, self.SIDE, 3), np.uint8)
+        grid[-1, self.paddle], grid[self.row, self.column] = (90, 200, 90), 255
+        return grid.repeat(self.PIXELS, 0).repeat(self.PIXELS, 1)
+
+
 class Scaled(gym.ObservationWrapper):
     def __init__(self, env, factor):
         super().__init__(env)
@@ -226,5 +249,5 @@ class Scaled(gym.ObservationWrapper):
         return observation * self.factor
 
 
-for env in (Spaces, Counter, Cue, Walk, *Walk.__subclasses__()):
+for env in (Spaces, Counter, Cue, Catch, Walk, *Walk.__subclasses__()):
     gym.register(f"{env.__name__}-v0", f"toy_envs:{env.__name__}")
