@@ -3,6 +3,7 @@ defaults:
   - _self_
   - logger: wandb
   - device: auto
+  - optimizer: adam
   - network: auto
   - normalization: none
   - batch: transitions

@@ -42,6 +42,20 @@ def has_compiler() -> bool:
     return any(shutil.which(name) for name in candidates)
 
 
+def can_compile_gradients() -> bool:
+    """Whether torch has the private names that `learner/compiled.py` uses."""
+    try:
+        from torch._dynamo import config
+        from torch._dynamo.exc import (  # noqa: F401
+            BackendCompilerFailed,
+            FailOnRecompileLimitHit,
+            TorchDynamoException,
+        )
+    except Exception:
+        return False
+    return hasattr(config, "trace_autograd_ops")
+
+
 def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """`tensor.to(device)`. To a GPU it goes through pinned memory, so that the host never waits."""
     if not tensor.is_cpu:
@@ -70,6 +84,7 @@ class Device:
         threads: Count | Literal["auto"] = "auto",
         compile: bool | Literal["auto"] = "auto",
         precision: Literal["auto", "float32", "bfloat16"] = "auto",
+        fastpath: bool = True,
     ) -> None:
         present = available()
         if name not in ("auto", *present):
@@ -80,7 +95,7 @@ class Device:
         self.torch = torch.device(present[0] if name == "auto" else name)
         self.precision = "float32" if precision == "auto" else precision
         self._asked_threads, self._asked_compile = threads, compile
-        self.threads, self.compile = 1, False
+        self.threads, self.compile, self.fastpath = 1, False, fastpath
 
     def settle(self, *, updates: int, work: int, images: bool, debug: bool) -> None:
         """Chooses threads and compilation for `updates` gradient steps of the given `work`."""
@@ -99,6 +114,9 @@ class Device:
         if self.compile and not has_compiler():
             notice("No C++ compiler was found, so updates run eagerly.")
             self.compile = False
+        if self.compile and not can_compile_gradients():
+            notice("This torch cannot compile a whole update, so updates run eagerly.")
+            self.compile = False
 
     @property
     def chosen(self) -> dict[str, Any]:
@@ -107,6 +125,7 @@ class Device:
             "threads": self.threads,
             "compile": self.compile,
             "precision": self.precision,
+            "fastpath": self.fastpath,
         }
 
     @contextmanager

@@ -4,6 +4,7 @@ from rlx.algorithms.base import Algorithm, Cadence, Data, Setup
 from rlx.algorithms.returns import gae, td_target
 from rlx.algorithms.schedules import linear_schedule
 from rlx.learner.learner import Learner
+from rlx.learner.optimizers import Optimizer
 from rlx.learner.scalars import Scalars, average
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "Cadence",
     "Data",
     "Learner",
+    "Optimizer",
     "Scalars",
     "Setup",
     "average",

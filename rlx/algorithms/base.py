@@ -1,7 +1,6 @@
 """What the loop asks of an algorithm, and what it gives one."""
 
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol
@@ -13,7 +12,8 @@ from torch import Tensor, nn
 
 from rlx.batch import TimeStepBatch
 from rlx.device import sent
-from rlx.fastpath.numpy_policy import NumpyPolicy, Untranslatable
+from rlx.fastpath.numpy_policy import NumpyPolicy, translated
+from rlx.fastpath.tricks import Tricks
 from rlx.learner.scalars import Scalars
 from rlx.networks import ActionMap, Network, Policy
 from rlx.networks.actions import ActionKind
@@ -87,6 +87,7 @@ class Algorithm(nn.Module, ABC):
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.observation, self.rng, self._num_envs = setup.observation, setup.rng, setup.num_envs
+        self._tricks = Tricks()  # a run puts its own here
 
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         """Exploring actions of the policy's, (num_envs, size), and extras to store with them."""
@@ -103,9 +104,7 @@ class Algorithm(nn.Module, ABC):
 
     @cached_property
     def _in_numpy(self) -> NumpyPolicy | None:
-        with suppress(Untranslatable):
-            return NumpyPolicy(self.policy, self._num_envs)
-        return None
+        return translated(self.policy, self._num_envs, self._tricks)
 
     def _policy_may_have_changed(self) -> None:
         vars(self).pop("_in_numpy", None)

@@ -24,8 +24,10 @@ def main(arguments: list[str]) -> None:
     scalars = check_run(plan)
     weights = list(plan.algorithm.parameters())
     trained = sum(weight.nbytes for weight in weights if weight.requires_grad)
-    # A trained weight also has a gradient, and Adam's two moments.
-    network = sum(weight.nbytes for weight in weights) + 3 * trained
+    # A trained weight also has a gradient, and the optimiser's moments.
+    network = (
+        sum(weight.nbytes for weight in weights) + (1 + plan.parts.optimizer.moments) * trained
+    )
     buffer, spec = plan.parts.buffer, plan.experience.buffer.spec
     rows: list[tuple[str, Any]] = [
         ("Observation", spec.observation),

@@ -33,6 +33,7 @@ from rlx.config.search_path import (
 )
 from rlx.errors import ConfigError, UserError, install_hint, nearest
 from rlx.store.folder import unique_name
+from rlx.store.migrations import with_later_keys
 from rlx.util.config_keys import within
 
 ROOT = "config"
@@ -61,7 +62,7 @@ def settle(config: DictConfig, origin: validate.Origin = validate.nowhere) -> di
     with explained():
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         resolved: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
-    return validate.check_values(_with_all_imports(resolved), origin)
+    return validate.check_values(_completed(resolved), origin)
 
 
 def check_keys(config: DictConfig, origin: validate.Origin) -> None:
@@ -70,7 +71,7 @@ def check_keys(config: DictConfig, origin: validate.Origin) -> None:
     import_modules(imports)
     whole: Any = OmegaConf.to_container(config)
     own = {key: node for key, node in whole.items() if key != "hydra"}
-    validate.check_keys(_with_all_imports(own), origin)
+    validate.check_keys(_completed(own), origin)
 
 
 def import_modules(modules: Any) -> None:
@@ -262,6 +263,11 @@ def _imports(config: DictConfig) -> Any:
     if OmegaConf.is_config(config.get("imports")):
         plain["imports"] = OmegaConf.to_container(config.imports, resolve=True)
     return _with_all_imports(plain | {"imports": plain.get("imports", [])})["imports"]
+
+
+def _completed(config: dict[str, Any]) -> dict[str, Any]:
+    """A user's own root config may be older than one of the groups."""
+    return _with_all_imports(with_later_keys(config))
 
 
 def _with_all_imports(config: dict[str, Any]) -> dict[str, Any]:

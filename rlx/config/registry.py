@@ -51,6 +51,11 @@ SHIPPED = {
         "dataset": "normalization:DatasetNormalizer",
     },
     "network": {"auto": "networks.encoders:Auto", "gru": "networks.encoders:Gru"},
+    "optimizer": {
+        "adam": "learner.optimizers:Adam",
+        "rmsprop": "learner.optimizers:RMSprop",
+        "sgd": "learner.optimizers:SGD",
+    },
     "device": dict.fromkeys(("auto", "cpu", "cuda", "mps"), "device:Device"),
     "logger": {
         "wandb": "loggers.weights_and_biases:WeightsAndBiases",
@@ -63,6 +68,7 @@ GROUPS = tuple(SHIPPED)
 OPEN = {
     "algo": ("learns_from", "action_kinds", "update"),
     "network": ("encoder",),
+    "optimizer": ("moments", "elementwise", "factors", "move"),
     "spec": (),
     "batch": ("sample",),
     "normalization": ("state_dict", "reward", "observe", "fit"),

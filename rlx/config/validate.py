@@ -19,6 +19,7 @@ Origin = Callable[[str], str | None]
 
 SUGGESTED = "suggested"
 SECTIONS = ("eval", "checkpoint")
+MISPLACED = {"optimizer.lr": ["algo.lr"]}
 
 
 def nowhere(key: str) -> None:
@@ -146,7 +147,9 @@ def _refuse_unknown(
     choices = [f"{prefix}{key}" for key in known]
     for key in node:
         if f"{prefix}{key}" not in choices and key not in allowed:
-            elsewhere = [] if prefix else _nested_keys(node, str(key))
+            elsewhere = (
+                _nested_keys(node, str(key)) if not prefix else MISPLACED.get(prefix + str(key))
+            )
             hint = nearest(str(key), known).replace("mean ", f"mean {prefix}")
             if elsewhere:
                 hint = f"Did you mean {' or '.join(elsewhere)}?"

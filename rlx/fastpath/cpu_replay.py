@@ -1,4 +1,4 @@
-"""What a CUDA graph is to a GPU: a compiled step as a bare list of kernel calls."""
+"""Replaying a compiled step as a bare list of kernel calls, as a CUDA graph does on a GPU."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -10,12 +10,21 @@ import torch
 from torch import Tensor
 from torch._inductor.cudagraph_utils import CUDAGraphPolicy
 
-from rlx.fastpath.matmul import product_call
+from rlx.batch import TimeStepBatch
+from rlx.fastpath.tricks import Tricks
+from rlx.spec import tree
 from rlx.util.gym_values import as_number
+
+
+def _own_product(*arguments: Any, **named: Any) -> Callable[[], Any]:
+    from rlx.fastpath.matmul import product_call  # here, so that either trick works alone
+
+    return product_call(*arguments, **named)
+
 
 # Each takes a kernel's arguments, and gives the call that writes its result to `out`.
 PRODUCTS: dict[str, Callable[..., Callable[[], Any]]] = {
-    "rlx_product": product_call,
+    "rlx_product": _own_product,
     **{name: partial(partial, getattr(torch, name)) for name in ("mm", "addmm", "bmm")},
 }
 DTYPES = {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
@@ -64,24 +73,64 @@ class Recording:
             self._point(view, self._reinterpret(handle, *layout))
 
 
+class Replay:
+    """A recorded step, to take again without its guards."""
+
+    def __init__(self, recording: Recording, scalars: dict[str, Tensor]) -> None:
+        self._recording, self._scalars = recording, scalars
+
+    def on_each(
+        self,
+        spans: Sequence[slice],
+        whole: Tensor | TimeStepBatch,
+        part: Tensor | TimeStepBatch,
+        before_each: Callable[[], None],
+    ) -> list[dict[str, float]]:
+        """Takes a step for each span of `whole`, by writing it over `part`, the recorded input."""
+        sources, targets, rows = _arrays(whole), _arrays(part), []
+        for span in spans:
+            for path, leaf in targets.items():
+                leaf[...] = sources[path][span]
+            before_each()
+            self._recording.run()
+            rows.append({name: as_number(value, name) for name, value in self._scalars.items()})
+        return rows
+
+
 class Recorder(CUDAGraphPolicy):
     """Given to the compiler, it puts a recording in the place of the code that was generated."""
 
-    def __init__(self) -> None:
+    def __init__(self, tricks: Tricks) -> None:
+        self._tricks = tricks
         self._latest: Recording | None = None
         self._repeated_outputs: list[Tensor] = []
+
+    def __deepcopy__(self, _: Any) -> "Recorder":
+        return self  # the compiler copies its options
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, ("rlx's recorder",)  # the compiler's cache key must not hold a run's state
 
     def wrap_output(self, output_code: Any) -> Any:
         code, recording = output_code.current_callable, None
 
         def recorded(inputs: list[Tensor]) -> Any:
             nonlocal recording
-            if recording is None and all(isinstance(each, Tensor) for each in inputs):
-                recording = Recording(code, inputs)
+            self._repeated_outputs = []
+            if not self._tricks.allows("cpu_replay"):
+                return code(inputs)
+            try:  # no kernel runs in this block, so the generated code can still take over
+                if recording is None and all(isinstance(each, Tensor) for each in inputs):
+                    recording = Recording(code, inputs)
+                if recording is not None and recording.gives_scalars:
+                    recording.point_at(inputs)
+            except Exception as error:
+                self._tricks.give_up("cpu_replay", error)
+                recording = None
             if recording is None or not recording.gives_scalars:  # copies may differ in strides
                 return code(inputs)
-            recording.point_at(inputs)
             recording.run()
+            self._tricks.used.add("cpu_replay")
             outputs = [output.clone() for output in recording.outputs]
             # A loss that changes something in Python fails its guards, and gets new code each time.
             self._repeated_outputs = outputs if recording is self._latest else []
@@ -92,19 +141,19 @@ class Recorder(CUDAGraphPolicy):
             output_code.current_callable = recorded
         return output_code
 
-    def unguarded(self, scalars: dict[str, Tensor]) -> Callable[[], dict[str, float]] | None:
-        """The step that has just given `scalars`, on whatever its inputs' memory holds by then."""
+    def replay_of(self, scalars: dict[str, Tensor]) -> Replay | None:
+        """The step that has just given `scalars`, if they are the recording's outputs alone."""
         recording, outputs = self._latest, self._repeated_outputs
         places = {output.data_ptr(): place for place, output in enumerate(outputs)}
         if recording is None or places.keys() != {value.data_ptr() for value in scalars.values()}:
             return None  # torch may do more than to hand the outputs on
         named = {k: recording.outputs[places[value.data_ptr()]] for k, value in scalars.items()}
+        return Replay(recording, named)
 
-        def step() -> dict[str, float]:
-            recording.run()
-            return {name: as_number(value, name) for name, value in named.items()}
 
-        return step
+def _arrays(rows: Tensor | TimeStepBatch) -> tree.Leaves:
+    """They share their memory with `rows`."""
+    return tree.to_leaves(rows if isinstance(rows, Tensor) else rows.to_tensordict())
 
 
 def is_recordable(code: Any) -> bool:

@@ -14,7 +14,7 @@ from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_file
 from torch._inductor.lowering import register_lowering
 from torch._inductor.select_algorithm import ExternKernelChoice, realize_inputs
 
-# In a sum. With more, the columns that the kernel works on no longer fit the cache.
+# The most terms in a sum. With more, the columns that the kernel works on overflow the cache.
 MOST_TERMS = 4096
 
 aten = torch.ops.aten

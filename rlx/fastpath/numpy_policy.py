@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from rlx.fastpath.tricks import Tricks
 from rlx.networks.distributions import HALF_LOG_TAU
 from rlx.networks.encoders import FeedForward
 from rlx.networks.heads import CategoricalHead, GaussianHead, QHead
@@ -100,3 +101,18 @@ class NumpyPolicy:
         action = (logits + rng.gumbel(size=logits.shape)).argmax(-1)
         chosen = logits.reshape(action.size, -1)[np.arange(action.size), action.ravel()]
         return action, (chosen.reshape(action.shape) - np.logaddexp.reduce(logits, -1)).sum(-1)
+
+
+def translated(policy: Policy, rows: int, tricks: Tricks) -> NumpyPolicy | None:
+    """The policy in NumPy for `rows` envs, or None if it must act in torch."""
+    if not tricks.allows("numpy_policy"):
+        return None
+    try:
+        in_numpy = NumpyPolicy(policy, rows)
+    except Untranslatable:
+        return None
+    except Exception as error:
+        tricks.give_up("numpy_policy", error)
+        return None
+    tricks.used.add("numpy_policy")
+    return in_numpy

@@ -1,60 +1,99 @@
-"""Compiling a gradient step into one graph, tuned for the small networks of RL."""
+"""Compiling a gradient step into one graph."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch._inductor.compile_fx import compile_fx
 
-from rlx.fastpath.cpu_replay import Recorder
-from rlx.fastpath.matmul import OwnProducts
+from rlx.fastpath.backends import Backend, backends
+from rlx.fastpath.tricks import Tricks
+from rlx.learner.descent import Descent
 from rlx.util.progress import log
 
+if TYPE_CHECKING:
+    from rlx.fastpath.cpu_replay import Replay
 
-def _settings(device: torch.device, recorder: Recorder) -> dict[str, Any]:
-    if device.type == "cuda":
-        # Without `deterministic`, kernels are chosen by timing, and their sums differ.
-        return {"options": {"triton.cudagraphs": True, "deterministic": True}}
-    # The guards have checked the sizes already. tanh by way of exp takes a third of the time.
-    options = {"size_asserts": False, "alignment_asserts": False, "cpp.use_decompose_tanh": True}
-    if device.type != "cpu":
-        return {"options": options}
-    # torch.compile does not take a policy among its own options.
-    own = {"cudagraph_policy": recorder, "post_grad_custom_post_pass": OwnProducts()}
-    patches = {**options, **own, "graph_partition": False}
-    return {"backend": partial(compile_fx, config_patches=patches)}
+Step = Callable[..., dict[str, Tensor]]
 
 
 class CompiledStep:
-    """`step`, which changes the tensors in `state` in place, and gives a dict of tensors."""
+    """`step`, which changes the state of `descent` in place, and gives a dict of tensors."""
 
-    def __init__(self, step: Callable[..., dict[str, Tensor]], state: list[Tensor]) -> None:
-        self._replayed, self._recorder = state[0].is_cuda, Recorder()
-        if self._replayed:
-            for tensor in state:
-                torch._dynamo.mark_static_address(tensor)
-        # All learners share their code, and must not share its limit on compilations.
-        how: Any = {"fullgraph": True, "dynamic": False, "isolate_recompiles": True}
-        self._step = torch.compile(step, **_settings(state[0].device, self._recorder), **how)
-
-    def unguarded(self, scalars: dict[str, Tensor]) -> Callable[[], dict[str, float]] | None:
-        """The call that has just given `scalars`, to make again, if it is kernels alone."""
-        return self._recorder.unguarded(scalars)
+    def __init__(self, step: Step, descent: Descent, tricks: Tricks) -> None:
+        self._eager, self._tricks = step, tricks
+        self._untried = backends(descent.device.type, descent.state(), tricks)
+        self._backend: Backend | None = None
+        self._compiled: Step = step
 
     def __call__(self, *inputs: Any) -> dict[str, Tensor] | None:
         """None if it cannot be compiled. Nothing has changed then, since none of it has run."""
+        failure = None
+        if self._backend is not None:
+            try:
+                return self._run(inputs)
+            except CompilerError as error:  # new shapes are compiled anew
+                failure = error
+        return self._find_backend(inputs, failure)
+
+    def replay_of(self, scalars: dict[str, Tensor]) -> "Replay | None":
+        """The call that has just given `scalars`, to make again, if it is kernels alone."""
+        recorder = self._backend and self._backend.recorder
+        return recorder.replay_of(scalars) if recorder else None
+
+    def _find_backend(
+        self, inputs: tuple[Any, ...], failure: "CompilerError | None"
+    ) -> dict[str, Tensor] | None:
+        """Tries ever fewer tricks. Those that are left out of the first that works are to blame."""
+        tried = set(self._backend.tricks if self._backend else ())
+        while not (failure and failure.in_tracing) and (backend := next(self._untried, None)):
+            tried.update(backend.tricks)
+            self._backend = backend
+            try:
+                self._compiled = _compile(self._eager, backend)
+                scalars = self._run(inputs)
+            except CompilerError as error:
+                failure = error
+                continue
+            for trick in sorted(tried.difference(backend.tricks)):
+                assert failure is not None
+                self._tricks.give_up(trick, failure)
+            self._tricks.used.update(set(backend.tricks) - {"cpu_replay"})  # it notes its own use
+            return scalars
+        log.info("The compiler gave up:", exc_info=failure)
+        return None
+
+    def _run(self, inputs: tuple[Any, ...]) -> dict[str, Tensor]:
+        assert self._backend is not None
         config, errors = torch._dynamo.config, torch._dynamo.exc
         before, config.trace_autograd_ops = config.trace_autograd_ops, True
         try:
-            if not self._replayed:
-                return self._step(*inputs)
+            if "cuda_graph" not in self._backend.tricks:
+                return self._compiled(*inputs)
             torch.compiler.cudagraph_mark_step_begin()
             # The next replay of a CUDA graph writes over these.
-            return {name: value.clone() for name, value in self._step(*inputs).items()}
-        except (errors.TorchDynamoException, errors.FailOnRecompileLimitHit):
-            log.info("The compiler gave up:", exc_info=True)
-            return None
+            return {name: value.clone() for name, value in self._compiled(*inputs).items()}
+        except (errors.TorchDynamoException, errors.FailOnRecompileLimitHit) as error:
+            raise CompilerError(not isinstance(error, errors.BackendCompilerFailed)) from error
         finally:
             config.trace_autograd_ops = before
+
+
+class CompilerError(Exception):
+    """If it came `in_tracing` the loss, no other backend will do better."""
+
+    def __init__(self, in_tracing: bool) -> None:
+        self.in_tracing = in_tracing
+
+
+def _compile(step: Step, backend: Backend) -> Step:
+    def own_step(*inputs: Any) -> dict[str, Tensor]:
+        return step(*inputs)
+
+    # torch limits the compilations of each code object, and all learners share theirs.
+    own_step.__code__ = own_step.__code__.replace()
+    try:
+        compiled: Step = torch.compile(own_step, fullgraph=True, dynamic=False, **backend.arguments)
+    except Exception as error:
+        raise CompilerError(in_tracing=False) from error
+    return compiled

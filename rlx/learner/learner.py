@@ -1,7 +1,8 @@
-"""Loss, gradient, clipping, Adam and target update as one function, which compiles whole."""
+"""Loss, gradient, clipping, optimiser and target update as one function, which compiles whole."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,13 +11,12 @@ from torch import Tensor, nn
 from rlx.batch import TimeStepBatch
 from rlx.device import Device
 from rlx.errors import RunError
-from rlx.learner.optimizers import Adam
+from rlx.fastpath.tricks import Tricks
+from rlx.learner.compiled import CompiledStep
+from rlx.learner.descent import Descent
+from rlx.learner.optimizers import Adam, Optimizer
 from rlx.learner.scalars import Scalars
-from rlx.spec import tree
 from rlx.util.progress import notice
-
-if TYPE_CHECKING:
-    from rlx.learner.compiled import CompiledStep
 
 Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
 
@@ -32,7 +32,7 @@ class Learner(nn.Module):
 
     `loss` gives a scalar and a dict of scalars to log. To compile, it must take its noise as an
     input and never read a tensor's value in Python. Each (target, source) pair in `targets` moves
-    by `tau` after the step.
+    by `tau` after the step. `eps` is the optimiser's, unless `optimizer.eps` is set.
     """
 
     def __init__(
@@ -48,8 +48,8 @@ class Learner(nn.Module):
         tau: float = 0.0,
     ) -> None:
         super().__init__()
-        self.name, self.loss, self.tau = name, loss, tau
-        self.adam = Adam(dict.fromkeys(parameters), eps, max_grad_norm)
+        self.name, self.loss, self.eps, self.tau = name, loss, eps, tau
+        self.descent = Descent(dict.fromkeys(parameters), Adam(eps=eps), max_grad_norm)
         # Plain lists, since the modules that own these tensors save them.
         self.followers: list[Tensor] = [
             weight for target, _ in targets for weight in target.parameters()
@@ -61,15 +61,23 @@ class Learner(nn.Module):
         self.debug = self.autocast = False
         self._compiled: CompiledStep | None = None
 
-    def prepare(self, device: Device, debug: bool) -> None:
+    def prepare(
+        self,
+        device: Device,
+        debug: bool,
+        optimizer: Optimizer | None = None,
+        tricks: Tricks | None = None,
+    ) -> None:
         """Called before the first step, after the weights have moved to the device."""
-        self.adam = Adam(self.adam.weights, self.adam.eps, self.adam.max_grad_norm)
+        own: Any = copy.deepcopy(optimizer or self.descent.optimizer)
+        if getattr(own, "eps", 0) is None:
+            own.eps = self.eps
+        self.descent = Descent(self.descent.weights, own, self.descent.max_grad_norm)
         self.debug, self.autocast = debug, device.precision == "bfloat16"
         self._compiled = None
         if device.compile:
-            from rlx.learner.compiled import CompiledStep  # the compiler is slow to import
-
-            self._compiled = CompiledStep(self._step, self.adam.state())
+            tricks = tricks or Tricks(device.fastpath)
+            self._compiled = CompiledStep(self._step, self.descent, tricks)
 
     def set_lr(self, lr: float) -> None:
         self.lr = float(lr)
@@ -102,50 +110,35 @@ class Learner(nn.Module):
         rows: list[Scalars] = []
         for span in spans:
             # On the CPU a copy, since the later parts may be written over it.
-            part = over[np.r_[span] if self.adam.step_size.is_cpu else span]
+            part = over[np.r_[span] if self.descent.device.type == "cpu" else span]
             rows.append(scalars := self(*inputs, part))
             left = spans[len(rows) :]
-            if left and self._compiled and (step := self._compiled.unguarded(scalars)):
-                return rows + self._replay(step, _arrays(part), _arrays(over), left)
+            if left and self._compiled and (replay := self._compiled.replay_of(scalars)):
+                return rows + replay.on_each(left, over, part, before_each=self._count_step)
         return rows
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"steps": self.steps, "lr": self.lr, "moments": self.adam.moments()}
+        return {"steps": self.steps, "lr": self.lr, "moments": self.descent.moments()}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.steps, self.lr = state["steps"], state["lr"]
-        torch._foreach_copy_(self.adam.moments(), state["moments"])
+        for moment, saved in zip(self.descent.moments(), state["moments"], strict=True):
+            moment.copy_(saved)
 
     def _count_step(self) -> None:
         vars(self)["steps"] += 1  # a module's own assignment is slow
-        self.adam.prepare(self.steps, self.lr)
-
-    def _replay(
-        self, step: Callable[[], Scalars], part: tree.Leaves, whole: tree.Leaves, spans: list[slice]
-    ) -> list[Scalars]:
-        rows = []
-        for span in spans:
-            for path, leaf in part.items():
-                leaf[...] = whole[path][span]
-            self._count_step()
-            rows.append(step())
-        return rows
+        self.descent.prepare(self.steps, self.lr)
 
     def _step(self, *inputs: Any) -> dict[str, Tensor]:
         if self.autocast:
-            with torch.autocast(self.adam.step_size.device.type, torch.bfloat16):
+            with torch.autocast(self.descent.device.type, torch.bfloat16):
                 loss, scalars = self.loss(*inputs)
         else:
             loss, scalars = self.loss(*inputs)
-        gradients = torch.autograd.grad(loss, self.adam.weights, materialize_grads=True)
+        gradients = torch.autograd.grad(loss, self.descent.weights, materialize_grads=True)
         with torch.no_grad():
-            norm = self.adam.descend(gradients)
+            norm = self.descent.descend(gradients)
             if self.followers:
                 torch._foreach_lerp_(self.followers, self.leaders, self.tau)
         logged = {name: value.detach() for name, value in scalars.items()}
         return {f"loss/{self.name}": loss.detach(), f"grad_norm/{self.name}": norm, **logged}
-
-
-def _arrays(rows: Tensor | TimeStepBatch) -> tree.Leaves:
-    """They share their memory with `rows`."""
-    return tree.to_leaves(rows if isinstance(rows, Tensor) else rows.to_tensordict())

@@ -1,82 +1,118 @@
-"""Gradient clipping and Adam (Kingma and Ba, 2015), written so that they compile."""
+"""The `optimizer` group. torch's own optimisers break a compiled graph, so these replace them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Annotated
 
-import torch
+from annotated_types import Interval
 from torch import Tensor
-from torch.nn import functional
 
-BETA1, BETA2 = 0.9, 0.999
-FLUSH_EVERY, FLUSH_BELOW = 100, 1e-30
-# Smaller weights share one vector, since each tensor costs time. Copying larger ones costs more.
-ALONE_FROM = 2**15
+from rlx.errors import ConfigError
+from rlx.ranges import NonNegative, Positive
 
-
-class Group:
-    """Weights whose gradients and moments lie end to end."""
-
-    def __init__(self, weights: list[Tensor]) -> None:
-        self.weights = weights
-        self.means = weights[0].new_zeros(sum(weight.numel() for weight in weights))
-        self.squares = torch.zeros_like(self.means)
-
-    def by_weight(self, flat: Tensor) -> list[Tensor]:
-        parts = flat.split([weight.numel() for weight in self.weights])
-        return [part.view(weight.shape) for part, weight in zip(parts, self.weights, strict=True)]
+Decay = Annotated[float, Interval(ge=0, lt=1)]
 
 
-class Adam:
-    def __init__(self, weights: Iterable[Tensor], eps: float, max_grad_norm: float | None) -> None:
-        self.weights, self.eps, self.max_grad_norm = list(weights), eps, max_grad_norm
-        small = [n for n, weight in enumerate(self.weights) if weight.numel() < ALONE_FROM]
-        self.places = [[n] for n in range(len(self.weights)) if n not in small]
-        self.places += [small] if small else []
-        self.groups = [Group([self.weights[n] for n in places]) for places in self.places]
-        # Tensors, because a Python number that changes would compile the graph again.
-        self.step_size, self.least_spread = (self.weights[0].new_zeros(()) for _ in range(2))
+class Optimizer(ABC):
+    """A rule for moving a weight. It keeps no state of its own: that is in `moments`."""
 
-    def state(self) -> list[Tensor]:
-        return [self.step_size, self.least_spread, *self._flat_moments()]
+    moments = 0  # tensors of each weight's shape, which start at zero and go into checkpoints
+    elementwise = False  # if true, small weights may come joined into one vector, which is faster
 
-    def moments(self) -> list[Tensor]:
-        """Views of the means and then of the squares, in the order and shapes of the weights."""
-        views: dict[tuple[int, int], Tensor] = {}
-        for places, group in zip(self.places, self.groups, strict=True):
-            for kind, flat in enumerate((group.means, group.squares)):
-                views |= {(kind, n): v for n, v in zip(places, group.by_weight(flat), strict=True)}
-        return [views[key] for key in sorted(views)]
+    def factors(self, step: int, lr: float) -> Sequence[float]:
+        """The numbers that change from step to step. Steps count from 1. It is not compiled."""
+        return (lr,)
 
-    def prepare(self, step: int, lr: float) -> None:
-        """Folds the bias corrections of algorithm 1 into two numbers. It is not compiled."""
-        root = math.sqrt(1 - BETA2**step)
-        self.step_size.fill_(lr * root / (1 - BETA1**step))
-        self.least_spread.fill_(self.eps * root)
-        if step % FLUSH_EVERY == 0:
-            # A dead unit's moments decay to denormal numbers, which Intel's processors crawl on.
-            for moment in self._flat_moments():
-                moment.copy_(functional.hardshrink(moment, FLUSH_BELOW))
-
-    def descend(self, gradients: Sequence[Tensor]) -> Tensor:
-        """Moves the weights, and gives the gradient's norm before clipping."""
-        flat = [_joined([gradients[n] for n in places]) for places in self.places]
-        norm: Tensor = torch.linalg.vector_norm(_joined([*map(torch.linalg.vector_norm, flat)]))
-        if self.max_grad_norm is not None:
-            scale = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
-            flat = [gradient * scale for gradient in flat]
-        for group, gradient in zip(self.groups, flat, strict=True):
-            group.means.lerp_(gradient, 1 - BETA1)
-            group.squares.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
-            spread = group.squares.sqrt().add_(self.least_spread)
-            moves = group.by_weight((group.means / spread).mul_(self.step_size))
-            for weight, move in zip(group.weights, moves, strict=True):
-                weight.sub_(move)
-        return norm
-
-    def _flat_moments(self) -> list[Tensor]:
-        return [flat for group in self.groups for flat in (group.means, group.squares)]
+    @abstractmethod
+    def move(
+        self, weight: Tensor, gradient: Tensor, moments: Sequence[Tensor], factors: Sequence[Tensor]
+    ) -> Tensor:
+        """What to subtract from `weight`. It updates `moments` in place."""
 
 
-def _joined(tensors: Sequence[Tensor]) -> Tensor:
-    flat = [tensor.reshape(-1) for tensor in tensors]
-    return flat[0] if len(flat) == 1 else torch.cat(flat)
+class Adam(Optimizer):
+    """Kingma and Ba (2015), with the decoupled weight decay of Loshchilov and Hutter (2019)."""
+
+    moments, elementwise = 2, True
+
+    def __init__(
+        self,
+        betas: tuple[Decay, Decay] = (0.9, 0.999),
+        eps: Positive | None = None,
+        weight_decay: NonNegative = 0.0,
+    ) -> None:
+        (self.beta1, self.beta2), self.eps, self.weight_decay = betas, eps, weight_decay
+
+    def factors(self, step: int, lr: float) -> Sequence[float]:
+        """The bias corrections of algorithm 1 are folded into the step size and epsilon."""
+        assert self.eps is not None
+        root = math.sqrt(1 - self.beta2**step)
+        corrected = [lr * root / (1 - self.beta1**step), self.eps * root]
+        return [*corrected, lr * self.weight_decay] if self.weight_decay else corrected
+
+    def move(
+        self, weight: Tensor, gradient: Tensor, moments: Sequence[Tensor], factors: Sequence[Tensor]
+    ) -> Tensor:
+        (mean, square), (step_size, eps, *decay) = moments, factors
+        mean.lerp_(gradient, 1 - self.beta1)
+        square.mul_(self.beta2).addcmul_(gradient, gradient, value=1 - self.beta2)
+        move = (mean / square.sqrt().add_(eps)).mul_(step_size)
+        return move + decay[0] * weight if decay else move
+
+
+class RMSprop(Optimizer):
+    """As `torch.optim.RMSprop`."""
+
+    elementwise = True
+
+    def __init__(
+        self,
+        alpha: Decay = 0.99,
+        eps: Positive | None = None,
+        momentum: Decay = 0.0,
+        centered: bool = False,
+        weight_decay: NonNegative = 0.0,
+    ) -> None:
+        self.alpha, self.eps, self.momentum = alpha, eps, momentum
+        self.centered, self.weight_decay = centered, weight_decay
+        self.moments = 1 + centered + bool(momentum)
+
+    def move(
+        self, weight: Tensor, gradient: Tensor, moments: Sequence[Tensor], factors: Sequence[Tensor]
+    ) -> Tensor:
+        assert self.eps is not None
+        if self.weight_decay:
+            gradient = gradient + self.weight_decay * weight
+        variance = moments[0].mul_(self.alpha).addcmul_(gradient, gradient, value=1 - self.alpha)
+        if self.centered:
+            mean = moments[1].lerp_(gradient, 1 - self.alpha)
+            variance = (variance - mean.square()).clamp(min=0)  # rounding can take it below zero
+        direction = gradient / (variance.sqrt() + self.eps)
+        if self.momentum:
+            direction = moments[-1].mul_(self.momentum).add_(direction)
+        return factors[0] * direction
+
+
+class SGD(Optimizer):
+    """As `torch.optim.SGD`."""
+
+    elementwise = True
+
+    def __init__(
+        self, momentum: Decay = 0.0, nesterov: bool = False, weight_decay: NonNegative = 0.0
+    ) -> None:
+        if nesterov and not momentum:
+            raise ConfigError("optimizer.nesterov=true needs an optimizer.momentum, such as 0.9.")
+        self.momentum, self.nesterov, self.weight_decay = momentum, nesterov, weight_decay
+        self.moments = int(bool(momentum))
+
+    def move(
+        self, weight: Tensor, gradient: Tensor, moments: Sequence[Tensor], factors: Sequence[Tensor]
+    ) -> Tensor:
+        if self.weight_decay:
+            gradient = gradient + self.weight_decay * weight
+        if self.momentum:
+            velocity = moments[0].mul_(self.momentum).add_(gradient)
+            gradient = gradient + self.momentum * velocity if self.nesterov else velocity
+        return factors[0] * gradient

@@ -2,6 +2,7 @@
 
 from rlx.algorithms import Algorithm, Learner, Setup
 from rlx.device import torch_threads
+from rlx.fastpath.tricks import Tricks
 from rlx.networks import ActionMap
 from rlx.reproducibility.streams import seeded_globals, stream
 from rlx.run.compatibility import UnsuitedActions, class_of
@@ -36,10 +37,10 @@ def learners_of(algorithm: Algorithm) -> list[Learner]:
     return [module for module in algorithm.modules() if isinstance(module, Learner)]
 
 
-def place(algorithm: Algorithm, parts: Parts) -> None:
+def place(algorithm: Algorithm, parts: Parts, tricks: Tricks) -> None:
     """Settles what is `auto` about the device, and moves the algorithm there."""
     learners = learners_of(algorithm)
-    weights = sum(weight.numel() for learner in learners for weight in learner.adam.weights)
+    weights = sum(weight.numel() for learner in learners for weight in learner.descent.weights)
     cadence = algorithm.cadence
     parts.device.settle(
         updates=cadence.calls(0, parts.steps) * cadence.gradient_steps,
@@ -48,5 +49,6 @@ def place(algorithm: Algorithm, parts: Parts) -> None:
         debug=parts.debug,
     )
     algorithm.to(parts.device.torch)
+    algorithm._tricks = tricks
     for learner in learners:
-        learner.prepare(parts.device, parts.debug)
+        learner.prepare(parts.device, parts.debug, parts.optimizer, tricks)

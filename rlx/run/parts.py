@@ -14,6 +14,7 @@ from rlx.device import Device
 from rlx.envs.options import EnvOption
 from rlx.envs.wrappers import Wrappers
 from rlx.evaluation.episodes import EvalSettings
+from rlx.learner.optimizers import Optimizer
 from rlx.loggers.logger import Logger
 from rlx.networks import Network
 from rlx.normalization import Normalizer
@@ -45,6 +46,7 @@ class Parts(PolicyParts):
     dataset: DatasetOption
     buffer: Rollout | Replay
     batch: Sampler
+    optimizer: Optimizer
     device: Device
     logger: Logger
     eval: EvalSettings

@@ -9,6 +9,7 @@ from rlx.algorithms import Algorithm
 from rlx.buffers.options import Replay
 from rlx.errors import ConfigError
 from rlx.evaluation.evaluator import Evaluator
+from rlx.fastpath.tricks import Tricks
 from rlx.normalization.normalizer import defines
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run import compatibility
@@ -37,6 +38,7 @@ class Plan:
     dataset_return: float | None
     start: dict[str, Any] | None  # what `init_from` gave
     unsaved: UnsavedState
+    tricks: Tricks
 
 
 def fitted(
@@ -71,14 +73,23 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path, origin: Path) 
         task, algorithm, start = fitted(config, parts, origin)
         evaluator = _evaluator(parts, task)
         experience, dataset_return = _experience(config, parts, task, algorithm, folder)
-    place(algorithm, parts)
+    place(algorithm, parts, tricks := Tricks(parts.device.fastpath))
     _warn_if_nothing_is_learnt(algorithm, config["algo"], parts.steps)
 
     for group in ("env", "dataset", "buffer", "device"):
         settled[group] |= getattr(parts, group).chosen
     unsaved = UnsavedState(algorithm)
     return Plan(
-        settled, parts, task, algorithm, experience, evaluator, dataset_return, start, unsaved
+        settled,
+        parts,
+        task,
+        algorithm,
+        experience,
+        evaluator,
+        dataset_return,
+        start,
+        unsaved,
+        tricks,
     )
 
 

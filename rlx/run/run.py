@@ -21,6 +21,7 @@ from rlx.store import tensor_files
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder, blank_result
 from rlx.store.metrics import Meter, MetricsFile
+from rlx.store.migrations import with_later_keys
 from rlx.store.provenance import named_modules, record_system
 from rlx.util.config_keys import differing, flat
 from rlx.util.files import locked
@@ -202,7 +203,10 @@ class Run:
         if status == "finished":
             result["fingerprint"] = tensor_files.fingerprint(self.algorithm.policy.state_dict())
         result["best"] = best and {"step": best["step"], "return_mean": best["return_mean"]}
-        return result | {"exact": self.exact}
+        return result | {"exact": self._is_exact(), "fastpath": sorted(self.plan.tricks.used)}
+
+    def _is_exact(self) -> bool:
+        return self.exact and not self.plan.tricks.lost_midway
 
     def _policy_files(self, result: dict[str, Any]) -> list[Path]:
         files = [self._files.config, self._files.system, self._checkpoints.at(self.step)]
@@ -226,7 +230,8 @@ class Run:
             "globals": GlobalStreams().state_dict(),
             "metrics_size": self._metrics.synced_size(),
             "device": self.config["device"],
-            "exact": self.exact,
+            "exact": self._is_exact(),
+            "tricks": self.plan.tricks.state_dict(),
             "unsaved": self.plan.unsaved.changed(),
         }
 
@@ -238,7 +243,9 @@ class Run:
             )
         self.step = state["step"]
         self.exact &= state["exact"]
-        if state["device"] != self.config["device"]:
+        if "tricks" in state:
+            self.plan.tricks.load_state_dict(state["tricks"])
+        if with_later_keys({"device": state["device"]})["device"] != self.config["device"]:
             notice(f"This resume is not exact: the device was {state['device']}.")
             self.exact = False
         if lost := state.get("unsaved"):

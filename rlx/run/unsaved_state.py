@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from rlx.algorithms import Algorithm
+from rlx.algorithms import Algorithm, Learner
 from rlx.errors import UserError
 from rlx.store.tensor_files import fingerprint
 from rlx.util.progress import notice
@@ -19,11 +19,15 @@ class UnsavedState:
     """Remembers the attributes of a new algorithm, as a resume would find them again."""
 
     def __init__(self, algorithm: Algorithm) -> None:
+        modules = list(algorithm.modules())
+        owners = [
+            *(module for module in modules if type(module).get_extra_state in SAVE_NO_ATTRIBUTES),
+            *(module.descent.optimizer for module in modules if isinstance(module, Learner)),
+        ]
         self._first = {
-            f"{type(module).__name__}.{name}": (vars(module), name, _summary(value))
-            for module in algorithm.modules()
-            if type(module).get_extra_state in SAVE_NO_ATTRIBUTES
-            for name, value in vars(module).items()
+            f"{type(owner).__name__}.{name}": (vars(owner), name, _summary(value))
+            for owner in owners
+            for name, value in vars(owner).items()
             if name not in TORCHS_OWN
         }
         self._told: set[str] = set()

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from rlx.errors import ConfigError, DataError
+from rlx.store.migrations import with_later_keys
 from rlx.store.trust import claim, is_own
 from rlx.util.files import check_format, read_json, write_json, write_text
 from rlx.util.progress import log
@@ -34,6 +35,7 @@ def blank_result(status: str, steps: int) -> dict[str, Any]:
         "baselines": {},
         "fingerprint": None,
         "exact": True,
+        "fastpath": [],
         "error": None,
     }
 
@@ -80,14 +82,17 @@ class RunFolder:
         """As plain YAML: nothing in it is interpolated."""
         if not self.config.is_file():
             raise DataError(f"{self.path} is not a run's folder: it has no config.yaml.")
-        return _read_yaml(self.config)
+        return with_later_keys(_read_yaml(self.config))
 
     def write_job(self, config: dict[str, Any], label: str) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         _write_yaml(self.job, {"label": label, "config": config}, own=True)
 
     def read_job(self) -> dict[str, Any]:
-        return _read_yaml(self.job)
+        job = _read_yaml(self.job)
+        if not isinstance(job.get("config"), dict):
+            raise DataError(f"{self.job} holds no config.")
+        return job | {"config": with_later_keys(job["config"])}
 
     def is_own(self) -> bool:
         """Whether this user made the run, with the config as it now stands."""

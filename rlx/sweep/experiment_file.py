@@ -7,12 +7,13 @@ import yaml
 
 from rlx.config import registry
 from rlx.config.compose import Composer
+from rlx.store.migrations import with_later_keys
 from rlx.util.files import write_text
 
 
 def write_experiment(path: Path, composer: Composer, comment: str) -> None:
     """Interpolations are kept, so that schedules still follow `steps`."""
-    config = composer.unresolved()
+    config = with_later_keys(composer.unresolved())
     choices = {group: config[group]["name"] for group in registry.GROUPS}
     plain = Composer([f"{group}={name}" for group, name in choices.items()]).unresolved()
     defaults = [{f"override /{group}": name} for group, name in choices.items()]

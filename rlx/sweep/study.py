@@ -18,6 +18,7 @@ from rlx.errors import ConfigError, RunError, UserError, nearest
 from rlx.ranges import Count
 from rlx.reproducibility.streams import derive_seed
 from rlx.store.metrics import last_value, logged_names, read_curves
+from rlx.store.migrations import later_keys_of
 from rlx.sweep.experiment_file import write_experiment
 from rlx.sweep.folder import FORMAT, Sweep
 from rlx.sweep.launcher import Launcher
@@ -202,7 +203,10 @@ class Study:
         return winner
 
     def _require_same_files(self) -> None:
-        pairs = zip(self.record["corners"], self.corner_configs(), strict=False)
+        pairs = [
+            (later_keys_of(then) | then, later_keys_of(now) | now)
+            for then, now in zip(self.record["corners"], self.corner_configs(), strict=False)
+        ]
         if changed := sorted({key for pair in pairs for key in differing(pair)}):
             raise ConfigError(
                 f"The study's config files have changed since it began, in {', '.join(changed)}. "

@@ -7,20 +7,19 @@ from torch import nn
 
 from rlx.algorithms import Learner
 from rlx.buffers.samplers import NStep, Slices, Transitions, joined_samples
-from rlx.device import Device, has_compiler
+from rlx.device import Device
 from rlx.errors import RunError
 from rlx.networks import frozen_copy
 
-from helpers import ALGOS, build, metrics, result, toy, train
-
-needs_compiler = pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
+from helpers import ALGOS, build, metrics, needs_compiler, result, toy, train
 
 
 @pytest.fixture
 def replays(monkeypatch):
     """Has an entry for each series of steps that went without guards."""
-    seen, replay = [], Learner._replay
-    monkeypatch.setattr(Learner, "_replay", lambda *given: seen.append(1) or replay(*given))
+    replay = pytest.importorskip("rlx.fastpath.cpu_replay", exc_type=ImportError).Replay
+    seen, on_each = [], replay.on_each
+    monkeypatch.setattr(replay, "on_each", lambda *a, **k: seen.append(1) or on_each(*a, **k))
     return seen
 
 

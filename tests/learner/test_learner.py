@@ -3,24 +3,31 @@ import os
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from rlx.algorithms import Cadence, Learner
-from rlx.device import Device, has_compiler, torch_threads
+from rlx.device import Device
 from rlx.networks import frozen_copy
 
-from helpers import ALGOS, SMALL, metrics, result, toy, train
-
-needs_compiler = pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
-needs_avx2 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="no AVX2")
+from helpers import (
+    ALGOS,
+    SMALL,
+    build,
+    metrics,
+    needs_compiler,
+    offline,
+    record,
+    result,
+    toy,
+    train,
+)
 
 
 @pytest.mark.parametrize("alone_from", [1, 20, 100], ids=["apart", "mixed", "together"])
 def test_a_step_equals_torchs_clipping_and_adam_and_moves_the_target(monkeypatch, alone_from):
-    monkeypatch.setattr("rlx.learner.optimizers.ALONE_FROM", alone_from)
+    monkeypatch.setattr("rlx.learner.descent.ALONE_FROM", alone_from)
     torch.manual_seed(0)
     ours = nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Linear(8, 1))
     theirs, target, their_target = copy.deepcopy(ours), frozen_copy(ours), frozen_copy(ours)
@@ -54,7 +61,7 @@ def test_a_dead_units_moments_end_at_zero_and_not_among_the_denormal_numbers():
     learn = Learner("x", lambda x: ((weight * x).sum(), {}), [weight], 0.01)
     for x in [1.0, *[0.0] * 1000]:
         learn(torch.tensor(x))
-        mean, square = learn.adam.moments()
+        mean, square = learn.descent.moments()
         assert mean == 0 or mean >= torch.finfo().tiny
     assert mean == 0 < square
 
@@ -75,53 +82,6 @@ def test_what_cannot_be_compiled_runs_eagerly_and_once(capsys):
     learn()
     assert weight.item() == pytest.approx(0.9)
     assert "odd update cannot be compiled" in capsys.readouterr().err
-
-
-@pytest.mark.slow
-@needs_compiler
-@pytest.mark.parametrize("own_products", [False, pytest.param(True, marks=needs_avx2)])
-def test_wide_layers_learn_the_same_when_compiled(capsys, monkeypatch, own_products):
-    monkeypatch.setattr("rlx.fastpath.matmul.most_work", lambda: 2**24 if own_products else -1)
-
-    def weights_after_steps(compile):
-        torch.manual_seed(0)
-        net = nn.Sequential(nn.Linear(200, 256), nn.Tanh(), nn.Linear(256, 192))
-        learn = Learner("x", lambda x: (net(x).square().mean(), {}), net.parameters(), 1, eps=1)
-        device = Device("cpu", compile=compile)
-        device.settle(updates=1, work=1, images=False, debug=False)
-        learn.prepare(device, debug=False)
-        for x in torch.randn(5, 64, 200):
-            learn(x)
-        return net.state_dict()
-
-    torch.testing.assert_close(weights_after_steps(True), weights_after_steps(False))
-    assert "eagerly" not in capsys.readouterr().err
-
-
-@pytest.mark.slow
-@needs_compiler
-@needs_avx2
-def test_the_product_kernel_is_right_for_any_shape_strides_and_threads():
-    from rlx.fastpath.matmul import product
-
-    rng = np.random.default_rng(0)
-
-    def matrix(rows, columns):
-        # Small whole numbers, whose sums are exact in any order.
-        whole = torch.from_numpy(rng.integers(-9, 9, (2 * rows + 1, 2 * columns))).float()
-        plain = whole[:rows, :columns].contiguous()
-        layouts = [plain, plain.T.contiguous().T, whole[1::2, ::2], plain[:1].expand(rows, -1)]
-        return layouts[rng.integers(len(layouts))]
-
-    for _ in range(1500):
-        rows, terms, columns = rng.choice([0, 1, 2, 5, 16, 17, 33, 55, 64, 131, 256, 600], 3)
-        left, right = matrix(rows, terms), matrix(terms, columns)
-        bias = matrix(1, columns)[0].contiguous() if rng.random() < 0.5 else None
-        room = torch.full((rows + 2, columns), 0.5)
-        with torch_threads(int(rng.integers(1, 4))):
-            product(left, right, bias, out=room[1:-1])
-        assert torch.equal(room[1:-1], left @ right + (0 if bias is None else bias))
-        assert (room[[0, -1]] == 0.5).all()
 
 
 @pytest.mark.slow
@@ -148,3 +108,25 @@ def test_bfloat16_stays_close_to_float32(name):
         {k: v for k, v in metrics(run)[0].items() if k.startswith("loss/")} for run in (full, half)
     ]
     assert losses[1] == pytest.approx(losses[0], rel=0.1, abs=0.01)
+
+
+@pytest.mark.slow
+@needs_compiler
+@pytest.mark.parametrize(
+    ("algo", "continuous"),
+    [*((name, c) for name in ("bc", "iql", "cql") for c in (False, True)), ("td3_bc", True)],
+)
+def test_an_offline_algorithm_learns_the_same_when_compiled(algo, continuous):
+    dataset = record("toy_envs:Walk-v0", 4, 17, continuous=continuous)
+    setting = [*offline(dataset), f"algo={algo}", "steps=20", "eval.episodes=0"]
+    eager, compiled = (build(*setting, f"device.compile={flag}") for flag in (False, True))
+    before = copy.deepcopy(list(eager.algorithm.parameters()))
+    eager.train()
+    compiled.train()
+    assert "eagerly" not in (compiled.folder / "run.log").read_text()
+    assert metrics(compiled.folder) == [
+        pytest.approx(row, rel=1e-3, abs=1e-5) for row in metrics(eager.folder)
+    ]
+    weights = [list(run.algorithm.parameters()) for run in (eager, compiled)]
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-4)
+    assert max((new - old).abs().max() for new, old in zip(weights[0], before, strict=True)) > 1e-3

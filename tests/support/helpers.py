@@ -19,6 +19,7 @@ from minari.data_collector import EpisodeBuffer
 
 import rlx
 from rlx.cli import main
+from rlx.device import has_compiler
 
 REPOSITORY = Path(__file__).parents[2]
 QUIET = ["logger=none", "device=cpu", "device.threads=1"]
@@ -31,6 +32,7 @@ ALGOS = {
     "td3": ["algo=td3", *OFF_POLICY],
 }
 SMALL_CNN = ["network.channels=[2,2,2]", "network.image_features=8"]
+needs_compiler = pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
 
 
 class Finished(NamedTuple):

@@ -1,0 +1,38 @@
+"""Which speed tricks a run may use, which it has used, and which have failed."""
+
+from typing import Literal
+
+from rlx.util.progress import log, notice
+
+Trick = Literal["cpu_replay", "cuda_graph", "matmul", "numpy_policy"]
+ROUND_DIFFERENTLY = {"matmul", "numpy_policy"}
+
+
+class Tricks:
+    def __init__(self, enabled: bool = True) -> None:
+        self._enabled = enabled
+        self.used: set[str] = set()
+        self._failed: set[str] = set()
+
+    def allows(self, trick: Trick) -> bool:
+        return self._enabled and trick not in self._failed
+
+    def give_up(self, trick: Trick, error: BaseException) -> None:
+        """The run goes on without `trick`, and says so once."""
+        if trick not in self._failed:
+            self._failed.add(trick)
+            log.info("The fast path %s failed:", trick, exc_info=error)
+            notice(f"The fast path {trick} does not work with this torch, so the run goes without.")
+
+    @property
+    def lost_midway(self) -> bool:
+        """Whether a trick failed after it had shaped the run's numbers."""
+        return bool(self.used & self._failed & ROUND_DIFFERENTLY)
+
+    def state_dict(self) -> dict[str, list[str]]:
+        return {"used": sorted(self.used), "failed": sorted(self._failed)}
+
+    def load_state_dict(self, state: dict[str, list[str]]) -> None:
+        """A trick that failed before stays off, so that the resume rounds as the run did."""
+        self.used.update(state["used"])
+        self._failed.update(state["failed"])
