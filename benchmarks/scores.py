@@ -1,4 +1,4 @@
-"""Trains the shipped online experiments on several seeds, and prints the table of docs/results.md.
+"""Trains the shipped online experiments on several seeds, and prints the rows of their pages.
 
     python benchmarks/scores.py [EXPERIMENT ...] [--jobs 2] [--out outputs/scores]
 

@@ -9,6 +9,8 @@ CONF = Path(__file__).parents[1] / "conf"
 KEY = re.compile(r" *(?P<key>\w+): (?P<default>.*?)(?:  # (?P<meaning>.*))?")
 INTRODUCTION = """# Reference: every group and key
 
+Look up a key here, or see a whole config with `rlx algo=sac --cfg job --resolve`.
+
 `python docs/make_reference.py` writes this page from [`conf/`](../conf). The root keys are in
 [configuration.md](configuration.md). A `${suggested...}` default is set by the algorithm: PPO has a
 batch of 64 and 64x64 tanh networks, DQN a batch of 64, and all else 256 and 256x256 ReLU.

@@ -18,7 +18,7 @@ EPISODES = 10
 
 def made(env_id: str) -> gym.Env:
     if env_id.startswith("ALE/"):
-        return GreyFrames(Atari(env_id, {}).maker()(), 84)
+        return GreyFrames(Atari(env_id, {}).maker(0)(), 84)
     return gym.make(registered(env_id))
 
 
