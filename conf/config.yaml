@@ -26,6 +26,7 @@ eval:
   episodes: 10  # 0 turns evaluation off
   num_envs: 1  # episodes that are played side by side, which is faster for a large policy
   max_steps: 30_000  # an episode that is still going is cut off here
+  epsilon: 0.0  # the chance of a random action, which frees a greedy policy that is stuck
   video: false  # film the first episode of the final evaluation
   info_keys: []  # keys of the env's info to average over episodes, such as success
 
@@ -39,6 +40,7 @@ suggested:
   batch_size: 256
   hidden: [256, 256]
   activation: relu
+  clip_rewards: false
 
 hydra:
   run:

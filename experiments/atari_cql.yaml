@@ -16,3 +16,5 @@ eval:
   every: 50_000
   episodes: 8
   num_envs: 8
+suggested:
+  clip_rewards: true

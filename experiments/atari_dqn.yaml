@@ -1,4 +1,4 @@
-# DQN on an Atari game, with RL Baselines3 Zoo's settings. A full run needs a GPU.
+# DQN on an Atari game. It has RL Baselines3 Zoo's numbers, but double targets and sticky actions.
 defaults:
   - override /algo: dqn
   - override /env: atari

@@ -24,6 +24,10 @@ class RunError(RuntimeError):
     """A run that had started cannot go on. The command line exits with status 1."""
 
 
+class CannotWrite(RunError, OSError):
+    """The disk is full, or a folder is read-only or has gone."""
+
+
 def mismatch(thing: str, has: str, wanted: str, source: str) -> DataError:
     return DataError(f"{thing} has {has} but must have {wanted} to match {source}")
 

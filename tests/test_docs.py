@@ -14,7 +14,7 @@ from rlx.config import registry
 
 from helpers import REPOSITORY, metrics, run_process
 
-PAGES = sorted([REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")])
+PAGES = sorted([REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")])
 TUTORIAL = REPOSITORY / "docs/tutorial.md"
 EXAMPLES = [page for page in PAGES if page != TUTORIAL]
 
@@ -85,7 +85,7 @@ def test_the_overview_has_every_option_and_root_key():
     rows = dict(
         re.findall(
             r"^\| `([\w.]+)` \| (.*?) \|",
-            (REPOSITORY / "docs/configuration.md").read_text(),
+            (REPOSITORY / "docs/configuration.md").read_text().partition("## Your own")[0],
             re.MULTILINE,
         )
     )

@@ -1,4 +1,4 @@
-# An ALE game under the standard protocol. It brings wrapper=atari.
+# An ALE game with sticky actions, its minimal action set and DQN's preprocessing. It brings wrapper=atari.
 defaults:
   - override /wrapper@_global_.wrapper: atari
 
@@ -10,5 +10,6 @@ vector: sync  # async gives each env a process
 frame_skip: 4  # the last two frames of each step are max-pooled
 sticky_actions: 0.25  # the chance that a frame repeats the previous action
 noop_max: 30  # a game starts with up to so many idle frames
+fire_reset: false  # presses FIRE at the start and after a lost life, as Breakout needs
 life_loss: true  # in training, losing a life counts as terminal
 clip_rewards: true  # in training, only a reward's sign counts

@@ -1,6 +1,7 @@
 """Conservative Q-learning, CQL(H): Kumar et al. (2020), arXiv:2006.04779.
 
-For one discrete action it builds on double DQN, and for continuous ones on SAC.
+For one discrete action it builds on double DQN, and for continuous ones on SAC. Unlike the paper
+it bootstraps from the policy's mode, and has no Lagrange form and no cloning warm-up.
 """
 
 import math

@@ -20,12 +20,12 @@ def check_run(plan: Plan) -> dict[str, float]:
     for learner in learners_of(algorithm):
         learner.prepare(plan.parts.device, plan.parts.debug)
     needed = algorithm.cadence.every if algorithm.learns_from == "rollouts" else FEW_STEPS
-    if plan.task.maker is not None:
+    if plan.task.make_env is not None:
         with seeded_globals(plan.parts.seed, "diagnosis"):
             faults = list(faults_of(plan.task, plan.parts.eval.max_steps, plan.parts.seed))
         if faults:
             raise DataError(
-                f"The env {plan.task.maker.registration.id} " + "\nIt also ".join(faults)
+                f"The env {plan.task.make_env.maker.registration.id} " + "\nIt also ".join(faults)
             )
     try:
         with (

@@ -10,15 +10,15 @@ import gymnasium as gym
 import numpy as np
 from minari.data_collector import EpisodeBuffer
 
-from rlx.api.load import Which, env_parts, saved_agent
+from rlx.api.load import Which, env_factory, saved_agent
 from rlx.config.stored import overridden, stored_config
 from rlx.config.validate import check_values
-from rlx.datasets.minari.locate import minari_folder
+from rlx.datasets.minari.locate import ANOTHER_FOLDER, minari_folder
 from rlx.datasets.minari.writer import stacked_values, write_dataset
 from rlx.device import torch_threads
 from rlx.envs.atari import ConsoleProtocol
-from rlx.envs.maker import EnvMaker
-from rlx.envs.wrappers import Wrappers
+from rlx.envs.factory import EnvFactory
+from rlx.envs.maker import is_atari
 from rlx.errors import ConfigError
 from rlx.evaluation.agent import Agent
 from rlx.evaluation.episodes import Episode
@@ -26,7 +26,7 @@ from rlx.networks import ContinuousActions
 from rlx.reproducibility.streams import derive_seed, seeded_globals, stream
 from rlx.store.folder import RunFolder
 from rlx.util.files import build_once
-from rlx.util.gym_values import as_number
+from rlx.util.gym_values import as_number, sampled_space
 from rlx.util.progress import Progress
 
 COLLECT_MAY_CHANGE = ("seed", "env", "eval.max_steps")
@@ -46,6 +46,10 @@ class Request:
 
 
 class Recorder(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any], info_keys: Sequence[str]) -> None:
+        super().__init__(env)
+        self._info_keys = info_keys
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
@@ -53,11 +57,16 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         self._seed, self._observations = seed, [copy.deepcopy(observation)]
         self._actions: list[Any] = []
         self._rewards: list[float] = []
+        self._infos = {key: [info[key]] for key in self._info_keys}
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         self._actions.append(copy.deepcopy(action))
-        result = observation, reward, self._terminated, self._truncated, _ = self.env.step(action)
+        result = observation, reward, self._terminated, self._truncated, info = self.env.step(
+            action
+        )
+        for key, values in self._infos.items():
+            values.append(info[key])
         self._observations.append(copy.deepcopy(observation))
         self._rewards.append(as_number(reward, "The reward"))
         return result
@@ -72,6 +81,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
             rewards=np.array(self._rewards),
             terminations=last & bool(self._terminated),
             truncations=last & bool(self._truncated or not self._terminated),
+            infos={key: np.array(values) for key, values in self._infos.items()} or None,
         )
 
 
@@ -79,47 +89,52 @@ def collect_run(
     run: str | Path, overrides: Sequence[str], checkpoint: Which, trust: bool, request: Request
 ) -> tuple[Path, list[float]]:
     folder = RunFolder(run)
-    config = overridden(stored_config(folder, trust), overrides, COLLECT_MAY_CHANGE, "collect")
-    config = check_values(config, groups=())
+    stored = stored_config(folder, trust)
+    config = check_values(overridden(stored, overrides, COLLECT_MAY_CHANGE, "collect"), groups=())
     agent, _ = saved_agent(folder, config, checkpoint, deterministic=True)
-    return collect(agent, *env_parts(config), request, config["seed"], config["eval"]["max_steps"])
+    make_env = env_factory(config, stored["seed"])
+    return collect(agent, make_env, request, config["seed"], config["eval"]["max_steps"])
 
 
 def collect(
-    agent: Agent, maker: EnvMaker, wrappers: Wrappers, request: Request, seed: int, max_steps: int
+    agent: Agent, make_env: EnvFactory, request: Request, seed: int, max_steps: int
 ) -> tuple[Path, list[float]]:
     """The new dataset's folder, and its episodes' returns."""
-    folder, returns = minari_folder(request.id), []
-    recorder, rng = Recorder(bare := maker()), stream(seed, f"noise for {request.id}")
+    folder, returns, maker = minari_folder(request.id), [], make_env.maker
+    recorder = Recorder(bare := maker(), ["lives"] if is_atari(maker.registration) else [])
+    rng = stream(seed, f"noise for {request.id}")
 
     def episodes(env: gym.Env[Any, Any], progress: Progress) -> Iterator[EpisodeBuffer]:
+        space = sampled_space(
+            env.action_space, derive_seed(seed, f"random actions for {request.id}")
+        )
         for number in range(request.episodes):
             playing = Episode(env, derive_seed(seed, f"{request.id} {number}"), max_steps)
             agent.reset()
             while not playing.over:
-                playing.step(_action(agent, playing, request, rng))
+                playing.step(_action(agent, playing.observation, space, request, rng))
             recorded = recorder.episode()
             returns.append(float(recorded.rewards.sum()))
             progress.update(number + 1)
             yield recorded
 
     with (
-        wrappers.stacked(wrappers.wrap(recorder)) as env,
+        make_env.wrappers.stacked(make_env.wrapped(recorder)) as env,
         seeded_globals(seed, "collecting"),
         torch_threads(1),
-        build_once(folder) as scratch,
+        build_once(folder, ANOTHER_FOLDER) as scratch,
     ):
         if scratch is None:
             raise ConfigError(
                 f"The dataset {request.id} exists already, in {folder}. Choose another --id."
             )
         agent.require_fit(env)
-        env.action_space.seed(derive_seed(seed, f"random actions for {request.id}"))
         metadata = {
             "dataset_id": request.id,
             "algorithm_name": f"rlx policy ({request.style})",
             "description": f"Recorded by `rlx collect` ({request.style}).",
-            "rlx_pooled_frames": maker.pooled_frames,
+            "rlx_pooled_frames": maker.frames_a_step,
+            "rlx_layout_seed": maker.layout_seed,
         }
         # Minari cannot rebuild rlx's own wrapper, so the env beneath it is the one on record.
         named = bare.env if isinstance(bare, ConsoleProtocol) else bare
@@ -128,11 +143,12 @@ def collect(
     return folder, returns
 
 
-def _action(agent: Agent, playing: Episode, request: Request, rng: np.random.Generator) -> Any:
-    space: Any = playing.env.action_space
+def _action(
+    agent: Agent, observation: Any, space: Any, request: Request, rng: np.random.Generator
+) -> Any:
     if request.random:
         return space.sample()
-    action, actions = agent(playing.observation), agent.module.actions
+    action, actions = agent(observation), agent.module.actions
     if not request.noise:
         return action
     if not isinstance(actions, ContinuousActions):

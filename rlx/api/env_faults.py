@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlx.envs.wrappers import layers
+from rlx.envs.attributes import checksums, differing_attributes, layers
 from rlx.run.task import Task
 from rlx.spec import tree
 from rlx.spec.env_spec import tensor_leaves
@@ -23,11 +23,14 @@ PATIENCE_SECONDS = 20
 
 def faults_of(task: Task, max_steps: int, seed: int) -> Iterator[str]:
     """Each as the end of a sentence about the env."""
-    leaves, make = tensor_leaves(task.spec.observation), task.training_env()
-    episodes = []
+    leaves, make = tensor_leaves(task.spec.observation), task.make_env
+    assert make is not None
+    episodes, seed = [], seed % 2**31
     for _ in range(2):
         with make() as env:
             episodes.append(list(islice(_played(env, leaves, seed), COMPARED_STEPS)))
+    with make() as env:
+        _tell_of_memory(env, seed)
 
     yield from islice(_outside(episodes[0], leaves), 1)
     for step, ((one, paid), (other, paid_again)) in enumerate(zip(*episodes, strict=False)):
@@ -43,11 +46,24 @@ def faults_of(task: Task, max_steps: int, seed: int) -> Iterator[str]:
             yield from _endless(env, max(max_steps, COMPARED_STEPS), seed)
 
 
+def _tell_of_memory(env: gym.Env[Any, Any], seed: int) -> None:
+    """The same episode twice on one instance should leave the same attributes."""
+    after: list[dict[str, int]] = []
+    while len(after) < 2 and checksums(env):
+        list(islice(_played(env, {}, seed), COMPARED_STEPS))
+        after.append(checksums(env))
+    if len(after) == 2 and (names := differing_attributes(*after)):
+        notice(
+            f"The same episode left {', '.join(names)} different, so a resume will not be exact. "
+            "What lasts across episodes needs state_dict and load_state_dict."
+        )
+
+
 def _played(
     env: gym.Env[Any, Any], leaves: dict[tree.Path, TensorSpec], seed: int
 ) -> Iterator[tuple[Leaves, float]]:
     """Each observation of one episode of random actions, and the reward that came with it."""
-    env.action_space.seed(seed)
+    actions = gym_values.sampled_space(env.action_space, seed)
     observation, reward, over = gym_values.reset(env, seed)[0], 0.0, False
     while True:
         seen = {}
@@ -58,9 +74,7 @@ def _played(
         yield seen, reward
         if over:
             return
-        observation, reward, terminated, truncated, _ = gym_values.step(
-            env, env.action_space.sample()
-        )
+        observation, reward, terminated, truncated, _ = gym_values.step(env, actions.sample())
         over = terminated or truncated
 
 

@@ -18,7 +18,7 @@ from rlx.spec import tree
 from rlx.spec.env_spec import narrowed, tensor_leaves
 from rlx.spec.leaves import TensorSpec
 from rlx.store.folder import RunFolder
-from rlx.util.files import atomic_file
+from rlx.util.files import atomic_file, require_writable, writing
 
 TRACED_ROWS, CHECKED_ROWS = 3, 16
 
@@ -65,17 +65,16 @@ def export(agent: Agent, path: Path) -> list[str]:
         raise ConfigError(f"`rlx export` needs ONNX. {install_hint('onnx')}")
     if path.is_dir():
         raise ConfigError(f"--out {path} is a folder. Name a file, such as policy.onnx.")
+    require_writable(path.parent, "Choose another --out.")
     module = Deployed(agent).eval()
     with seeded_globals(0, "export"), torch.no_grad():
         inputs, others = (_examples(agent, rows) for rows in (TRACED_ROWS, CHECKED_ROWS))
         content = _traced(module, inputs)
         _require_same_actions(content, others, module(*others.values())[0])
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_file(path) as file:
-            file.write(content)
-    except OSError as error:
-        raise ConfigError(f"--out {path} cannot be written: {error}") from None
+    with atomic_file(path) as file:
+        file.write(content)
     return list(inputs)
 
 

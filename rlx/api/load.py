@@ -9,16 +9,18 @@ import gymnasium as gym
 from rlx.config.instantiate import instantiated
 from rlx.config.stored import stored_config
 from rlx.config.validate import check_values
-from rlx.envs.maker import EnvMaker
-from rlx.envs.wrappers import Wrappers
+from rlx.envs.factory import EnvFactory
 from rlx.errors import ConfigError, DataError
 from rlx.evaluation.agent import Agent
 from rlx.reproducibility.streams import stream
 from rlx.run.algorithm import build_algorithm
 from rlx.run.parts import PolicyParts
+from rlx.run.record import edits
 from rlx.store import tensor_files
 from rlx.store.checkpoints import Checkpoints, spec_of
 from rlx.store.folder import RunFolder
+from rlx.store.provenance import edited_modules, named_modules
+from rlx.util.progress import notice
 
 Which = Literal["last", "best"]
 POLICY_GROUPS = [field.name for field in dataclasses.fields(PolicyParts)]
@@ -32,15 +34,24 @@ def load_policy(
     return saved_agent(folder, stored_config(folder, trust), checkpoint, deterministic)[0]
 
 
-def load_env(run: str | Path, trust: bool = False, render: bool = False) -> gym.Env[Any, Any]:
-    """A new env as evaluation has it: wrapped and stacked, with whole games and raw rewards."""
-    return evaluation_env(stored_config(RunFolder(run), trust), render)
+def load_env(run: str | Path, trust: bool = False, render: bool | str = False) -> gym.Env[Any, Any]:
+    """A new env as evaluation has it: wrapped and stacked, with whole games and raw rewards.
+
+    `render` is a render mode, or True for "rgb_array".
+    """
+    folder = RunFolder(run)
+    config = stored_config(folder, trust)
+    _tell_of_edited_modules(folder, config)
+    return evaluation_env(env_factory(config, config["seed"]), render)
 
 
 def saved_agent(
     folder: RunFolder, config: dict[str, Any], which: Which, deterministic: bool
 ) -> tuple[Agent, int]:
     state = _saved(folder, which)
+    _tell_of_edited_modules(folder, config)
+    if found := edits(state, folder.read_config()):
+        notice(f"{folder.config} was edited after training: {'; '.join(found)}.")
     config = check_values(config, groups=POLICY_GROUPS)
     parts = instantiated(PolicyParts, config, POLICY_GROUPS)
     spec = spec_of(state)
@@ -72,14 +83,23 @@ def _saved(folder: RunFolder, which: Which) -> dict[str, Any]:
     return state
 
 
-def evaluation_env(config: dict[str, Any], render: bool) -> gym.Env[Any, Any]:
-    maker, wrappers = env_parts(config)
-    return wrappers.stacked(wrappers.wrap(maker(render)))
+def evaluation_env(make_env: EnvFactory, render: bool | str) -> gym.Env[Any, Any]:
+    mode = "rgb_array" if render else None
+    return make_env.for_evaluation(render if isinstance(render, str) else mode)
 
 
-def env_parts(config: dict[str, Any]) -> tuple[EnvMaker, Wrappers]:
+def env_factory(config: dict[str, Any], training_seed: int) -> EnvFactory:
+    """The env has the layout that the run trained on, whatever `seed` the config has now."""
     groups = ["env", "wrapper"]
     parts = instantiated(dict, check_values(config, groups=groups), groups)
-    if (maker := parts["env"].maker()) is None:
+    if (maker := parts["env"].maker(training_seed)) is None:
         raise ConfigError("The run has no env. On the command line, add env=gym env.id=...")
-    return maker, parts["wrapper"]
+    return EnvFactory(maker, parts["wrapper"])
+
+
+def _tell_of_edited_modules(folder: RunFolder, config: dict[str, Any]) -> None:
+    if edited := edited_modules(folder, named_modules(config)):
+        notice(
+            f"{', '.join(edited)} changed after this run was trained, and is used as it is now. "
+            f"What the run had is in {folder.code}."
+        )

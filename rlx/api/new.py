@@ -8,7 +8,7 @@ from rlx.config import registry
 from rlx.config.compose import MODULE
 from rlx.config.search_path import SHIPPED_ROOT, SUFFIXES
 from rlx.errors import ConfigError, nearest
-from rlx.util.files import write_text
+from rlx.util.files import require_writable, write_text
 
 
 def copy_algorithm(name: str, shipped: str) -> tuple[Path, Path]:
@@ -35,6 +35,7 @@ def copy_algorithm(name: str, shipped: str) -> tuple[Path, Path]:
     source = source.replace("\nfrom rlx.", "\nfrom rlx import register\nfrom rlx.", 1)
     keys = (SHIPPED_ROOT / "conf" / "algo" / f"{shipped}.yaml").read_text("utf-8")
     own = f'  name: "{name}"\n  {MODULE}: "{name}"  # is imported when this option is chosen\n'
+    require_writable(option.parent.absolute(), "Run this in your project's folder.")
     option.parent.mkdir(parents=True, exist_ok=True)
     write_text(module, f'{source}\n\nregister("algo", "{name}", {component})\n')
     write_text(option, keys.replace(f"  name: {shipped}\n", own, 1))

@@ -6,23 +6,47 @@ from typing import Any
 
 from rlx import device
 from rlx.api.build import plan_for
-from rlx.config.stored import RESUME_MAY_CHANGE, overridden, stored_config
+from rlx.config.instantiate import instantiated
+from rlx.config.stored import overridden, stored_config
 from rlx.config.validate import check_values
+from rlx.errors import ConfigError, DataError
+from rlx.run.record import refuse_edits
 from rlx.run.run import Run
+from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder
+from rlx.util.config_keys import RESUME_MAY_CHANGE
 from rlx.util.files import locked
-from rlx.util.progress import notice
+from rlx.util.progress import muted, notice
 
 
 def reopen(run: str | Path, overrides: Sequence[str], trust: bool) -> Run:
     folder = RunFolder(run)
+    with muted():  # the run itself tells of damaged checkpoints
+        refuse_edits(Checkpoints(folder.checkpoints).newest(), folder)
     recorded = stored_config(folder, trust)
     with locked(folder.path):  # a run that is still going is refused before anything heavy is built
         config = overridden(recorded, overrides, RESUME_MAY_CHANGE, "resume")
     if config["device"]["name"] == recorded["device"]["name"]:
         fall_back_if_absent(config["device"])
-    plan = plan_for(check_values(config), folder.path)
-    return Run(plan, folder, resuming=True, own=folder.is_own())
+    config = check_values(config)
+    _require_same_data(config, folder)
+    return Run(plan_for(config, folder.path), folder, resuming=True, own=folder.is_own())
+
+
+def _require_same_data(config: dict[str, Any], folder: RunFolder) -> None:
+    """A dataset may have moved, but another dataset makes another run."""
+    then = (folder.read_record(folder.system) or {}).get("dataset")
+    if not then or (config["dataset"]["name"] == "demo" and config["dataset"]["id"] == then["id"]):
+        return
+    try:
+        now = instantiated(dict, config, ["dataset"])["dataset"].open()
+    except DataError as error:
+        raise DataError(f"{error} If it has moved, add dataset.id=ITS_FOLDER.") from None
+    if now.name != then["id"] and now.content_hash != then["hash"]:
+        raise ConfigError(
+            f"dataset.id={now.name} has other content than {then['id']}, on which this run has "
+            f"trained. To go on with other data, start a new run with init_from={folder.path}."
+        )
 
 
 def fall_back_if_absent(recorded: dict[str, Any]) -> None:

@@ -29,7 +29,7 @@ def check_steps(spec: EnvSpec, fields: Mapping[str, Any]) -> torch.Size:
         _same_shape(reward, "reward", fields["terminated"].shape, "the end flags")
     for name in ("terminated", "truncated"):
         _same_shape(fields[name], name, reward.shape, "the reward")
-    check_finite(tree.to_array(reward.double()), "reward", "a batch")
+    check_finite(tree.to_array(reward.cpu().double()), "reward", "a batch")
 
     for name in ("observation", "action", "next_observation"):
         kind = name.removeprefix("next_")

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import psutil
 
 from rlx.buffers.fixed import FixedBuffer
 from rlx.buffers.ring import RingBuffer, ring_bytes
@@ -16,25 +15,12 @@ from rlx.errors import ConfigError
 from rlx.ranges import Count
 from rlx.spec import EnvSpec
 from rlx.spec.tree import Array
+from rlx.util.files import writing
+from rlx.util.memory import require_memory
 from rlx.util.progress import size_text
 
 # `auto` holds every step of the run within these limits. The lower leaves room to extend it.
 AUTO_CAPACITY = 100_000, 1_000_000
-
-
-def free_memory() -> int:
-    free = int(psutil.virtual_memory().available)
-    limit = Path("/sys/fs/cgroup/memory.max")  # a container's, which psutil does not see
-    if limit.exists() and (text := limit.read_text().strip()).isdigit():
-        return min(free, int(text))
-    return free
-
-
-def _require_memory(size: int, what: str, mend: str) -> None:
-    if size > (free := free_memory()):
-        raise ConfigError(
-            f"{what} needs {size_text(size)} of memory, but {size_text(free)} is free. {mend}"
-        )
 
 
 class Rollout:
@@ -50,7 +36,7 @@ class Rollout:
         length = steps // num_envs
         self.size = ring_bytes(spec, stack, num_envs, length)
         mend = "Lower algo.rollout_steps or env.num_envs."
-        _require_memory(self.size, f"A rollout of {steps:,} steps", mend)
+        require_memory(self.size, f"A rollout of {steps:,} steps", mend)
         return RingBuffer(spec, stack, num_envs, length)
 
 
@@ -67,7 +53,8 @@ class Replay:
     def ring(
         self, spec: EnvSpec, stack: int, num_envs: int, steps: int, folder: Path
     ) -> RingBuffer:
-        capacity = int(np.clip(steps, *AUTO_CAPACITY)) if self.capacity == "auto" else self.capacity
+        least, most = AUTO_CAPACITY
+        capacity = min(max(steps, least), most) if self.capacity == "auto" else self.capacity
         length = math.ceil(capacity / num_envs)
         self.size, self.chosen = ring_bytes(spec, stack, num_envs, length), {"capacity": capacity}
         self._make_room(f"buffer.capacity={capacity}", folder)
@@ -83,14 +70,14 @@ class Replay:
         self.chosen = {"capacity": len(mapped) if self.capacity == "auto" else self.capacity}
         self.size = sum(a.nbytes for a in (*mapped.columns.values(), *mapped.finals.values()))
         if self.place == "memory":
-            _require_memory(self.size, "The dataset", "Use buffer=memmap to keep it on disk.")
+            require_memory(self.size, "The dataset", "Use buffer=memmap to keep it on disk.")
             for arrays in (mapped.columns, mapped.finals):
                 arrays.update({key: np.array(array) for key, array in arrays.items()})
         return mapped
 
     def _make_room(self, what: str, folder: Path) -> None:
         mend = "Lower buffer.capacity, or use buffer=memmap to keep it on disk."
-        _require_memory(self.size, what, mend)
+        require_memory(self.size, what, mend)
 
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         return np.zeros(shape, dtype)
@@ -113,7 +100,7 @@ class Memmap(Replay):
             )
 
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        with tempfile.TemporaryFile(dir=self._folder) as file:
+        with writing(self._folder), tempfile.TemporaryFile(dir=self._folder) as file:
             if hasattr(os, "posix_fallocate"):
                 # Writing to a sparse map on a full disk would kill the process with SIGBUS.
                 os.posix_fallocate(file.fileno(), 0, max(math.prod(shape) * dtype.itemsize, 1))

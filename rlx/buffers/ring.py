@@ -1,5 +1,6 @@
 """The buffer that envs write into."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
 
 
 def ring_bytes(spec: EnvSpec, stack: int, num_envs: int, length: int) -> int:
-    row = sum(dtype.itemsize * int(np.prod(shape)) for shape, dtype in column_layout(spec).values())
+    row = sum(dtype.itemsize * math.prod(shape) for shape, dtype in column_layout(spec).values())
     return row * num_envs * (length + stack)
 
 

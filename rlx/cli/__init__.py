@@ -47,7 +47,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         return 128 + int(getattr(interrupt, "number", signal.SIGINT))
     except Exception as error:
-        if isinstance(error, RunError) or getattr(error, "errno", None) == errno.ENOSPC:
+        if isinstance(error, RunError) or getattr(error, "errno", None) in (
+            errno.ENOSPC,
+            errno.EDQUOT,
+        ):
             notice(f"rlx: {error}")
         else:
             notice(_without_plumbing(error))

@@ -10,6 +10,7 @@ from rlx.report.analysis import Report, analyse
 from rlx.report.references import read_references
 from rlx.report.runs import SCORE
 from rlx.store.folder import unique_name
+from rlx.util.files import require_writable
 from rlx.util.progress import notice
 
 
@@ -33,6 +34,8 @@ def main(arguments: list[str]) -> None:
     flag("--json", action="store_true", help="print the table as JSON")
     args = parser.parse_intermixed_args(arguments)
 
+    out = Path(args.out or f"outputs/report_{unique_name()}").expanduser().absolute()
+    require_writable(out, "Choose another --out.")
     references = read_references(args.normalize) if args.normalize else None
     keys = [key for given in args.group_by for key in given.split(",")]
     report = analyse(args.folders, args.metric, keys, references, args.minimize)
@@ -42,9 +45,7 @@ def main(arguments: list[str]) -> None:
 
     from rlx.report.page import write
 
-    page = write(
-        report, Path(args.out or f"outputs/report_{unique_name()}").expanduser().absolute()
-    )
+    page = write(report, out)
     notice(f"The page is {page}, with the tables and figures beside it.")
 
 
@@ -63,6 +64,7 @@ def _text(report: Report) -> str:
     blocks = [
         (["Env", "Setting", "Seeds", *tables.STATISTICS.values()], scores),
         (["Env", "A run of", "beats a run of", "with probability"], chances),
+        (["Setting", "Also has"], tables.unnamed_differences(report)),
         (["In no average", "Status", "Reason"], left_out),
     ]
     title = f"{printable(report.metric)}, with 95% intervals"

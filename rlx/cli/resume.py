@@ -4,15 +4,14 @@ from rlx.cli.arguments import add_overrides, add_run, parser_for
 from rlx.cli.summary import run_summary, show
 from rlx.cli.train import train
 from rlx.store.folder import RunFolder
+from rlx.util.config_keys import RESUME_MAY_CHANGE
 from rlx.util.progress import notice
 
 
 def main(arguments: list[str]) -> None:
     parser = parser_for("resume")
     add_run(parser, "a run's folder, or a sweep's")
-    add_overrides(
-        parser, "steps, eval, checkpoint, logger, device, env.vector, debug or a sweep's launcher"
-    )
+    add_overrides(parser, f"{', '.join(RESUME_MAY_CHANGE)} or a sweep's launcher")
     parser.add_argument(
         "--retry-failed", action="store_true", help="in a sweep, also carry on the failed jobs"
     )

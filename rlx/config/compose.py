@@ -23,7 +23,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from rlx.config import registry, validate
+from rlx.config import limits, registry, validate
+from rlx.config.paths import with_absolute_paths
 from rlx.config.search_path import (
     EXPERIMENT,
     SHIPPED_ROOT,
@@ -32,6 +33,7 @@ from rlx.config.search_path import (
     RegistrySource,
 )
 from rlx.errors import ConfigError, UserError, install_hint, nearest
+from rlx.reproducibility.imports import import_own, watch_imports
 from rlx.store.folder import unique_name
 from rlx.store.migrations import with_later_keys
 from rlx.util.config_keys import within
@@ -62,20 +64,24 @@ def settle(config: DictConfig, origin: validate.Origin = validate.nowhere) -> di
     with explained():
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         resolved: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
-    return validate.check_values(_completed(resolved), origin)
+        changes_directory = bool(OmegaConf.select(config, "hydra.job.chdir"))
+    checked = validate.check_values(_completed(resolved), origin)
+    return with_absolute_paths(checked, changes_directory)
 
 
 def check_keys(config: DictConfig, origin: validate.Origin) -> None:
+    whole: Any = OmegaConf.to_container(config)
+    limits.check_expansion(whole)
     with explained():
         imports = _imports(config)
     import_modules(imports)
-    whole: Any = OmegaConf.to_container(config)
     own = {key: node for key, node in whole.items() if key != "hydra"}
     validate.check_keys(_completed(own), origin)
 
 
 def import_modules(modules: Any) -> None:
     """Imports the user's modules. The working directory is importable from here on."""
+    watch_imports()
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, here)
         importlib.invalidate_caches()
@@ -85,7 +91,7 @@ def import_modules(modules: Any) -> None:
         if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
             raise ConfigError(f"imports has {name}, but takes a module's name, such as my_envs.")
         try:
-            importlib.import_module(name)
+            import_own(name)
         except ModuleNotFoundError as error:
             if not f"{name}.".startswith(f"{error.name}."):
                 raise  # the module is there, and one of its own imports is not
@@ -120,6 +126,12 @@ class Composer:
         self.overrides = [self._rewritten(override) for override in overrides]
 
     def compose(self, mode: RunMode = RunMode.RUN) -> DictConfig:
+        config = self._loaded(mode)
+        whole: Any = OmegaConf.to_container(config)
+        limits.check_expansion(whole)
+        return config
+
+    def _loaded(self, mode: RunMode) -> DictConfig:
         with explained(self):
             with suppress(MissingConfigException):
                 return self.loader.load_configuration(self.name, self.overrides, mode)
@@ -151,6 +163,7 @@ class Composer:
                 f"{override.key_or_group} has an interval, which a grid cannot span. List its "
                 "values, or add hydra/sweeper=optuna."
             )
+        limits.check_grid(parsed)
         with explained(self):
             (grid,) = BasicSweeper.split_arguments(parsed, max_batch_size=None)
         return [Composer(overrides, self.folders, self.name) for overrides in grid]
@@ -236,6 +249,12 @@ def explained(composer: Composer | None = None) -> Iterator[None]:
         raise ConfigError(
             f"The override {error.override.lstrip('+')} cannot be read. Write key=value, and put a "
             """value with special characters in quotes, as in 'key="a=é"'."""
+        ) from None
+    except RecursionError:
+        chosen = f" of {' '.join(composer.typed)}" if composer and composer.typed else ""
+        raise ConfigError(
+            f"The config{chosen} never ends: files list each other under `defaults:`, or keys "
+            "interpolate each other."
         ) from None
     except MissingMandatoryValue as error:
         raise ConfigError(f"{error.full_key} has no default. Give it a value.") from None

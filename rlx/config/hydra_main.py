@@ -15,7 +15,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from rlx.config.compose import ROOT, Composer, explained, settle
-from rlx.errors import ConfigError
+from rlx.util.files import require_writable
 
 GRID = "hydra._internal.core_plugins.basic_sweeper.BasicSweeper"
 
@@ -29,6 +29,9 @@ def launch(
     job: Job,
     sweep: Callable[[Composer], None],
 ) -> None:
+    for name in ("MINARI_DATASETS_PATH", "RLX_CACHE_DIR"):  # hydra.job.chdir must not move them
+        if os.environ.get(name):
+            os.environ[name] = str(Path(os.environ[name]).absolute())
     folders = [folder for folder in (args.config_dir, args.config_path) if folder]
     composer = Composer(args.overrides, folders, args.config_name or ROOT)
     name, overrides = composer.name, composer.overrides
@@ -53,7 +56,7 @@ def launch(
             settled = settle(config := composer.compose(), composer.origin)
             with explained():
                 HydraConfig.instance().set_config(config)
-                require_writable(Path(config.hydra.run.dir), "hydra.run.dir")
+                require_writable(Path(config.hydra.run.dir), "Choose another hydra.run.dir.")
             if error := hydra.run(name, partial(_task, job, settled), overrides).return_value:
                 raise error
     finally:
@@ -63,12 +66,6 @@ def launch(
 def _implies_sweep(composer: Composer) -> bool:
     hydra = composer.compose(RunMode.MULTIRUN).hydra
     return bool(hydra.mode == RunMode.MULTIRUN or hydra.sweeper._target_ != GRID)
-
-
-def require_writable(folder: Path, key: str) -> None:
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise ConfigError(f"The run cannot be written to {folder}. Choose another {key}.")
 
 
 def _task(job: Job, config: dict[str, Any], _: DictConfig) -> Exception | None:

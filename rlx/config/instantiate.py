@@ -65,8 +65,11 @@ def _decoded(text: bytes) -> str:
 
 
 def _require_importable(name: str) -> None:
+    from rlx.reproducibility.generators import globals_seeded
+
     try:
-        get_object(name)
+        with globals_seeded(0):  # as `import_own` has it
+            get_object(name)
     except (ImportError, ValueError) as error:
         cause = error.__cause__
         absent = isinstance(cause, ModuleNotFoundError) and f"{name}.".startswith(f"{cause.name}.")

@@ -1,5 +1,6 @@
 """Where Hydra finds options: folders of YAML files, and the registry."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,9 @@ class FolderSource(ConfigSource):
             if not content:
                 raise ConfigError(f"{path} is empty, so it would run the defaults. Was it saved?")
             package = package or "_global_"
-        if isinstance(defaults := content.get("defaults"), list) and "_self_" not in defaults:
+        if isinstance(defaults := content.get("defaults"), list):
+            _check_defaults(path, defaults)
+        if isinstance(defaults, list) and "_self_" not in defaults:
             # A file's own values win over what it builds on. Hydra wants overrides last.
             plain = [entry for entry in defaults if not _is_override(entry)]
             content["defaults"] = [*plain, "_self_", *filter(_is_override, defaults)]
@@ -133,6 +136,17 @@ BROUGHT = {
     "replay": [{"override /buffer": "replay"}],
     "dataset": [{"override /buffer": "memmap"}, {"override /env": "dataset"}],
 }
+
+
+def _check_defaults(path: Path, defaults: list[Any]) -> None:
+    names = [_stem(entry) for entry in defaults if isinstance(entry, str)]
+    if path.stem in names:
+        raise ConfigError(
+            f"{path} lists itself under `defaults:`. To build on a shipped file, give yours "
+            "another name."
+        )
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise ConfigError(f"{path} lists {twice[0]} more than once under `defaults:`.")
 
 
 def _yaml_files(folder: Path) -> list[Path]:

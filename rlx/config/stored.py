@@ -10,11 +10,11 @@ from omegaconf import OmegaConf
 
 from rlx.config import registry, validate
 from rlx.config.compose import Composer, explained, import_modules
+from rlx.config.paths import absolute_folders
 from rlx.errors import ConfigError
 from rlx.store.folder import RunFolder
 from rlx.util.config_keys import targets, within
 
-RESUME_MAY_CHANGE = ("steps", "eval", "checkpoint", "logger", "device", "env.vector", "debug")
 GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.([a-z_]+\.)?[A-Z]\w*")
 # It writes, and can delete, wherever its arguments say.
 UNSAFE_WRAPPERS = ("RecordVideo",)
@@ -59,6 +59,8 @@ def overridden(
             _choose(changed, key, str(override.value()))
         else:
             _assign(changed, key, override.value())
+        if key == "dataset.id":
+            changed["dataset"]["id"] = absolute_folders(changed["dataset"]["id"])
         validate.check_keys(changed, lambda _, o=override: f"the override {o.input_line}")  # type: ignore[misc]
         if changed != before and not within(key, *allowed):
             raise ConfigError(

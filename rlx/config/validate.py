@@ -5,11 +5,12 @@ import inspect
 import json
 import math
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
 from rlx.config import registry
+from rlx.config.limits import check_sizes
 from rlx.config.search_path import EXPERIMENT, SHIPPED_ROOT
 from rlx.errors import ConfigError, nearest
 from rlx.util.yaml import read_yaml
@@ -45,7 +46,7 @@ def check_keys(config: dict[str, Any], origin: Origin = nowhere) -> None:
 
 
 def check_values(
-    config: dict[str, Any], origin: Origin = nowhere, groups: Iterable[str] = registry.GROUPS
+    config: dict[str, Any], origin: Origin = nowhere, groups: Sequence[str] = registry.GROUPS
 ) -> dict[str, Any]:
     """The config with each value as its parameter takes it, such as 1e6 as an int."""
     from rlx.run.parts import Parts
@@ -64,6 +65,7 @@ def check_values(
             group, config[group], registry.component(group, name), defaults, origin
         )
         checked[group] = {"name": name} | node
+    check_sizes({key: checked[key] for key in (*SECTIONS, *groups)})
     return {
         key: checked[key]
         for key in (*(k for k in hints if k not in registry.GROUPS), *registry.GROUPS)

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections import deque
+import warnings
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -13,35 +14,35 @@ from typing import Any
 import numpy as np
 
 from rlx.batch import columns
-from rlx.datasets.minari.reader import StoredDataset
-from rlx.datasets.playback import Wrap, played
+from rlx.datasets.preprocessing import LENGTH, RETURN, Preprocessing, Rows
 from rlx.datasets.selection import Choice
-from rlx.spec import EnvSpec, tree
-from rlx.spec.env_spec import tensor_leaves
-from rlx.spec.leaves import check_finite
+from rlx.errors import DataError
+from rlx.spec.leaves import OutsideBounds
 from rlx.spec.plain import to_plain
 from rlx.spec.tree import Array, Leaves
-from rlx.util.files import build_once, cache_folder
+from rlx.util.files import build_once, cache_folder, checksum, read_json, write_json
 from rlx.util.processes import usable_cores
 from rlx.util.progress import Progress
 
-FORMAT = 1  # raise it when rlx's own reading or preprocessing changes its output
+FORMAT = 2  # raise it when rlx's own reading or preprocessing changes its output
 MOST_THREADS = 8
-LENGTH, RETURN = ("length",), ("return",)
+MANIFEST = "manifest.json"
 
 
 @dataclass(frozen=True)
 class Converted:
     columns: Leaves  # a row a step
-    finals: Leaves  # this and the rest: a row an episode
+    finals: Leaves  # this and `lengths`: a row an episode, where a lost life may end one
     lengths: Array
-    returns: Array
+    returns: Array  # of whole episodes, unclipped
+    outside: dict[str, int]  # by leaf, how many steps had a value outside its bounds
 
 
 def converted(
-    choose: Callable[[], Sequence[Choice]], wrap: Wrap, spec: EnvSpec, identity: Any
+    choose: Callable[[], Sequence[Choice]], preprocessing: Preprocessing, identity: Any
 ) -> Converted:
-    """The episodes that `choose` names, after `wrap`. `identity` is all that decides the result."""
+    """The episodes that `choose` names, preprocessed. `identity` is all that decides the result."""
+    spec = preprocessing.spec
     key = json.dumps([FORMAT, identity, to_plain(spec.observation), to_plain(spec.action)])
     folder = cache_folder() / "datasets" / hashlib.sha256(key.encode()).hexdigest()[:32]
     steps = columns.column_layout(spec)
@@ -50,9 +51,9 @@ def converted(
     }
     layout |= {LENGTH: ((), np.dtype("int64")), RETURN: ((), np.dtype("float64"))}
 
-    with build_once(folder) as scratch:
+    with build_once(folder, "Set RLX_CACHE_DIR to a folder that can.", _is_whole) as scratch:
         if scratch is not None:
-            _write(scratch, layout, choose(), wrap, spec)
+            _write(scratch, layout, choose(), preprocessing)
     arrays = {
         name: np.asarray(np.memmap(folder / f"{number}.bin", dtype, "r")).reshape(-1, *shape)
         for number, (name, (shape, dtype)) in enumerate(layout.items())
@@ -62,51 +63,51 @@ def converted(
         {name[1:]: array for name, array in arrays.items() if name[0] == "last"},
         np.array(arrays[LENGTH]),
         np.array(arrays[RETURN]),
+        read_json(folder / MANIFEST)["outside"],
     )
 
 
+def _manifest(folder: Path, outside: Any) -> dict[str, Any]:
+    files = sorted(folder.glob("*.bin"))
+    with ThreadPoolExecutor(min(usable_cores(), MOST_THREADS)) as pool:
+        sums = dict(zip((file.name for file in files), pool.map(checksum, files), strict=True))
+    return {"format": FORMAT, "checksums": sums, "outside": outside}
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        stored = read_json(folder / MANIFEST)
+        return stored == _manifest(folder, stored.get("outside", {}))
+    except (DataError, OSError):
+        return False
+
+
 def _write(
-    folder: Path, layout: columns.Layout, chosen: Sequence[Choice], wrap: Wrap, spec: EnvSpec
+    folder: Path, layout: columns.Layout, chosen: Sequence[Choice], preprocessing: Preprocessing
 ) -> None:
+    outside, episodes = Counter[str](), 0
     with ExitStack() as stack, Progress("Converting", len(chosen), "episodes") as progress:
+        # They are counted instead, so that every run can say so, and not only this one.
+        stack.enter_context(warnings.catch_warnings(action="ignore", category=OutsideBounds))
         files = [stack.enter_context((folder / f"{n}.bin").open("wb")) for n in range(len(layout))]
-        for position, rows in enumerate(_in_parallel(chosen, wrap, spec)):
-            rows[columns.FINAL] = np.full(len(rows[columns.REWARD]), position)
+        for done, (rows, beyond) in enumerate(_in_parallel(chosen, preprocessing), 1):
+            lengths = rows[LENGTH]
+            rows[columns.FINAL] = np.repeat(episodes + np.arange(len(lengths)), lengths)
             for file, (name, (_, dtype)) in zip(files, layout.items(), strict=True):
                 file.write(np.ascontiguousarray(rows[name], dtype).data)
-            progress.update(position + 1)
+            outside, episodes = outside + Counter(beyond), episodes + len(lengths)
+            progress.update(done)
+    write_json(folder / MANIFEST, _manifest(folder, outside))
 
 
-def _in_parallel(chosen: Sequence[Choice], wrap: Wrap, spec: EnvSpec) -> Iterator[Leaves]:
+def _in_parallel(chosen: Sequence[Choice], preprocessing: Preprocessing) -> Iterator[Rows]:
     """In order, with few episodes in memory. Decoding and resizing release the GIL."""
-    threads = min(usable_cores(), MOST_THREADS)
+    threads = min(usable_cores(), MOST_THREADS) if preprocessing.thread_safe else 1
     with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Leaves]] = deque()
+        pending: deque[Future[Rows]] = deque()
         for dataset, number in chosen:
-            pending.append(pool.submit(_rows, dataset, number, wrap, spec))
+            pending.append(pool.submit(preprocessing.rows, dataset, number))
             if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-
-
-def _rows(dataset: StoredDataset, number: int, wrap: Wrap, spec: EnvSpec) -> Leaves:
-    episode = played(dataset, number, wrap, spec.observation)
-    steps = len(episode.rewards)
-    rows: Leaves = {
-        columns.ACTION: episode.actions[()],
-        columns.TERMINATED: episode.terminated,
-        columns.TRUNCATED: episode.truncated,
-        columns.AGE: np.arange(steps),
-        LENGTH: np.array([steps]),
-        RETURN: np.array([episode.rewards.sum(dtype=np.float64)]),
-    }
-    with dataset.blamed(f"episode {number} after preprocessing"), np.errstate(over="ignore"):
-        rows[columns.REWARD] = episode.rewards.astype(np.float32)
-        check_finite(rows[columns.REWARD], "rewards", "what can be learnt from")
-        for path, leaf in tensor_leaves(spec.observation).items():
-            name, source = tree.leaf_name("observations", path), "the wrappers' space"
-            values = leaf.conform(episode.observations[path], (steps + 1,), name, source)
-            leaf.check_values(values, name, source)
-            rows["observation", *path], rows["last", *path] = values[:-1], values[-1:]
-    return rows

@@ -10,8 +10,9 @@ import numpy as np
 from rlx.datasets.minari.formats import JpegFrames
 from rlx.datasets.minari.reader import Episode, StoredDataset
 from rlx.errors import ConfigError
-from rlx.spec import EnvSpec, Spec, from_space, tree
+from rlx.spec import EnvSpec, Spec, tree
 from rlx.spec.env_spec import tensor_leaves
+from rlx.spec.spaces import spec_of_env
 from rlx.util.gym_values import pick, step
 
 Wrap = Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]
@@ -62,12 +63,14 @@ def wrapped_spec(dataset: StoredDataset, wrap: Wrap) -> EnvSpec:
     env = wrap(StandIn(dataset, 0, None))
     if env.action_space != dataset.action_space:
         raise ConfigError(NEEDS_A_SIMULATOR)
-    return EnvSpec(from_space(env.observation_space), from_space(env.action_space))
+    return spec_of_env(env)
 
 
-def played(dataset: StoredDataset, number: int, wrap: Wrap, observation: Spec) -> Episode:
+def played(
+    dataset: StoredDataset, number: int, episode: Episode, wrap: Wrap, observation: Spec
+) -> Episode:
     """The episode after the wrappers, with the leaves of `observation`, decoded."""
-    episode, paths = dataset.episode(number), list(tensor_leaves(observation))
+    paths = list(tensor_leaves(observation))
     stand_in = StandIn(dataset, number, episode)
     env = wrap(stand_in)
     if env is stand_in:

@@ -1,38 +1,72 @@
 """Atari's preprocessing: the part that needs the console, and the part that needs only frames."""
 
+from dataclasses import dataclass
 from typing import Any, SupportsFloat
 
 import cv2
 import gymnasium as gym
 import numpy as np
+from ale_py import Action
 
 from rlx.errors import ConfigError
 
-NOOP = 0
+FIRE_STEPS = 2  # so that sticky actions cannot swallow the press
+
+
+@dataclass(frozen=True)
+class Console:
+    pooled_frames: int = 1
+    noop_max: int = 0
+    fire_reset: bool = False
 
 
 class ConsoleProtocol(gym.Wrapper[Any, Any, Any, Any]):
     """Seeded no-op starts, and `pooled_frames` steps as one with the last two frames max-pooled."""
 
-    def __init__(self, env: gym.Env[Any, Any], pooled_frames: int, noop_max: int) -> None:
+    def __init__(self, env: gym.Env[Any, Any], console: Console) -> None:
         super().__init__(env)
-        self.pooled_frames, self.noop_max = pooled_frames, noop_max
+        self.pooled_frames, self.noop_max = console.pooled_frames, console.noop_max
         self._console: Any = env.unwrapped
+        self._ale: Any = env.get_wrapper_attr("ale")
+        self._lives = 0
+        self._fires = console.fire_reset and Action.FIRE in self._ale.getMinimalActionSet()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(seed=seed, options=options)
+        _, info = self.env.reset(seed=seed, options=options)
         if self.noop_max:
-            # No-ops count frames, whatever the env's frame skip. The last gives the picture.
-            for _ in range(self.np_random.integers(self.noop_max)):
-                self._console.ale.act(NOOP)
-            observation, _, _, _, info = self.env.step(NOOP)
-        return observation, info
+            # No-ops count frames, whatever the env's frame skip, and one step of the env follows.
+            self._press(Action.NOOP, int(self.np_random.integers(self.noop_max)))
+            self._press(Action.NOOP, self._frame_skip())
+        if self._fires:
+            self._fire()
+        self._lives = self._ale.lives()
+        return self._console._get_obs(), info | self._console._get_info()
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        if self.pooled_frames == 1:
-            return self.env.step(action)
+        result = self.env.step(action) if self.pooled_frames == 1 else self._pooled_step(action)
+        if not self._fires:
+            return result
+        _, reward, terminated, truncated, info = result
+        lives, self._lives = self._lives, info["lives"]
+        if self._lives >= lives or terminated or truncated:
+            return result
+        reward, over = float(reward) + self._fire(), self._ale.game_over(with_truncation=False)
+        return self._console._get_obs(), reward, over, False, self._console._get_info()
+
+    def _press(self, button: Action, frames: int) -> float:
+        """On the console itself: an env's action 0 is not a no-op in every game or action space."""
+        return float(sum(self._ale.act(button) for _ in range(frames)))
+
+    def _fire(self) -> float:
+        return self._press(Action.FIRE, FIRE_STEPS * self.pooled_frames * self._frame_skip())
+
+    def _frame_skip(self) -> int:
+        skip = self._console._frameskip
+        return skip if isinstance(skip, int) else int(self.np_random.integers(*skip))
+
+    def _pooled_step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         total, frames = 0.0, []
         for to_come in reversed(range(self.pooled_frames)):
             step = self.env.step if to_come < 2 else self._step_unseen

@@ -1,16 +1,19 @@
 """Finding a registered env, and making it with errors that name the mend."""
 
 import copy
-import importlib
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import ale_py
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from rlx.envs.atari import ConsoleProtocol
+from rlx.envs.arguments import as_wanted
+from rlx.envs.atari import Console, ConsoleProtocol
 from rlx.errors import ConfigError, install_hint, nearest
+from rlx.reproducibility.generators import seeded_construction
+from rlx.reproducibility.imports import import_own
 
 EXTRAS = {"envs.mujoco": "mujoco", "envs.box2d": "box2d"}
 
@@ -25,7 +28,7 @@ def registered(env_id: str) -> EnvSpec:
         raise ConfigError(f"env.id={env_id} must name a module, not a file, as in my_envs:{name}.")
     if module:
         try:
-            importlib.import_module(module)
+            import_own(module)
         except ModuleNotFoundError as error:
             if not f"{module}.".startswith(f"{error.name}."):
                 raise  # the module is there, and one of its own imports is not
@@ -36,7 +39,7 @@ def registered(env_id: str) -> EnvSpec:
         return max(versions, key=lambda registration: registration.version or 0)
     if name not in gym.registry:
         raise ConfigError(
-            f"env.id={env_id} is not a registered env. {nearest(name, gym.registry)} "
+            f"env.id={env_id} is not a registered env. {nearest_id(name)} "
             "For one of your own, write env.id=module:Name-v0."
         )
     return gym.registry[name]
@@ -46,31 +49,34 @@ def is_atari(registration: EnvSpec) -> bool:
     return str(registration.entry_point).startswith("ale_py.")
 
 
-def with_whole_limit(kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Gymnasium refuses a `max_episode_steps` of 1e3."""
-    limit = kwargs.get("max_episode_steps")
-    whole = isinstance(limit, float) and limit.is_integer()
-    return kwargs | {"max_episode_steps": int(limit or 0)} if whole else kwargs
+def nearest_id(name: str) -> str:
+    """Other versions of the same env come before other envs."""
+    stem = name.rpartition("-v")[0]
+    if versions := [s.id for s in gym.registry.values() if s.id == f"{stem}-v{s.version}"]:
+        return f"It is registered as {' and '.join(versions)}."
+    return nearest(name, gym.registry)
 
 
 @dataclass(frozen=True)
 class EnvMaker:
-    """Makes one env as it is before `wrapper`. It can be sent to a worker."""
+    """Makes one env as it is before `wrapper`. It can be sent to a worker.
+
+    `layout_seed` decides what the env draws while it is being made.
+    """
 
     registration: EnvSpec
     kwargs: dict[str, Any]
-    pooled_frames: int = 1
-    noop_max: int = 0
+    console: Console = Console()  # noqa: RUF009 (it is frozen)
+    layout_seed: int | None = None
 
-    def __call__(self, render: bool = False) -> gym.Env[Any, Any]:
-        # rlx checks every step itself, where Gymnasium's checker looks at the first.
-        kwargs: dict[str, Any] = {"disable_env_checker": True, **copy.deepcopy(self.kwargs)}
-        if is_atari(self.registration) and isinstance(kwargs.get("frameskip"), list):
-            kwargs["frameskip"] = tuple(kwargs["frameskip"])  # YAML and JSON have no tuples
-        if render:
-            kwargs["render_mode"] = "rgb_array"
+    @property
+    def frames_a_step(self) -> int:
+        return self.console.pooled_frames if is_atari(self.registration) else 1
+
+    def __call__(self, render_mode: str | None = None) -> gym.Env[Any, Any]:
+        kwargs = copy.deepcopy(self.kwargs) | ({"render_mode": render_mode} if render_mode else {})
         try:
-            env = gym.make(self.registration, **with_whole_limit(kwargs))
+            env = self._made(kwargs)
         except gym.error.DependencyNotInstalled as error:
             entry_point = str(self.registration.entry_point)
             extra = next((name for part, name in EXTRAS.items() if part in entry_point), None)
@@ -81,15 +87,28 @@ class EnvMaker:
             if not about_a_key and not self._is_shipped():
                 raise  # the user's own code, whose traceback they will want
             reason = f"{type(error).__name__}: {str(error).partition(' was raised from')[0]}"
-            if render and "render_mode" in reason:
+            if render_mode and "render_mode" in reason:
                 raise ConfigError(
-                    f"eval.video does not fit {self.registration.id}: {reason}"
+                    f"{self.registration.id} cannot render, as eval.video needs: {reason}"
                 ) from None
             given = f" with env.kwargs={self.kwargs}" if self.kwargs else ""
             raise ConfigError(f"{self.registration.id} cannot be made{given} ({reason})") from None
-        if is_atari(self.registration) and (self.pooled_frames > 1 or self.noop_max):
-            return ConsoleProtocol(env, self.pooled_frames, self.noop_max)
+        if is_atari(self.registration) and self.console != Console():
+            return ConsoleProtocol(env, self.console)
         return env
+
+    def _made(self, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
+        creator: Any = self.registration.entry_point
+        if isinstance(creator, str):
+            import_own(creator.partition(":")[0])
+            creator = load_env_creator(creator)
+        # rlx checks every step itself, where Gymnasium's checker looks at the first.
+        kwargs = {"disable_env_checker": True, **as_wanted(gym.make, as_wanted(creator, kwargs))}
+        limit = kwargs.get("max_episode_steps")
+        if isinstance(limit, int) and limit > 0:  # Gymnasium counts beneath the frame skip
+            kwargs["max_episode_steps"] = limit * self.frames_a_step
+        with nullcontext() if self.layout_seed is None else seeded_construction(self.layout_seed):
+            return gym.make(self.registration, **kwargs)
 
     def _is_shipped(self) -> bool:
         entry_point = self.registration.entry_point

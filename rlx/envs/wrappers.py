@@ -2,19 +2,24 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
 
+from rlx.envs.arguments import as_wanted
 from rlx.envs.atari import GreyFrames
-from rlx.envs.maker import with_whole_limit
+from rlx.envs.attributes import is_foreign, layers
+from rlx.envs.key_order import InKeyOrder, Order
 from rlx.errors import ConfigError
 from rlx.ranges import Count
+from rlx.reproducibility.generators import seeded_construction
 
 Env = gym.Env[Any, Any]
 Wrap = Callable[[Env], Env]
+KeyOrder = Order | Literal["auto"] | None
 
 # Their statistics would stay behind in the training env, out of reach of evaluation and export.
 NORMALIZING = (gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward)
@@ -23,15 +28,29 @@ NORMALIZING = (gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward)
 class Wrappers:
     """Applies `apply` in order. Frame stacking stands apart, so that buffers can skip it."""
 
-    def __init__(self, apply: dict[str, Any], stack: Count = 1) -> None:
+    def __init__(
+        self, apply: dict[str, Any], stack: Count = 1, key_order: KeyOrder = "auto"
+    ) -> None:
         self.steps: dict[str, Wrap] = {name: wrap for name, wrap in apply.items() if wrap}
-        self.stack = stack
+        self.stack, self.key_order = stack, key_order
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        return {"key_order": None if self.key_order == "auto" else self.key_order}
+
+    @property
+    def are_foreign(self) -> bool:
+        return any(map(is_foreign, self.steps.values()))
 
     def wrap(self, env: Env) -> Env:
-        for name, wrap in self.steps.items():
-            env = _applied(name, wrap, env) if isinstance(wrap, partial) else wrap(env)
-            if not isinstance(env, gym.Env):
-                raise ConfigError(f"wrapper.apply.{name} gave {env!r}, which is not an env.")
+        if isinstance(self.key_order, list):
+            env = InKeyOrder(env, self.key_order)
+        # What a wrapper draws, such as a projection, must be the same for any env and dataset.
+        with seeded_construction(0) if self.are_foreign else nullcontext():
+            for name, wrap in self.steps.items():
+                env = _applied(name, wrap, env) if isinstance(wrap, partial) else wrap(env)
+                if not isinstance(env, gym.Env):
+                    raise ConfigError(f"wrapper.apply.{name} gave {env!r}, which is not an env.")
         for layer in layers(env):
             if isinstance(layer, NORMALIZING):
                 raise ConfigError(
@@ -40,29 +59,39 @@ class Wrappers:
                 )
         return env
 
-    def make(self, maker: Callable[[], Env]) -> Env:
-        return self.wrap(maker())
-
     def stacked(self, env: Env) -> Env:
         if self.stack == 1:
             return env
         # Gymnasium's stack keeps references, and an env may write every frame into one array.
         space = env.observation_space
-        copying: Env = gym.wrappers.TransformObservation(env, partial(_copied, space), space)
+        copying: Env = gym.wrappers.TransformObservation(
+            env, partial(_copied, space), _stackable(space)
+        )
         return gym.wrappers.FrameStackObservation(copying, self.stack)
 
 
 class AtariWrappers(Wrappers):
     """Grey squares of `size` pixels, and then `apply`."""
 
-    def __init__(self, apply: dict[str, Any], stack: Count = 4, size: Count = 84) -> None:
-        super().__init__(apply, stack)
+    def __init__(
+        self,
+        apply: dict[str, Any],
+        stack: Count = 4,
+        size: Count = 84,
+        key_order: KeyOrder = "auto",
+    ) -> None:
+        super().__init__(apply, stack, key_order)
         self.steps = {"(atari)": partial(GreyFrames, size=size), **self.steps}
 
 
-def layers(env: Env) -> list[Any]:
-    """The env's wrappers from the outside in, and the env itself."""
-    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+def _stackable(space: gym.Space[Any]) -> gym.Space[Any]:
+    """Gymnasium cannot stack a space of an env's own. No policy sees such a leaf, so it is 0."""
+    if isinstance(space, gym.spaces.Dict):
+        return gym.spaces.Dict([(key, _stackable(part)) for key, part in space.items()])
+    if isinstance(space, gym.spaces.Tuple):
+        return gym.spaces.Tuple([_stackable(part) for part in space])
+    is_odd = space.shape is None and not isinstance(space, gym.spaces.Text)
+    return gym.spaces.Discrete(1) if is_odd else space
 
 
 def _copied(space: gym.Space[Any], value: Any) -> Any:
@@ -70,11 +99,13 @@ def _copied(space: gym.Space[Any], value: Any) -> Any:
         return {key: _copied(part, value[key]) for key, part in space.items()}
     if isinstance(space, gym.spaces.Tuple):
         return tuple(_copied(part, item) for part, item in zip(space, value, strict=True))
-    return value if isinstance(space, gym.spaces.Text) else np.array(value, space.dtype)
+    if isinstance(space, gym.spaces.Text):
+        return value
+    return 0 if space.shape is None else np.array(value, space.dtype)
 
 
 def _applied(name: str, wrap: partial[Env], env: Env) -> Env:
-    keywords, signature = with_whole_limit(wrap.keywords), inspect.signature(wrap.func)
+    keywords, signature = as_wanted(wrap.func, wrap.keywords), inspect.signature(wrap.func)
     try:
         signature.bind(env, *wrap.args, **keywords)
     except TypeError as error:

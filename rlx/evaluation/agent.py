@@ -9,9 +9,10 @@ import torch
 
 from rlx.errors import mismatch
 from rlx.networks import Policy
-from rlx.spec import EnvSpec, from_space, tree
+from rlx.spec import EnvSpec, tree
 from rlx.spec.env_spec import narrowed, stacked, tensor_leaves
 from rlx.spec.leaves import TensorSpec, check_finite
+from rlx.spec.spaces import spec_of_env
 from rlx.util.gym_values import pick
 
 SOURCE = "the policy's observation spec"
@@ -35,13 +36,14 @@ class Agent:
 
     def require_fit(self, env: gym.Env[Any, Any]) -> None:
         """Raises a `DataError` unless the policy can act in `env`."""
-        found = dict(from_space(env.observation_space).leaves())
+        spec = spec_of_env(env)
+        found = dict(spec.observation.leaves())
         for path, leaf in self._leaves.items():
             if path not in found or found[path].shape != leaf.shape:
                 has = f"shape {tuple(found[path].shape)}" if path in found else "no such leaf"
                 name = tree.leaf_name("the env's observation", path)
                 raise mismatch(name, has, f"shape {tuple(leaf.shape)}", SOURCE)
-        if narrowed(action := from_space(env.action_space)) != narrowed(self._action):
+        if narrowed(action := spec.action) != narrowed(self._action):
             raise mismatch(
                 "the env's action", f"spec {action}", f"spec {self._action}", "the policy"
             )

@@ -13,9 +13,9 @@ import numpy as np
 from rlx.device import torch_threads
 from rlx.errors import DataError, RunError, nearest
 from rlx.evaluation.video import filming
-from rlx.ranges import Count, Natural
+from rlx.ranges import Count, Fraction, Natural
 from rlx.reproducibility.streams import derive_seed, seeded_globals
-from rlx.util.gym_values import as_number, reset, step
+from rlx.util.gym_values import as_number, reset, sampled_space, step
 from rlx.util.progress import Progress, notice
 
 Env = gym.Env[Any, Any]
@@ -27,6 +27,7 @@ class EvalSettings:
     episodes: Natural
     num_envs: Count
     max_steps: Count
+    epsilon: Fraction
     video: bool
     info_keys: list[str]
 
@@ -39,8 +40,7 @@ class Acting(Protocol):
 
 class RandomPolicy:
     def __init__(self, space: gym.Space[Any], seed: int) -> None:
-        self._space = space
-        space.seed(derive_seed(seed, "random player"))
+        self._space = sampled_space(space, derive_seed(seed, "random player"))
 
     def act_in_each(self, observations: Sequence[Any]) -> list[Any]:
         return [self._space.sample() for _ in observations]
@@ -50,15 +50,19 @@ class RandomPolicy:
 
 
 class Episode:
-    def __init__(self, env: Env, seed: int, max_steps: int) -> None:
-        self.env, self.max_steps = env, max_steps
+    def __init__(self, env: Env, seed: int, max_steps: int, epsilon: float = 0.0) -> None:
+        self.env, self.max_steps, self.epsilon = env, max_steps, epsilon
         self.observation, _ = reset(env, seed)
+        if epsilon:
+            self._exploring = sampled_space(env.action_space, derive_seed(seed, "epsilon"))
         self.score, self.length = 0.0, 0
         self.over = self.cut_short = False
         self.info: dict[str, Any] = {}  # the latest value of each key
         self.add_frame: Callable[[], None] = lambda: None
 
     def step(self, action: Any) -> None:
+        if self.epsilon and self._exploring.np_random.random() < self.epsilon:
+            action = self._exploring.sample()
         self.observation, reward, terminated, truncated, info = step(self.env, action)
         self.score += reward
         self.length += 1
@@ -82,20 +86,25 @@ def evaluate(
 ) -> dict[str, Any]:
     """The `eval` object of `result.json`. `poll` is called at every step, and may raise."""
     episodes: list[Episode] = []
+    limits = settings.max_steps, settings.epsilon
     with ExitStack() as stack:
         stack.enter_context(seeded_globals(seed, "evaluation"))
         stack.enter_context(torch_threads(1))
-        envs = [
-            stack.enter_context(make_env(video is not None and number == 0))
-            for number in range(min(settings.num_envs, settings.episodes))
-        ]
+        envs = [stack.enter_context(make_env(video is not None))]
+        try:
+            while len(envs) < min(settings.num_envs, settings.episodes):
+                envs.append(stack.enter_context(make_env(False)))
+        except Exception as error:
+            notice(
+                f"Evaluation has only {len(envs)} of its envs: another gave {error!r}.", once=True
+            )
         progress = (
             stack.enter_context(Progress(label, settings.episodes, "episodes")) if label else None
         )
         # In waves, so that an env whose episodes are short does not get to play more of them.
         while (first := len(episodes)) < settings.episodes:
             wave = [
-                Episode(env, derive_seed(seed, f"evaluation {number}"), settings.max_steps)
+                Episode(env, derive_seed(seed, f"evaluation {number}"), *limits)
                 for number, env in zip(range(first, settings.episodes), envs, strict=False)
             ]
             for played, finished in enumerate(_play(agent, wave, None if first else video), 1):

@@ -68,7 +68,7 @@ class Evaluator:
 
     def random_score(self, poll: Callable[[], None]) -> float:
         policy = RandomPolicy(to_space(self.spec.action), self.seed)
-        settings = replace(self.settings, info_keys=[])
+        settings = replace(self.settings, info_keys=[], epsilon=0.0)
         result = evaluate(policy, self.make_env, settings, self.seed, poll=poll)
         return float(result["return_mean"])
 

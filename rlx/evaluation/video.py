@@ -9,7 +9,8 @@ import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
 
-from rlx.errors import ConfigError, install_hint
+from rlx.errors import CannotWrite, ConfigError, install_hint
+from rlx.util.files import writing
 
 MEND = "Set eval.video=false"
 
@@ -29,7 +30,8 @@ def rendered(env: gym.Env[Any, Any]) -> np.ndarray:
 @contextmanager
 def filming(env: gym.Env[Any, Any], path: Path) -> Iterator[Callable[[], None]]:
     """Yields a function that adds what the env shows now. The env must have been reset."""
-    path.parent.mkdir(exist_ok=True)
+    with writing(path):
+        path.parent.mkdir(exist_ok=True)
     partial = path.with_name(f".{path.stem}.partial.mp4")
     height, width, _ = (first := rendered(env)).shape
     writer = imageio_ffmpeg.write_frames(
@@ -40,12 +42,22 @@ def filming(env: gym.Env[Any, Any], path: Path) -> Iterator[Callable[[], None]]:
         ffmpeg_log_level="error",
         output_params=["-preset", "veryfast"],
     )
+
+    def send(frame: np.ndarray | None) -> None:
+        try:
+            writer.send(frame)
+        except OSError as error:
+            raise CannotWrite(
+                f"{path} cannot be written: ffmpeg stopped. Is the disk full?"
+            ) from error
+
     try:
-        writer.send(None)
-        writer.send(first)
-        yield lambda: writer.send(rendered(env))
-        writer.close()
-        partial.replace(path)
+        send(None)
+        send(first)
+        yield lambda: send(rendered(env))
+        with writing(path):
+            writer.close()
+            partial.replace(path)
     finally:
         writer.close()
         partial.unlink(missing_ok=True)

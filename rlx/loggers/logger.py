@@ -14,6 +14,7 @@ class Opening:
     system: dict[str, Any]
     step: int
     label: str  # what sets it apart in its sweep, if anything does but the seed
+    setting: str  # a digest that is the same for the seeds of one setting
 
 
 class Logger:

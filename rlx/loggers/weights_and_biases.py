@@ -13,14 +13,14 @@ import wandb
 from rlx.errors import ConfigError
 from rlx.loggers.logger import Logger, Opening
 from rlx.ranges import Positive
-from rlx.util.config_keys import digest, setting_of, typed
+from rlx.util.config_keys import typed
 from rlx.util.files import check_format, read_json, write_json
 from rlx.util.progress import log, notice
 
 Mode = Literal["online", "offline", "disabled"]
 FORMAT = 1
 CONNECT_SECONDS = 10
-LONGEST_LABEL = 100  # W&B takes 128 characters for a name
+LONGEST_NAME, LONGEST_LABEL = 128, 100
 MODES: dict[str, Mode] = {"offline": "offline", "dryrun": "offline", "disabled": "disabled"}
 
 
@@ -39,6 +39,10 @@ class WeightsAndBiases(Logger):
     ) -> None:
         if long := [tag for tag in tags or () if not 1 <= len(tag) <= 64]:
             raise ConfigError(f"logger.tags has {long[0]!r}, but a tag has 1 to 64 characters.")
+        names = {"project": project, "entity": entity, "group": group, "run_name": run_name}
+        for key, name in names.items():
+            if len(name or "") > LONGEST_NAME:
+                raise ConfigError(f"logger.{key} is longer than W&B's {LONGEST_NAME} characters.")
         if odd := set(project) & set("/\\#?%:"):
             raise ConfigError(f"logger.project={project} must not hold {''.join(sorted(odd))}")
         self.project, self.entity, self.tags, self.mode = project, entity, tags, mode
@@ -119,7 +123,7 @@ class WeightsAndBiases(Logger):
             id=identity["id"],
             name=self.run_name or identity["name"],
             group=self.group or identity["group"],
-            resume="allow" if mode == "online" else None,
+            resume="allow",  # offline too, or syncing a resume would overwrite the earlier rows
             dir=run.folder,
             config=run.config | {"system": run.system},
             reinit="create_new",
@@ -158,7 +162,7 @@ def _identity(run: Opening) -> dict[str, Any]:
         label = (run.label or f"{config['algo']['name']} {typed(task)}")[:LONGEST_LABEL]
         names = {
             "name": f"{label} seed={config['seed']}",
-            "group": f"{label} ({digest(setting_of(config))})",
+            "group": f"{label} ({run.setting})",
         }
         path.parent.mkdir(exist_ok=True)
         write_json(path, {"format": FORMAT, "id": secrets.token_hex(6), **names})

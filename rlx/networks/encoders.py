@@ -9,6 +9,7 @@ from annotated_types import Len
 from torch import Tensor, nn
 
 from rlx.networks.inputs import Inputs
+from rlx.networks.sizes import require_room_for
 from rlx.ranges import Count
 from rlx.spec import Spec
 
@@ -48,6 +49,8 @@ class FeedForward(Encoder):
     ) -> None:
         super().__init__()
         widths = [inputs.size + action_size, *hidden]
+        weights = sum(before * after for before, after in pairwise(widths))
+        require_room_for(weights, f"An MLP on {widths[0]:,} inputs", "Lower network.hidden.")
         self.inputs, self.size = inputs, widths[-1]
         self.layers = nn.Sequential()
         for before, after in pairwise(widths):
@@ -68,6 +71,7 @@ class Recurrent(Encoder):
 
     def __init__(self, inner: Encoder, size: int) -> None:
         super().__init__()
+        require_room_for(3 * size * (inner.size + size), "The GRU", "Lower network.memory.")
         # A loop over a cell compiles, where nn.GRU does not.
         self.inner, self.cell, self.size = inner, nn.GRUCell(inner.size, size), size
 

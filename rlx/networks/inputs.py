@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlx.networks.sizes import require_room_for
 from rlx.spec import Categorical, Spec
 from rlx.spec.env_spec import image_axes, tensor_leaves
 from rlx.spec.leaves import TensorSpec
@@ -37,6 +38,8 @@ class OneHot(nn.Module):
         super().__init__()
         counts, starts = leaf.counts.reshape(-1), leaf.lowest.reshape(-1)
         self.rank, self.elements, self.size = len(leaf.shape), len(counts), int(counts.sum())
+        mend = "Give the observation as a Box, or leave it out with spec.exclude."
+        require_room_for(16 * self.size, f"A one-hot layer for {self.size:,} categories", mend)
         element = np.arange(len(counts)).repeat(counts)
         category = np.concatenate(
             [np.arange(n) + int(s) for n, s in zip(counts, starts, strict=True)]
@@ -67,10 +70,13 @@ class Cnn(nn.Module):
         depth, padding = math.prod(self.shape) // (height * width), 0 if large else 1
         layers: list[nn.Module] = []
         for out, (kernel, stride) in zip(channels, geometry, strict=True):
+            require_room_for(depth * out * kernel**2, "A convolution", "Lower network.channels.")
             layers += [nn.Conv2d(depth, out, kernel, stride, padding), nn.ReLU(inplace=True)]
             height, width = ((n + 2 * padding - kernel) // stride + 1 for n in (height, width))
             depth = out
         self.convolutions = nn.Sequential(*layers)
+        mend = "Lower network.image_features, or make the images smaller."
+        require_room_for(depth * height * width * size, "The layer after the convolutions", mend)
         self.features = nn.Linear(depth * height * width, size)
 
     def forward(self, value: Tensor) -> Tensor:

@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from rlx.errors import ConfigError, nearest
 from rlx.report.runs import Found
+from rlx.report.seeds import with_seeds_named
 from rlx.util.config_keys import Setting, differing, labels, within
 
 ENOUGH_SEEDS = 5
 TASK = ("env.id", "dataset.id")
+VARIANT = ("env.kwargs", "env.layout_seed")  # with other values, it is another env
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,18 @@ def grouped(runs: Sequence[Found], by: Sequence[str]) -> list[Group]:
         if runs and not any(within(name, key) for name in known):
             raise ConfigError(f"No run has the key of --group-by {key}. {nearest(key, known)}")
 
-    of_task = {*TASK, *_adopted_keys(runs)}
+    runs = with_seeds_named(runs)
+    envs, of_task = _env_names(runs, by), {*TASK, *_adopted_keys(runs)}
     members: dict[tuple[tuple[str, str], ...], list[Found]] = {}
     for run in runs:
         if by:
             keys = {key: value for key, value in run.keys.items() if within(key, *by)}
         else:
-            keys = {key: value for key, value in run.setting.items() if key not in of_task}
+            keys = {
+                key: value
+                for key, value in run.setting.items()
+                if key not in of_task and not within(key, *VARIANT)
+            }
         members.setdefault(tuple(sorted(keys.items())), []).append(run)
 
     order = {key: place for place, key in enumerate(dict.fromkeys(k for r in runs for k in r.keys))}
@@ -41,7 +49,7 @@ def grouped(runs: Sequence[Found], by: Sequence[str]) -> list[Group]:
     for label, held in zip(named, members.values(), strict=True):
         by_env: dict[str, list[Found]] = {}
         for run in held:
-            by_env.setdefault(_env_of(run, by), []).append(run)
+            by_env.setdefault(envs[run.folder], []).append(run)
         varying = differing([run.keys for run in held])
         shown = held[0].setting | {k: v for k, v in held[0].keys.items() if by and within(k, *by)}
         shared = {key: value for key, value in shown.items() if key not in varying}
@@ -71,16 +79,32 @@ def doubts(groups: Sequence[Group]) -> Iterator[str]:
             yield f"The runs of {group.label} come from different code: {_some(codes)}."
 
 
-def _adopted_keys(runs: Sequence[Found]) -> set[str]:
-    """The env's arguments, where they follow from the dataset and nobody has varied them."""
-    tasks: dict[str, list[Setting]] = {}
+def _env_names(runs: Sequence[Found], by: Sequence[str]) -> dict[Path, str]:
+    """Each run's env, with the arguments that set it apart from others of the same id."""
+    names = {}
+    for env, alike in _by_env(runs, by).items():
+        keys = differing([run.setting for run in alike])
+        keys = [key for key in keys if within(key, *VARIANT) and not (by and within(key, *by))]
+        for run in alike:
+            own = " ".join(f"{key}={run.setting[key]}" for key in keys if key in run.setting)
+            names[run.folder] = f"{env} [{own}]" if own else env
+    return names
+
+
+def _by_env(runs: Sequence[Found], by: Sequence[str]) -> dict[str, list[Found]]:
+    envs: dict[str, list[Found]] = {}
     for run in runs:
-        tasks.setdefault(_env_of(run, ()), []).append(run.setting)
-    adopting = (run.setting for run in runs if run.setting.get("env.name") == "dataset")
-    keys = {
-        k for setting in adopting for k in setting if within(k, "env.kwargs", "env.pooled_frames")
-    }
-    return keys and keys - {key for settings in tasks.values() for key in differing(settings)}
+        envs.setdefault(_env_of(run, by), []).append(run)
+    return envs
+
+
+def _adopted_keys(runs: Sequence[Found]) -> set[str]:
+    """Atari's frame pooling, where it follows from the dataset and nobody has varied it."""
+    key = "env.pooled_frames"
+    varied = any(
+        len({run.setting.get(key) for run in own}) > 1 for own in _by_env(runs, ()).values()
+    )
+    return set() if varied else {key}
 
 
 def _env_of(run: Found, by: Sequence[str]) -> str:

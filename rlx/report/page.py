@@ -6,23 +6,20 @@ from pathlib import Path
 
 import jinja2
 
-from rlx.errors import ConfigError
 from rlx.report import tables
 from rlx.report.analysis import Report
 from rlx.report.figures import Drawing, draw
 from rlx.util.config_keys import differing
-from rlx.util.files import atomic_file, write_json, write_text
+from rlx.util.files import atomic_file, write_json, write_text, writing
 
 VIDEO_BYTES = 40_000_000  # in all
 
 
 def write(report: Report, folder: Path) -> Path:
     """Gives the page."""
-    try:
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        write_json(folder / "table.json", tables.as_json(report))
-    except OSError as error:
-        raise ConfigError(f"--out {folder} cannot be written: {error}") from None
+    write_json(folder / "table.json", tables.as_json(report))
     for name, text in (tables.as_csv(report) | {"table.tex": tables.as_latex(report)}).items():
         write_text(folder / name, text)
     drawings, taken = draw(report), set()

@@ -21,9 +21,13 @@ def read_references(name: str) -> References:
 
 
 def reference_of(env: str, references: References) -> tuple[float, float]:
-    """An offline run's env is named "ENV (DATASET)", and either part will do."""
-    plain, _, dataset = env.removesuffix(")").partition(" (")
-    for name in (env, dataset, plain):
+    """An offline run's env is named "ENV (DATASET)", and either part will do.
+
+    A variant, "ENV [KEY=VALUE]", falls back on the env's scores.
+    """
+    general = env.partition(" [env.")[0]
+    plain, _, dataset = general.removesuffix(")").partition(" (")
+    for name in (env, general, dataset, plain):
         if name in references:
             return references[name]
     raise ConfigError(f"--normalize has no scores for {env}. Add the line `{plain}: [LOW, HIGH]`.")

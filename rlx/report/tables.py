@@ -3,12 +3,14 @@
 import csv
 import io
 import math
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from rlx.report.analysis import Report
 from rlx.report.statistics import Estimate
+from rlx.util.config_keys import differing
 
 FORMAT = 1
 STATISTICS = {"mean": "Mean", "median": "Median", "iqm": "IQM"}
@@ -87,7 +89,30 @@ def as_latex(report: Report) -> str:
             numbers = [interval(e).replace("-", "$-$") for e in row.estimates.values()]
             cells = [_latex(section.env), _latex(row.group), str(row.seeds), *numbers]
             lines.append(" & ".join(cells) + r" \\")
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+    lines += [r"\bottomrule", r"\end{tabular}", ""]
+    if rows := unnamed_differences(report):
+        lines += [r"\begin{tabular}{ll}", r"\toprule", r"Setting & Also has \\", r"\midrule"]
+        lines += [" & ".join(map(_latex, row)) + r" \\" for row in rows]
+        lines += [r"\bottomrule", r"\end{tabular}", ""]
+    return "\n".join(lines)
+
+
+def unnamed_differences(report: Report) -> list[list[str]]:
+    """For each setting, the keys in which settings differ and that its label leaves out."""
+    settings = [group.setting for group in report.groups]
+    keys = [key for key in differing(settings) if len({s[key] for s in settings if key in s}) > 1]
+    rows = []
+    for group in report.groups:
+        named = f" {group.label}"
+        own = [
+            k for k in keys if k in group.setting and f" {k.removesuffix('.name')}=" not in named
+        ]
+        text = " ".join(f"{key}={group.setting[key]}" for key in own)
+        rows += [
+            [group.label, line]
+            for line in textwrap.wrap(text, 80, break_long_words=False, break_on_hyphens=False)
+        ]
+    return rows
 
 
 def _cells(name: str, estimate: Estimate) -> dict[str, float | None]:

@@ -4,38 +4,43 @@ import ast
 import hashlib
 import importlib.util
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import cache, lru_cache
 from pathlib import Path
 
+from rlx.reproducibility.imports import is_installed, source_of
+
 PACKAGE = Path(__file__).parents[1]
-INSTALLED = {"site-packages", "dist-packages"}
 
 
-def user_sources(modules: Iterable[str]) -> dict[str, Path]:
-    """The files of these modules' packages and of all that they import, by relative path.
+def user_sources(modules: Iterable[str]) -> dict[str, bytes]:
+    """The code of these modules' packages and of all that they import, by relative path.
 
     Libraries are left out, since their versions are on record. Imports are read from the source,
     so that the answer does not depend on what this process happens to have loaded.
     """
-    sources: dict[str, Path] = {}
+    sources: dict[str, bytes] = {}
     pending, seen = {name.partition(".")[0] for name in modules}, {"rlx", *sys.stdlib_module_names}
     while pending := pending - seen:
         seen.add(top := pending.pop())
         for name, path in _files(top).items():
-            sources[name] = path
-            pending.update(_imported(path))
+            sources[name] = source_of(path)
+            pending.update(_imported(sources[name]))
     return dict(sorted(sources.items()))
 
 
-def source_hash(sources: dict[str, Path]) -> str:
+def source_hash(sources: dict[str, bytes]) -> str:
     digest = hashlib.sha256()
-    for name, path in sources.items():
-        digest.update(name.encode() + hashlib.sha256(path.read_bytes()).digest())
+    for name, code in sources.items():
+        digest.update(name.encode() + hashlib.sha256(code).digest())
     return digest.hexdigest()
 
 
-def own_sources() -> dict[str, Path]:
-    return _package_files(PACKAGE, "*.py") | _package_files(PACKAGE, "*.cpp")
+@cache
+def own_sources() -> dict[str, bytes]:
+    """Read once, since a clone of rlx may be edited while a sweep runs."""
+    files = _package_files(PACKAGE, "*.py") | _package_files(PACKAGE, "*.cpp")
+    return {name: path.read_bytes() for name, path in files.items()}
 
 
 def _package_files(folder: Path, pattern: str) -> dict[str, Path]:
@@ -53,7 +58,7 @@ def _files(top: str) -> dict[str, Path]:
         return {}
     places = [Path(place) for place in spec.submodule_search_locations or [spec.origin or ""]]
     files: dict[str, Path] = {}
-    for place in (place for place in places if not INSTALLED & set(place.parts)):
+    for place in (place for place in places if not is_installed(place)):
         if spec.submodule_search_locations:
             files |= _package_files(place, "*.py")
         elif place.suffix == ".py":
@@ -61,13 +66,12 @@ def _files(top: str) -> dict[str, Path]:
     return files
 
 
-def _imported(path: Path) -> Iterator[str]:
+@lru_cache(maxsize=1024)
+def _imported(code: bytes) -> set[str]:
     try:
-        tree = ast.parse(path.read_bytes())
+        nodes = list(ast.walk(ast.parse(code)))
     except (SyntaxError, ValueError):  # a file of the package that the run never imports
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
+        return set()
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [n.module for n in nodes if isinstance(n, ast.ImportFrom) and n.module and not n.level]
+    return {name.partition(".")[0] for name in names}

@@ -61,12 +61,16 @@ def differences(
     ]
 
 
-def git(*arguments: str) -> str | None:
-    """Git's output in the working directory, or None without git or a repository."""
+def git(*arguments: str) -> str:
+    """Git's output in the working directory, or nothing without git or a repository."""
+    return _output_of("git", *arguments)
+
+
+def _output_of(*command: str) -> str:
     try:
-        done = subprocess.run(["git", *arguments], capture_output=True, timeout=30, check=True)
+        done = subprocess.run(command, capture_output=True, timeout=30, check=True)
     except (OSError, subprocess.SubprocessError):
-        return None
+        return ""
     return done.stdout.decode(errors="replace")
 
 
@@ -82,10 +86,16 @@ def _decisive(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _processor() -> str:
+    if sys.platform == "darwin":
+        return _output_of("sysctl", "-n", "machdep.cpu.brand_string").strip() or platform.machine()
     cpuinfo = Path("/proc/cpuinfo")
-    if cpuinfo.exists() and (found := re.search(r"model name\s*: (.*)", cpuinfo.read_text())):
-        return found[1]
-    return platform.processor() or platform.machine()
+    return processor_in(cpuinfo.read_text() if cpuinfo.exists() else "") or platform.machine()
+
+
+def processor_in(cpuinfo: str) -> str:
+    """ARM's processors have no model name, only the numbers of their maker and design."""
+    fields = dict(re.findall(r"^(model name|CPU implementer|CPU part)\s*: (.*)", cpuinfo, re.M))
+    return fields.get("model name") or ", ".join(map(" ".join, fields.items()))
 
 
 def _accelerator() -> dict[str, Any] | None:
@@ -96,19 +106,19 @@ def _accelerator() -> dict[str, Any] | None:
 
 
 def _packages() -> dict[str, str]:
-    found = [distribution.metadata for distribution in importlib.metadata.distributions()]
-    # Reversed, so that the first on the path wins, as it does on import.
-    versions = {
-        re.sub(r"[-_.]+", "-", metadata["Name"]).lower(): metadata["Version"]
-        for metadata in reversed(found)
-        if "Name" in metadata
-    }
+    versions: dict[str, str] = {}
+    for distribution in importlib.metadata.distributions():
+        # Parsing all of each package's metadata would take a tenth of a second.
+        text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+        name, version = (re.search(rf"^{key}: (.*)", text, re.M) for key in ("Name", "Version"))
+        if name and version:  # the first on the path wins, as it does on import
+            versions.setdefault(re.sub(r"[-_.]+", "-", name[1]).lower(), version[1])
     return dict(sorted(versions.items()))
 
 
 def _git_state() -> dict[str, Any] | None:
     commit = git("rev-parse", "HEAD")
-    if commit is None:
+    if not commit:
         return None
     return {"commit": commit.strip(), "dirty": bool(git("status", "--porcelain"))}
 

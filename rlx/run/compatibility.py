@@ -19,6 +19,7 @@ from rlx.reproducibility.streams import seeded_globals
 from rlx.run.parts import Parts
 from rlx.spec import tree
 from rlx.spec.env_spec import tensor_leaves
+from rlx.util.memory import require_memory
 
 
 class UnsuitedActions(ConfigError):
@@ -89,6 +90,23 @@ def check_memory_of_network(algorithm: Algorithm, parts: Parts, names: dict[str,
         )
     if layout_of(parts.batch) != "sequences":
         raise ConfigError(f"{network} learns from sequences. Use batch=slices or batch=episodes.")
+
+
+def check_memory_of_update(algorithm: Algorithm, parts: Parts) -> None:
+    """A lower bound, from the optimiser's state and from one batch's inputs and activations."""
+    if parts.device.torch.type != "cpu":
+        return
+    trained = sum(weight.nbytes for weight in algorithm.parameters() if weight.requires_grad)
+    size = (1 + parts.optimizer.moments) * trained
+    require_memory(size, "Training this network", "Lower network.hidden.")
+    rows = parts.batch.size * getattr(parts.batch, "length", 1)
+    if algorithm.learns_from == "rollouts":
+        rows = min(rows, algorithm.cadence.every)
+    layers = [m for m in algorithm.policy.modules() if isinstance(m, torch.nn.Linear)]
+    numbers = sum(leaf.shape.numel() for leaf in tensor_leaves(algorithm.observation).values())
+    row_bytes = 8 * (numbers + sum(layer.out_features for layer in layers))
+    row_bytes += 32 * getattr(parts.batch, "n", 1)
+    require_memory(rows * row_bytes, f"A batch of {rows:,} steps", "Lower batch.size.")
 
 
 def check_input_is_kept(algorithm: Algorithm, names: dict[str, str], seed: int) -> None:

@@ -12,29 +12,62 @@ from rlx.batch import TimeStepBatch
 from rlx.buffers import Buffer
 from rlx.buffers.fixed import FixedBuffer
 from rlx.datasets.cache import converted
+from rlx.datasets.preprocessing import Preprocessing, records_lives
+from rlx.envs.own_randomness import with_own_randomness
+from rlx.errors import ConfigError
 from rlx.reproducibility.sources import source_hash, user_sources
+from rlx.run.compatibility import class_of
+from rlx.run.parts import Parts
 from rlx.run.task import Task
 from rlx.spec.tree import Array
 from rlx.util.config_keys import targets
+from rlx.util.progress import notice
 
 PART_BYTES = 32_000_000
 
 
-def load_dataset(task: Task, wrapper_config: dict[str, Any]) -> tuple[FixedBuffer, Array]:
+def load_dataset(task: Task, parts: Parts, config: dict[str, Any]) -> tuple[FixedBuffer, Array]:
     """The steps, mapped from the cache, and each episode's return."""
     dataset, wrappers = task.dataset, task.wrappers
     assert dataset is not None
+    shaping = parts.env.clip_rewards, _ends_at_lost_lives(task, parts, config["algo"])
     identity = {
         "content": dataset.content_hash,
         "selection": asdict(dataset.selection),
-        "wrapper": {key: value for key, value in wrapper_config.items() if key != "stack"},
-        "code": source_hash(user_sources(targets(wrapper_config))),
+        "wrapper": config["wrapper"] | wrappers.chosen | {"stack": None},
+        "shaping": shaping,
+        "code": source_hash(user_sources(targets(config["wrapper"]))),
         "libraries": [gym.__version__, cv2.__version__] if wrappers.steps else None,
     }
-    data = converted(dataset.chosen, wrappers.wrap, task.inner_spec, identity)
+
+    def wrap(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+        return with_own_randomness(wrappers.wrap(env))
+
+    preprocessing = Preprocessing(task.inner_spec, wrap, not wrappers.are_foreign, *shaping)
+    data = converted(dataset.chosen, preprocessing, identity)
+    for name, count in data.outside.items():
+        outcome = "are clipped to them" if name == "actions" else "stay as they are"
+        notice(f"In {dataset.name}, {count:,} {name} lie outside their bounds, and {outcome}.")
     where = data.lengths.cumsum() - data.lengths, data.lengths
     steps = FixedBuffer(task.inner_spec, wrappers.stack, data.columns, data.finals, *where)
     return steps, data.returns
+
+
+def _ends_at_lost_lives(task: Task, parts: Parts, algo: dict[str, Any]) -> bool:
+    assert task.dataset is not None
+    if not parts.env.life_loss or task.make_env is None:
+        return False
+    if not (lacking := [each.name for each in task.dataset.datasets if not records_lives(each)]):
+        return True
+    # Without a bootstrap, or in a game of one life, it would change nothing.
+    if "gamma" in algo and class_of(parts.algo).learns_from == "dataset":
+        with task.make_env.maker() as game:
+            if game.reset(seed=0)[1]["lives"] > 1:
+                raise ConfigError(
+                    f"env.life_loss=true needs infos['lives'], which {lacking[0]} did not record. "
+                    "Add env.life_loss=false."
+                )
+    return False
 
 
 def in_order(buffer: Buffer) -> Iterator[TimeStepBatch]:

@@ -22,6 +22,8 @@ class Experience:
     buffer: Buffer
     unit: str
     log_every: int
+    exact = True  # false once an env could not be brought back as it was
+    has_open_envs = False
     runs_ahead = False  # of the device: an env's next step needs its answer, and a dataset does not
 
     def __init__(self, parts: Parts, algorithm: Algorithm) -> None:
@@ -40,11 +42,19 @@ class Experience:
         raise RunError("A dataset has no rollouts. Use data.sample().")
 
     @contextmanager
-    def opened(self, state: dict[str, Any] | None) -> Iterator[bool]:
-        """Starts, or carries on from `state`, and says whether that was exact."""
+    def opened(self, state: dict[str, Any] | None) -> Iterator[None]:
+        """Starts, or carries on from `state`."""
         if state is not None:
             self.rng.bit_generator.state = state["rng"]
-        yield True
+        yield
+
+    def close_envs(self) -> None:
+        """Training is over. Some simulators allow only one open instance."""
+
+    @contextmanager
+    def without_envs(self) -> Iterator[None]:
+        """Closes the envs for a while. Then they are made again, and restored."""
+        yield
 
     def advance(self, step: int, meter: Meter) -> int:
         """Gathers what the next step brings, and says by how much the step count grows."""

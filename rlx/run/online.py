@@ -45,21 +45,27 @@ class Online(Experience):
         return self.buffer.latest(self._fresh).to(self.device)
 
     @contextmanager
-    def opened(self, state: dict[str, Any] | None) -> Iterator[bool]:
-        parts, action = self._parts, self._task.spec.action
-        assert isinstance(action, TensorSpec)
-        observation = self.buffer.frame_spec.observation
-        make = self._task.training_env()
-        self._envs = PerEnvVector(make, observation, action, parts.env, parts.seed, parts.imports)
+    def opened(self, state: dict[str, Any] | None) -> Iterator[None]:
         try:
             with super().opened(state):
-                try:
-                    exact = self._start() if state is None else self._restore(state)
-                except DataError as error:
-                    raise _bad_data(self.buffer.time * self._envs.size, error) from error
-                yield exact
+                if state is not None:
+                    self._updated_at = state["updated_at"]
+                self._open_envs(state and state["envs"])
+                yield
         finally:
+            self.close_envs()
+
+    def close_envs(self) -> None:
+        if self.has_open_envs:
+            self.has_open_envs = False
             self._envs.close()
+
+    @contextmanager
+    def without_envs(self) -> Iterator[None]:
+        self._parked = self._envs.state_dict()
+        self.close_envs()
+        yield
+        self._open_envs(self._parked)
 
     def advance(self, step: int, meter: Meter) -> int:
         observation = tree.nest(self.buffer.present(), (self._envs.size,)).to(self.device)
@@ -82,22 +88,38 @@ class Online(Experience):
             self._normalizer.observe(self.buffer.latest(self._fresh))
 
     def state_dict(self) -> dict[str, Any]:
-        own = {"updated_at": self._updated_at, "envs": self._envs.state_dict()}
-        return super().state_dict() | own
+        envs = self._envs.state_dict() if self.has_open_envs else self._parked
+        return super().state_dict() | {"updated_at": self._updated_at, "envs": envs}
 
-    def _start(self) -> bool:
-        self.buffer.begin(self._envs.start())
-        return True
+    def _open_envs(self, state: dict[str, Any] | None) -> None:
+        parts, action, make = self._parts, self._task.spec.action, self._task.make_env
+        assert isinstance(action, TensorSpec)
+        assert make is not None
+        observation = self.buffer.frame_spec.observation
+        self._envs = PerEnvVector(make, observation, action, parts.env, parts.seed, parts.imports)
+        self.has_open_envs = True
+        try:
+            if state is None:
+                self.buffer.begin(self._envs.start())
+            else:
+                self._restore(state)
+        except DataError as error:
+            raise _bad_data(self.buffer.time * self._envs.size, error) from error
 
-    def _restore(self, state: dict[str, Any]) -> bool:
-        self._updated_at = state["updated_at"]
-        if lost := self._envs.load_state_dict(state["envs"]):
+    def _restore(self, state: dict[str, Any]) -> None:
+        lost, attributes = self._envs.load_state_dict(state)
+        if attributes:
+            notice(
+                f"Replaying the episode did not bring back {', '.join(attributes)}, so this resume "
+                "is not exact. What lasts across episodes needs state_dict and load_state_dict."
+            )
+        if lost:
             notice(
                 f"{len(lost)} of {self._envs.size} envs did not repeat their episode from its "
                 "seed and actions. They start fresh episodes, so this resume is not exact."
             )
             self.buffer.begin(self._envs.start(lost), np.array(lost))
-        return not lost
+        self.exact &= not (lost or attributes)
 
 
 def _bad_data(step: int, error: DataError) -> RunError:

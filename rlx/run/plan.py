@@ -24,7 +24,7 @@ from rlx.run.unsaved_state import UnsavedState
 from rlx.run.warm_start import start_from, starting_point
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder
-from rlx.util.progress import notice
+from rlx.util.progress import keeping_notices, notice
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Plan:
     start: dict[str, Any] | None  # what `init_from` gave
     unsaved: UnsavedState
     tricks: Tricks
+    notices: list[str]  # what was said while planning, for the run's log
 
 
 def fitted(
@@ -51,14 +52,17 @@ def fitted(
         if isinstance(node, dict) and "name" in node
     }
     compatibility.check_sources(parts, names)
+    start = None
+    if parts.init_from is not None:
+        start = starting_point(parts.init_from, Checkpoints(RunFolder(origin).checkpoints))
+        if parts.wrapper.key_order == "auto" and start.get("key_order"):
+            parts.wrapper.key_order = start["key_order"]
     task = open_task(parts)
     sizes = {"num_envs": parts.env.num_envs, "batch_size": parts.batch.size}
     algorithm = build_algorithm(parts, task.spec, names["algo"], seed=parts.seed, **sizes)
     compatibility.check_memory_of_network(algorithm, parts, names)
     compatibility.check_input_is_kept(algorithm, names, parts.seed)
-    start = None
-    if parts.init_from is not None:
-        start = starting_point(parts.init_from, Checkpoints(RunFolder(origin).checkpoints))
+    if start is not None:
         start_from(start, algorithm, task.spec, config)
     return task, algorithm, start
 
@@ -67,16 +71,15 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path, origin: Path) 
     settled = copy.deepcopy(config)
     if parts.debug and parts.env.vector == "async":
         parts.env.vector = settled["env"]["vector"] = "sync"
-    if parts.init_from is not None:
-        settled["init_from"] = str(RunFolder(parts.init_from).path)
-    with seeded_globals(parts.seed, "setup"):
+    with keeping_notices() as notices, seeded_globals(parts.seed, "setup"):
         task, algorithm, start = fitted(config, parts, origin)
         evaluator = _evaluator(parts, task)
         experience, dataset_return = _experience(config, parts, task, algorithm, folder)
-    place(algorithm, parts, tricks := Tricks(parts.device.fastpath))
-    _warn_if_nothing_is_learnt(algorithm, config["algo"], parts.steps)
+        compatibility.check_memory_of_update(algorithm, parts)
+        place(algorithm, parts, tricks := Tricks(parts.device.fastpath))
+        _warn_if_nothing_is_learnt(algorithm, config["algo"], parts.steps)
 
-    for group in ("env", "dataset", "buffer", "device"):
+    for group in ("env", "wrapper", "dataset", "buffer", "device"):
         settled[group] |= getattr(parts, group).chosen
     unsaved = UnsavedState(algorithm)
     return Plan(
@@ -90,11 +93,12 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path, origin: Path) 
         start,
         unsaved,
         tricks,
+        notices,
     )
 
 
 def _evaluator(parts: Parts, task: Task) -> Evaluator:
-    settings = parts.eval if task.maker else replace(parts.eval, episodes=0)
+    settings = parts.eval if task.make_env else replace(parts.eval, episodes=0)
     references = task.dataset.first.reference_scores() if task.dataset else None
     if settings.episodes and task.dataset and not references:
         notice("The dataset has no reference scores, so no normalised score is logged.")
@@ -120,14 +124,14 @@ def _experience(
     normalizer: Any = algorithm.policy.normalizer
     fits = task.dataset is not None and not parts.init_from and defines(type(normalizer), "fit")
     if algorithm.learns_from != "dataset":
-        if task.maker is None:
+        if task.make_env is None:
             raise ConfigError(f"algo={config['algo']['name']} needs an env. Use env=gym env.id=...")
         if fits:
-            normalizer.fit(in_order(load_dataset(task, config["wrapper"])[0]))
+            normalizer.fit(in_order(load_dataset(task, parts, config)[0]))
         return Online(parts, algorithm, task, folder), None
 
     assert isinstance(parts.buffer, Replay)
-    steps, returns = load_dataset(task, config["wrapper"])
+    steps, returns = load_dataset(task, parts, config)
     offline = Offline(parts, algorithm, parts.buffer.fixed(steps))
     if fits:
         normalizer.fit(in_order(offline.buffer))

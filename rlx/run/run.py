@@ -2,30 +2,32 @@
 
 import math
 import time
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rlx.buffers.ring import RingBuffer
-from rlx.errors import ConfigError, RunError
+from rlx.errors import CannotWrite, ConfigError, RunError
 from rlx.evaluation.episodes import eval_row
 from rlx.evaluation.evaluator import saved_policy
 from rlx.learner.learner import NonFiniteLoss
 from rlx.loggers.logger import Opening
 from rlx.reproducibility.streams import GlobalStreams, seeded_globals
-from rlx.reproducibility.system import system_info
 from rlx.run import nan_guard
 from rlx.run.plan import Plan
+from rlx.run.record import Record, config_text
 from rlx.run.signals import Interrupted, StopRequest
+from rlx.spec.leaves import OutsideBounds
 from rlx.store import tensor_files
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder, blank_result
 from rlx.store.metrics import Meter, MetricsFile
-from rlx.store.migrations import with_later_keys
-from rlx.store.provenance import named_modules, record_system
-from rlx.util.config_keys import differing, flat
+from rlx.store.migrations import migrated
+from rlx.util.config_keys import digest, setting_of
 from rlx.util.files import locked
-from rlx.util.progress import Progress, log, notice
+from rlx.util.progress import Progress, log, notice, warnings_as_notices
 
 NOTED = ("train/return", "validation/accuracy", "validation/loss")
 
@@ -46,15 +48,17 @@ class Run:
         self._meter, self._stop = Meter(), StopRequest()
         self._readings = nan_guard.Readings(self._meter, self.folder, plan.experience.runs_ahead)
         self._video: Path | None = None
+        self._config_text, self._one_env_at_a_time = config_text(self.config), False
 
     def train(self) -> dict[str, Any]:
         """Runs to the end, and gives what `result.json` holds."""
         if self._used:
             raise RunError("This Run has been trained. Build another, or use `rlx resume`.")
         self._used = True
-        with self._stop.listening(), locked(self.folder):
+        with self._stop.listening(self._abandon), locked(self.folder):
             if not self._resuming:
                 self._files.require_unused()
+            self._record = Record(self._files, self._own)
             with self._files.logging():
                 state = self._checkpoints.resume(self._ring) if self._resuming else None
                 return self._recorded(state)
@@ -90,15 +94,14 @@ class Run:
         """Trains, and leaves the outcome in `result.json` and with the logger, whatever it is."""
         if state is not None:
             self._load(state)
-        elif self._files.read_result()["status"] == "finished":
+        elif self._record.was_finished:
             raise ConfigError(f"{self.folder} has finished, but has no checkpoint to go on from.")
-        system = self._describe()
-        result = self._result("running")
-        self._files.write_result(result)
+        self._first_step = self._saved_step = self.step
+        logger, result = self.plan.parts.logger, self._result("running")
         try:
-            self.plan.parts.logger.start(
-                Opening(self.folder, self.config, system, self.step, self.label)
-            )
+            opening = self._opening(trained=state is not None)
+            self._files.write_result(self._result("running"))
+            logger.start(opening)
             result = self._trained(state)
         except BaseException as error:
             stopped = isinstance(error, KeyboardInterrupt)
@@ -106,24 +109,40 @@ class Run:
                 log.exception("The run failed.")
             result = self._result("interrupted" if stopped else "failed")
             result["error"] = None if stopped else f"{type(error).__name__}: {error}"
+            self._record.require_in_place()
+            with suppress(CannotWrite):  # the first error is the one to tell of
+                self._conclude(result)
             raise
+        else:
+            self._record.require_in_place()
+            self._conclude(result)
         finally:
-            try:
-                self._files.write_result(result)
-            finally:
-                self.plan.parts.logger.finish(result, self._video, self._policy_files(result))
+            logger.finish(result, self._video, self._policy_files(result))
         return result
+
+    def _conclude(self, result: dict[str, Any]) -> None:
+        in_vain = result["status"] != "finished" and self._saved_step == self._first_step
+        if self._record.was_finished and in_vain:
+            self._record.undo()
+        else:
+            self._files.write_result(result)
+
+    def _abandon(self) -> None:
+        self._conclude(self._result("interrupted"))
 
     def _trained(self, state: dict[str, Any] | None) -> dict[str, Any]:
         parts = self.plan.parts
         with ExitStack() as stack:
             stack.enter_context(parts.device.activated())
             stack.enter_context(seeded_globals(parts.seed, "training"))
-            self.exact &= stack.enter_context(self.experience.opened(state and state["experience"]))
+            stack.enter_context(warnings_as_notices(OutsideBounds))
+            stack.enter_context(self.experience.opened(state and state["experience"]))
             if state is not None:
                 GlobalStreams().load_state_dict(state["globals"])
-            self._metrics = MetricsFile(self._files.metrics, state["metrics_size"] if state else 0)
+            self._metrics = MetricsFile(self._files.metrics, state)
             stack.callback(self._metrics.close)
+            if not self._metrics.whole:
+                self._not_exact(f"{self._files.metrics} has lost rows, or they were changed")
             if self.plan.start is not None:
                 self._checkpoints.put(self._checkpoints.initial, self.plan.start)
             tensor_files.storable(self._state())  # a state that cannot be saved is refused now
@@ -142,6 +161,7 @@ class Run:
                 ) from error
             # Saved before the closing rows, so that an extended run matches one that never stopped.
             self._save()
+            self.experience.close_envs()
             if self.step > self._logged_step or self._meter.state_dict():
                 self._log_training()
             return self._closing_result()
@@ -162,10 +182,27 @@ class Run:
     def _evaluate(self, label: str | None = None, video: Path | None = None) -> dict[str, Any]:
         self._readings.catch_up()
         evaluator, best = self.plan.evaluator, self.plan.evaluator.best
-        result = evaluator.score(self.algorithm.policy, self.step, self._stop.poll, label, video)
+        scoring = self.algorithm.policy, self.step, self._stop.poll, label, video
+        result = self._with_room(partial(evaluator.score, *scoring))
         self._write(eval_row(result, evaluator.references))
         if evaluator.best and evaluator.best is not best:
             self._checkpoints.put(self._checkpoints.best, evaluator.best)
+        return result
+
+    def _with_room(self, score: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """An env that allows one open instance gets the training envs closed while it is scored."""
+        if not self.experience.has_open_envs:
+            return score()
+        if not self._one_env_at_a_time:
+            try:
+                return score()
+            except Exception:
+                log.info("Evaluation failed beside the training envs:", exc_info=True)
+        with self.experience.without_envs():
+            result = score()
+        if not self._one_env_at_a_time:
+            notice("The env allows one instance at a time, so training's is closed to evaluate.")
+            self._one_env_at_a_time = True
         return result
 
     def _log_training(self) -> str:
@@ -179,24 +216,22 @@ class Run:
         return next((f"{name} {row[name]:.4g}" for name in NOTED if name in row), "")
 
     def _write(self, scalars: dict[str, Any]) -> None:
+        self._record.require_in_place()
         row = {"step": self.step, **scalars}
         self._metrics.write(row)
         self.plan.parts.logger.log(row)
 
-    def _describe(self) -> dict[str, Any]:
-        """Writes the config and the system record, and gives the latter."""
-        modules, dataset = named_modules(self.config), self.plan.task.dataset
-        system = system_info(modules)
-        if self._resuming:
-            system["changed"] = differing([flat(self._files.read_config()), flat(self.config)])
-        self._files.write_config(self.config, own=self._own)
-        if dataset is not None:
-            system["dataset"] = {"id": dataset.name, "hash": dataset.content_hash}
-        self.exact &= record_system(self._files, system, modules, self._own)
-        notice(
-            f"{f'Resuming at step {self.step}' if self._resuming else 'Starting'} in {self.folder}"
-        )
-        return system
+    def _opening(self, trained: bool) -> Opening:
+        for message in self.plan.notices:
+            log.info(message)
+        system, same = self._record.describe(self.plan, self._resuming, trained)
+        self.exact &= same
+        verb = f"Resuming at step {self.step}" if self._resuming else "Starting"
+        notice(f"{verb} in {self.folder}")
+        setting = setting_of(self.config)
+        if source := (self.plan.start or {}).get("source"):  # the same for each seed's own source
+            setting["init_from"] = source
+        return Opening(self.folder, self.config, system, self.step, self.label, digest(setting))
 
     def _result(self, status: str) -> dict[str, Any]:
         result, best = blank_result(status, self.step), self.plan.evaluator.best
@@ -206,7 +241,11 @@ class Run:
         return result | {"exact": self._is_exact(), "fastpath": sorted(self.plan.tricks.used)}
 
     def _is_exact(self) -> bool:
-        return self.exact and not self.plan.tricks.lost_midway
+        return self.exact and self.experience.exact and not self.plan.tricks.lost_midway
+
+    def _not_exact(self, reason: str) -> None:
+        notice(f"This resume is not exact: {reason}.")
+        self.exact = False
 
     def _policy_files(self, result: dict[str, Any]) -> list[Path]:
         files = [self._files.config, self._files.system, self._checkpoints.at(self.step)]
@@ -218,8 +257,9 @@ class Run:
 
     def _save(self) -> None:
         self._readings.catch_up()
+        self._record.require_in_place()
         self._checkpoints.save(self._state(), self._ring, self.plan.parts.checkpoint.keep)
-        self._saved_at = time.monotonic()
+        self._saved_at, self._saved_step = time.monotonic(), self.step
 
     def _state(self) -> dict[str, Any]:
         return saved_policy(self.algorithm.policy, self.plan.task.spec, self.step) | {
@@ -228,7 +268,8 @@ class Run:
             "scorer": self.plan.evaluator.state_dict(),
             "meter": self._meter.state_dict(),
             "globals": GlobalStreams().state_dict(),
-            "metrics_size": self._metrics.synced_size(),
+            **self._metrics.state_dict(),
+            "config": self._config_text,
             "device": self.config["device"],
             "exact": self._is_exact(),
             "tricks": self.plan.tricks.state_dict(),
@@ -245,12 +286,10 @@ class Run:
         self.exact &= state["exact"]
         if "tricks" in state:
             self.plan.tricks.load_state_dict(state["tricks"])
-        if with_later_keys({"device": state["device"]})["device"] != self.config["device"]:
-            notice(f"This resume is not exact: the device was {state['device']}.")
-            self.exact = False
+        if migrated({"device": state["device"]})["device"] != self.config["device"]:
+            self._not_exact(f"the device was {state['device']}")
         if lost := state.get("unsaved"):
-            notice(f"This resume is not exact: the checkpoint lacks {', '.join(lost)}.")
-            self.exact = False
+            self._not_exact(f"the checkpoint lacks {', '.join(lost)}")
         self.plan.evaluator.best = self._checkpoints.best_so_far()
         self.algorithm.load_state_dict(state["algorithm"])
         self.plan.evaluator.load_state_dict(state["scorer"])

@@ -1,27 +1,33 @@
 """What a run learns from and is scored in: env, dataset, and the one spec that they share."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
 
 from rlx.datasets.playback import wrapped_spec
 from rlx.datasets.selection import Collection
-from rlx.envs.maker import EnvMaker
+from rlx.envs.attributes import checksums, differing_attributes
+from rlx.envs.factory import EnvFactory
+from rlx.envs.key_order import order_of
 from rlx.envs.options import FromDataset
+from rlx.envs.time_limits import overruled_limits
 from rlx.envs.wrappers import Wrappers
 from rlx.errors import ConfigError, DataError, UserError
 from rlx.run.parts import Parts
-from rlx.spec import EnvSpec, Text, from_space, tree
+from rlx.spec import EnvSpec, Text, tree
 from rlx.spec.env_spec import narrowed
 from rlx.spec.options import require_match
+from rlx.spec.spaces import spec_of_env
+from rlx.spec.text import Unsupported
+from rlx.util import gym_values
+from rlx.util.progress import log, notice
 
 
 @dataclass(frozen=True)
 class Task:
     spec: EnvSpec  # one frame, without excluded leaves, in the source's own dtypes
-    maker: EnvMaker | None
+    make_env: EnvFactory | None
     wrappers: Wrappers
     dataset: Collection | None
 
@@ -30,51 +36,74 @@ class Task:
         """The spec as buffers hold it."""
         return EnvSpec(narrowed(self.spec.observation), narrowed(self.spec.action))
 
-    def training_env(self) -> "partial[gym.Env[Any, Any]]":
-        """A maker of envs without frame stacking, which pickles without torch."""
-        assert self.maker is not None
-        return partial(self.wrappers.make, self.maker)
-
     def evaluation_env(self, render: bool = False) -> gym.Env[Any, Any]:
-        assert self.maker is not None
-        return self.wrappers.stacked(self.wrappers.wrap(self.maker(render)))
+        assert self.make_env is not None
+        return self.make_env.for_evaluation("rgb_array" if render else None)
 
 
 def open_task(parts: Parts) -> Task:
-    dataset, env = parts.dataset.open(), parts.env
+    dataset, env, wrappers = parts.dataset.open(), parts.env, parts.wrapper
     if isinstance(env, FromDataset):
         if dataset is None:
             raise ConfigError("env=dataset needs a dataset. Use dataset=minari, or env=gym.")
         env.adopt(dataset.first.recorded_env())
-    stored = None
+        if env.optional:
+            _try_out(env, parts.seed)
+    maker, stored = env.maker(parts.seed), None
     if dataset is not None:
-        stored = _seen(
-            parts, wrapped_spec(dataset.first, parts.wrapper.wrap), f"The dataset {dataset.name}"
-        )
+        if wrappers.key_order == "auto" and wrappers.steps and len(dataset.first.key_order) > 1:
+            wrappers.key_order = dataset.first.key_order
+            if maker is not None:
+                with maker() as bare:
+                    wrappers.key_order = order_of(bare.observation_space)
+        found = wrapped_spec(dataset.first, wrappers.wrap)
+        stored = _seen(parts, found, f"The dataset {dataset.name}")
 
+    make_env = None if maker is None else EnvFactory(maker, wrappers)
     try:
-        maker = env.maker()
-        live = None if maker is None else _live_spec(parts, maker, stored)
+        spec = stored if make_env is None else _live_spec(parts, make_env, stored)
     except UserError as error:
         if not (isinstance(env, FromDataset) and env.optional):
             raise
         env.give_up(str(error))
-        maker = live = None
-    spec = live or stored
+        spec, make_env = stored, None
     assert spec is not None
-    return Task(spec, maker, parts.wrapper, dataset)
+    return Task(spec, make_env, wrappers, dataset)
 
 
-def _live_spec(parts: Parts, maker: EnvMaker, stored: EnvSpec | None) -> EnvSpec:
-    with parts.wrapper.make(maker) as env:
-        found = EnvSpec(from_space(env.observation_space), from_space(env.action_space))
-    name = f"The env {maker.registration.id}"
+def _try_out(env: FromDataset, seed: int) -> None:
+    """A dataset may outlive its env. Training needs only the data."""
+    try:
+        if (maker := env.maker(seed)) is not None:
+            with maker() as bare:
+                gym_values.reset(bare, seed % 2**31)
+                gym_values.step(bare, gym_values.sampled_space(bare.action_space, 0).sample())
+    except Exception as error:
+        log.info("The dataset's env failed:", exc_info=True)
+        reason = f"{type(error).__name__}: {str(error).partition(' was raised from')[0]}"
+        env.give_up(str(error) if isinstance(error, UserError) else f"{env.id} fails ({reason})")
+
+
+def _live_spec(parts: Parts, make_env: EnvFactory, stored: EnvSpec | None) -> EnvSpec:
+    with make_env() as env:
+        found, attributes = spec_of_env(env), checksums(env)
+    name = f"The env {make_env.maker.registration.id}"
     live = _seen(parts, found, name)
     if stored is not None:
         try:
             require_match(live, stored, "the dataset", observation_bounds=False)
         except DataError as error:
             raise DataError(f"{name} does not fit: {error}") from None
+    if attributes and make_env.maker.layout_seed is not None:
+        with make_env() as env:
+            if differing := differing_attributes(attributes, checksums(env)):
+                notice(
+                    f"Instances of {make_env.maker.registration.id} differ in "
+                    f"{', '.join(differing)}, which rlx cannot seed. If that shapes the task, "
+                    "training and evaluation see different ones: pass it in env.kwargs instead."
+                )
+    for warning in overruled_limits(make_env.maker, make_env.wrappers, parts.eval.max_steps):
+        notice(warning)
     return live
 
 
@@ -86,11 +115,10 @@ def _seen(parts: Parts, found: EnvSpec, source: str) -> EnvSpec:
         raise DataError(f"{source} does not fit: {error}") from None
     for path, leaf in spec.observation.leaves():
         if isinstance(leaf, Text):
-            mend = (
-                f"Hide it with spec.exclude=[{'.'.join(path)}]"
-                if path
-                else "Encode it in a wrapper"
-            )
+            hide = f"Hide it with spec.exclude=[{'.'.join(path)}]"
+            what = "text, which no network reads"
+            if isinstance(leaf, Unsupported):
+                what = f"a {leaf.space}, but {leaf.space} spaces are not supported"
             name = tree.leaf_name("observation", path)
-            raise ConfigError(f"{name} is text, which no network reads. {mend}.")
+            raise ConfigError(f"{name} is {what}. {hide if path else 'Encode it in a wrapper'}.")
     return spec

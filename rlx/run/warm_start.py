@@ -10,7 +10,7 @@ from rlx.spec.options import require_match
 from rlx.store import tensor_files
 from rlx.store.checkpoints import Checkpoints, spec_of
 from rlx.store.folder import RunFolder
-from rlx.util.config_keys import typed
+from rlx.util.config_keys import digest, setting_of, typed
 from rlx.util.progress import notice
 
 # A policy acts the same without these: how it explores, and how it scales rewards.
@@ -20,13 +20,22 @@ SQUASH = "actor.head._extra_state"
 
 def starting_point(source: str, own: Checkpoints) -> dict[str, Any]:
     """The source's last policy, with the settings that shape it. A run keeps a copy of its own."""
-    if own.initial.exists():
-        return tensor_files.load(own.initial)
+    try:
+        if own.initial.exists():
+            return tensor_files.load(own.initial)
+    except tensor_files.Damaged as error:
+        notice(f"{error}, so the policy is taken from {source} again.")
     folder = RunFolder(source)
     config, state = folder.read_config(), Checkpoints(folder.checkpoints).newest()
     if state is None:
         raise ConfigError(f"init_from={source} has no checkpoint that can be read.")
-    return {"spec": state["spec"], "policy": state["policy"], "settings": _settings(config)}
+    return {
+        "spec": state["spec"],
+        "policy": state["policy"],
+        "settings": _settings(config),
+        "key_order": config["wrapper"]["key_order"],
+        "source": digest(setting_of(config)),
+    }
 
 
 def start_from(

@@ -9,6 +9,7 @@ import torch
 from rlx.spec.base import Spec
 from rlx.spec.composite import Composite, map_specs
 from rlx.spec.leaves import Binary, Bounded, Categorical, TensorSpec, Unbounded
+from rlx.util.gym_values import open_bounds
 
 SMALLEST_BYTE_IMAGE, SMALLEST_FLOAT_IMAGE = 8, 16
 
@@ -61,15 +62,20 @@ def has_images(spec: Spec) -> bool:
 
 
 def narrowed(spec: Spec) -> Spec:
-    """The spec with float32 in place of float64, which MPS lacks and networks do not use."""
+    """The spec as a policy has it.
+
+    float64, which MPS lacks, becomes float32, and a bound that stands for none becomes infinite.
+    """
 
     def narrow(_: Any, leaf: Any) -> Any:
-        if leaf.dtype != torch.float64:
+        if not (isinstance(leaf, TensorSpec) and leaf.dtype.is_floating_point):
             return leaf
-        if isinstance(leaf, Unbounded):
-            return Unbounded(leaf.shape)
+        dtype = torch.float32 if leaf.dtype == torch.float64 else leaf.dtype
+        low, high = open_bounds(leaf.lowest, leaf.highest)
+        if np.isneginf(low).all() and np.isposinf(high).all():
+            return Unbounded(leaf.shape, dtype, leaf.device)
         with np.errstate(over="ignore"):
-            return Bounded(leaf.lowest, leaf.highest, leaf.shape)
+            return Bounded(low, high, leaf.shape, dtype, leaf.device)
 
     result: Spec = map_specs(spec, narrow)
     return result

@@ -6,6 +6,7 @@ the wider unsigned integers.
 
 import warnings
 from abc import abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ import torch
 from rlx.errors import DataError, mismatch
 from rlx.spec.base import DeviceLike, Shape, Spec, as_device, as_size
 from rlx.spec.tree import Array, to_array
+
+
+class OutsideBounds(UserWarning):
+    """A value lies outside the bounds of its Box."""
 
 
 def numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
@@ -154,6 +159,17 @@ class TensorSpec(Spec):
         if (outside := self._outside(array)).any():
             raise self._range_error(array, outside, thing, source)
 
+    def rows_outside(self, rows: Array) -> int:
+        if not self.can_be_passed:
+            return 0
+        return int(self._outside(rows).reshape(len(rows), -1).any(1).sum())
+
+    @cached_property
+    def can_be_passed(self) -> bool:
+        """Whether the dtype has values beyond the bounds. An image's has none."""
+        limits = _limits(self.numpy_dtype).reshape(2, *[1] * len(self.shape))
+        return bool(self._outside(limits).any())
+
     def __eq__(self, other: object) -> bool:
         return (
             type(other) is type(self)
@@ -215,9 +231,7 @@ class Bounded(TensorSpec):
         device: DeviceLike = None,
     ) -> None:
         super().__init__(low, high, shape, dtype, device)
-        # Bounds that no value of the dtype can pass, as an image's, need no check.
-        limits = _limits(self.numpy_dtype).reshape(2, *[1] * len(self.shape))
-        self._watches_bounds = bool(self._outside(limits).any())
+        self._watches_bounds = self.can_be_passed
 
     @property
     def low(self) -> torch.Tensor:
@@ -232,7 +246,8 @@ class Bounded(TensorSpec):
         check_finite(array, thing, source)
         if self._watches_bounds and np.count_nonzero(outside := self._outside(array)):
             self._watches_bounds = False  # real envs overshoot their bounds: one warning is enough
-            warnings.warn(str(self._range_error(array, outside, thing, source)), stacklevel=2)
+            message = str(self._range_error(array, outside, thing, source))
+            warnings.warn(message, OutsideBounds, stacklevel=2)
 
     def _range_arguments(self) -> list[str]:
         return [f"low={summary(self.lowest)}", f"high={summary(self.highest)}"]

@@ -8,8 +8,14 @@ from gymnasium import spaces
 from rlx.errors import DataError
 from rlx.spec.base import DeviceLike, Spec
 from rlx.spec.composite import Composite, TupleComposite
+from rlx.spec.env_spec import EnvSpec
 from rlx.spec.leaves import Binary, Bounded, Categorical, Unbounded, torch_dtype
-from rlx.spec.text import Text
+from rlx.spec.text import Text, Unsupported
+
+SUPPORTED = (
+    *(spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary),
+    *(spaces.Text, spaces.Tuple, spaces.Dict),
+)
 
 
 def from_space(space: spaces.Space[Any], device: DeviceLike = None) -> Spec:
@@ -40,6 +46,19 @@ def from_space(space: spaces.Space[Any], device: DeviceLike = None) -> Spec:
         f"{type(space).__name__} spaces are not supported. "
         "Use Box, Discrete, MultiDiscrete, MultiBinary, Text, Tuple or Dict."
     )
+
+
+def spec_of_env(env: Any) -> EnvSpec:
+    """An observation leaf that no spec can describe is `Unsupported`, for `spec.exclude`."""
+    return EnvSpec(_lenient(env.observation_space), from_space(env.action_space))
+
+
+def _lenient(space: spaces.Space[Any]) -> Spec:
+    if isinstance(space, spaces.Tuple):
+        return TupleComposite({str(i): _lenient(part) for i, part in enumerate(space.spaces)})
+    if isinstance(space, spaces.Dict) and all(isinstance(key, str) for key in space.spaces):
+        return Composite({key: _lenient(part) for key, part in space.spaces.items()})
+    return from_space(space) if isinstance(space, SUPPORTED) else Unsupported(type(space).__name__)
 
 
 def _from_part(key: str, space: spaces.Space[Any], device: DeviceLike) -> Spec:

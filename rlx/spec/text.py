@@ -87,3 +87,11 @@ class Text(Spec):
     def _nearest(self, text: str) -> str:
         kept = "".join(character for character in text if character in self.charset)
         return kept[: self.max_length].ljust(self.min_length, self.charset[0])
+
+
+class Unsupported(Text):
+    """Holds the place of a leaf of another kind of space, until it is excluded or refused."""
+
+    def __init__(self, space: str) -> None:
+        super().__init__(max_length=1)
+        self.space = space

@@ -13,6 +13,7 @@ from rlx.errors import DataError
 from rlx.spec import EnvSpec
 from rlx.spec.plain import from_plain
 from rlx.store import tensor_files
+from rlx.util.files import writing
 from rlx.util.progress import notice
 
 PIECE_BYTES = 64_000_000
@@ -34,7 +35,7 @@ class Checkpoints:
         return self.folder / f"step_{step:012d}.pt"
 
     def save(self, state: dict[str, Any], buffer: RingBuffer | None, keep: int) -> None:
-        (self.folder / "buffer").mkdir(parents=True, exist_ok=True)
+        self._make(self.folder, self.folder / "buffer")
         if buffer is not None:
             self._save_new_rows(buffer)
             state = state | {"buffer": buffer.state_dict()}
@@ -45,7 +46,7 @@ class Checkpoints:
 
     def put(self, path: Path, state: dict[str, Any]) -> None:
         """Writes `best` or `initial`."""
-        self.folder.mkdir(exist_ok=True)
+        self._make(self.folder)
         tensor_files.save(path, state)
 
     def best_so_far(self) -> dict[str, Any] | None:
@@ -65,7 +66,7 @@ class Checkpoints:
             try:
                 if buffer is not None:
                     for span in state["pieces"]:
-                        tensor_files.verify(self._piece(span))
+                        tensor_files.verified(self._piece(span))
             except tensor_files.Damaged as error:
                 notice(f"{error}, so {path.name} is passed over.")
                 continue
@@ -84,6 +85,11 @@ class Checkpoints:
                 "step, move that folder away."
             )
         return None
+
+    def _make(self, *folders: Path) -> None:
+        for folder in folders:  # never their parents: a run's folder that was moved must not return
+            with writing(folder):
+                folder.mkdir(exist_ok=True)
 
     def _numbered(self) -> list[Path]:
         paths = self.folder.glob("step_*.pt")

@@ -3,17 +3,17 @@
 import logging
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from rlx.errors import ConfigError, DataError
-from rlx.store.migrations import with_later_keys
+from rlx.errors import CannotWrite, ConfigError, DataError
+from rlx.store.migrations import migrated
 from rlx.store.trust import claim, is_own
-from rlx.util.files import check_format, read_json, write_json, write_text
+from rlx.util.files import check_format, read_json, write_json, write_text, writing
 from rlx.util.progress import log
 from rlx.util.yaml import read_stored_yaml
 
@@ -45,6 +45,11 @@ def status_of(result: dict[str, Any]) -> str:
     return "running or killed" if result["status"] == "running" else str(result["status"])
 
 
+class _QuietHandler(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """On a full disk, the run's own message says so once."""
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
@@ -54,6 +59,20 @@ class RunFolder:
         self.log, self.videos = self.path / "run.log", self.path / "videos"
         self.sweep = self.path / "sweep.json"  # in a sweep's own folder, instead of the rest
         self.job = self.path / "job.yaml"  # in a sweep: what is to run here
+
+    def identity(self) -> tuple[int, int] | None:
+        """What stays the same when the folder is renamed. None if it has gone."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_dev, status.st_ino
+
+    def moved(self) -> CannotWrite:
+        return CannotWrite(
+            f"{self.path} was moved or deleted while in use. Carry on with `rlx resume` where it "
+            "is now."
+        )
 
     def require_unused(self) -> None:
         files = self.config, self.result, self.metrics, self.checkpoints, self.sweep
@@ -65,7 +84,8 @@ class RunFolder:
 
     @contextmanager
     def logging(self) -> Iterator[None]:
-        handler = logging.FileHandler(self.log, encoding="utf-8")
+        with writing(self.log):
+            handler = _QuietHandler(self.log, encoding="utf-8", errors="backslashreplace")
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         log.disabled = False  # configuring logging, as Hydra does, may have switched it off
         log.addHandler(handler)
@@ -73,7 +93,8 @@ class RunFolder:
             yield
         finally:
             log.removeHandler(handler)
-            handler.close()
+            with suppress(OSError):
+                handler.close()
 
     def write_config(self, config: dict[str, Any], own: bool) -> None:
         _write_yaml(self.config, config, own)
@@ -82,7 +103,7 @@ class RunFolder:
         """As plain YAML: nothing in it is interpolated."""
         if not self.config.is_file():
             raise DataError(f"{self.path} is not a run's folder: it has no config.yaml.")
-        return with_later_keys(_read_yaml(self.config))
+        return migrated(_read_yaml(self.config))
 
     def write_job(self, config: dict[str, Any], label: str) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
@@ -92,7 +113,7 @@ class RunFolder:
         job = _read_yaml(self.job)
         if not isinstance(job.get("config"), dict):
             raise DataError(f"{self.job} holds no config.")
-        return job | {"config": with_later_keys(job["config"])}
+        return job | {"config": migrated(job["config"])}
 
     def is_own(self) -> bool:
         """Whether this user made the run, with the config as it now stands."""
@@ -108,7 +129,10 @@ class RunFolder:
         """`result.json` or `system.json`, which a run killed at its very start may lack."""
         if not path.exists():
             return None
-        record = read_json(path)
+        try:
+            record = read_json(path)
+        except DataError as error:
+            raise DataError(f"{error}. To resume the run without it, delete it.") from None
         check_format(record, FORMAT, path)
         return record
 

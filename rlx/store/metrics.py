@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from rlx.errors import DataError
+from rlx.util.files import atomic_file, writing
 
 
 class Meter:
@@ -37,24 +39,52 @@ class Meter:
 
 
 class MetricsFile:
-    """Opening it drops whatever was written after `size` bytes: a resume writes that again."""
+    """Opening it drops what was written after the checkpoint `state`: a resume writes that again.
 
-    def __init__(self, path: Path, size: int) -> None:
-        self._file = path.open("ab")
-        self._file.truncate(min(size, self._file.tell()))
+    `whole` says whether all that came before is still there.
+    """
+
+    def __init__(self, path: Path, state: dict[str, Any] | None) -> None:
+        self._path, size = path, state["metrics_size"] if state else 0
+        kept = path.read_bytes()[:size] if size and path.exists() else b""
+        self._checksum = zlib.crc32(kept)
+        expected = (state or {}).get("metrics_checksum", self._checksum)
+        self.whole = len(kept) == size and self._checksum == expected
+        if state and not self.whole:
+            rows = (line for line in kept.splitlines() if _step_of(line) <= state["step"])
+            kept = b"".join(row + b"\n" for row in rows)
+            self._checksum = zlib.crc32(kept)
+            with atomic_file(path) as file:
+                file.write(kept)
+        with writing(path):
+            self._file = path.open("ab", buffering=0)
+            self._file.truncate(len(kept))
 
     def write(self, row: dict[str, Any]) -> None:
         # JSON has no NaN.
         plain = {name: value if math.isfinite(value) else None for name, value in row.items()}
-        self._file.write(json.dumps(plain).encode() + b"\n")
-        self._file.flush()
+        line = json.dumps(plain).encode() + b"\n"
+        self._checksum = zlib.crc32(line, self._checksum)
+        with writing(self._path):
+            while line:
+                line = line[self._file.write(line) :]
 
-    def synced_size(self) -> int:
-        os.fsync(self._file.fileno())
-        return os.fstat(self._file.fileno()).st_size
+    def state_dict(self) -> dict[str, int]:
+        with writing(self._path):
+            os.fsync(self._file.fileno())
+        size = os.fstat(self._file.fileno()).st_size
+        return {"metrics_size": size, "metrics_checksum": self._checksum}
 
     def close(self) -> None:
         self._file.close()
+
+
+def _step_of(line: bytes) -> float:
+    """Infinite for a line that is no row."""
+    try:
+        return float(json.loads(line)["step"])
+    except (ValueError, LookupError, TypeError):
+        return math.inf
 
 
 def read_rows(path: Path, having: Sequence[str] = ()) -> list[dict[str, Any]]:

@@ -1,28 +1,62 @@
-"""Keys that a config of an earlier release lacks, with the values that keep its behaviour."""
+"""Configs of earlier releases, which lack the keys that came later."""
 
 import copy
 from typing import Any
 
 from rlx.util.config_keys import Setting, flat
 
-GROUPS = {"optimizer": {"name": "adam", "betas": [0.9, 0.999], "eps": None, "weight_decay": 0.0}}
-# By group or section, and by option. None stands for every option.
-KEYS: dict[tuple[str, str | None], dict[str, Any]] = {
+# What the root config would add. A user's own root config may lack these too.
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "optimizer": {"name": "adam", "betas": [0.9, 0.999], "eps": None, "weight_decay": 0.0},
+    "eval": {"epsilon": 0.0},
+}
+# By group and option, where None is every option: the values that keep a stored run's behaviour.
+AS_IT_RAN: dict[tuple[str, str | None], dict[str, Any]] = {
     ("device", None): {"fastpath": True},
+    ("wrapper", None): {"key_order": None},
+    ("env", "gym"): {"layout_seed": None},
+    ("env", "atari"): {"fire_reset": False},
+    ("env", "dataset"): {"layout_seed": None, "fire_reset": False, "clip_rewards": False},
 }
 
 
 def with_later_keys(config: dict[str, Any]) -> dict[str, Any]:
     """Whatever is not a well-formed group is left for validation to name."""
-    config = config | {name: copy.deepcopy(v) for name, v in GROUPS.items() if name not in config}
-    for (group, option), added in KEYS.items():
-        if isinstance(node := config.get(group), dict) and option in (None, node.get("name")):
-            config[group] = node | {key: value for key, value in added.items() if key not in node}
+    config = config.copy()
+    config.setdefault("optimizer", copy.deepcopy(DEFAULTS["optimizer"]))
+    if isinstance(config.get("eval"), dict):
+        config["eval"] = _filled(config["eval"], DEFAULTS["eval"])
     return config
 
 
-def later_keys_of(setting: Setting) -> Setting:
-    """What `with_later_keys` would add to a config that is given by its dotted keys."""
-    groups = {key.partition(".")[0] for key in setting if "." in key}
+def migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    config = with_later_keys(stored)
+    if isinstance(env := config.get("env"), dict) and "fire_reset" not in env:
+        config["env"] = _atari_as_it_ran(env, config)
+    for (group, option), added in AS_IT_RAN.items():
+        if isinstance(node := config.get(group), dict) and option in (None, node.get("name")):
+            config[group] = _filled(node, added)
+    return config
+
+
+def later_keys_of(setting: Setting) -> set[str]:
+    """The keys that came later, for a config that is given by its dotted keys."""
+    groups = {key.partition(".")[0] for key in setting if "." in key} - {"optimizer"}
     bare = {group: {"name": setting.get(f"{group}.name")} for group in groups}
-    return {key: v for key, v in flat(with_later_keys(bare)).items() if key not in flat(bare)}
+    return {*flat(migrated(bare)).keys() - flat(bare).keys(), "suggested.clip_rewards"}
+
+
+def _filled(node: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:
+    return node | {key: value for key, value in added.items() if key not in node}
+
+
+def _atari_as_it_ran(env: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """Its time limit counted frames, and a dataset had its rewards and lives as recorded."""
+    match env.get("frame_skip", env.get("pooled_frames")), env.get("kwargs"):
+        case int(frames), {"max_episode_steps": int(limit) | float(limit)} if 0 < frames < limit:
+            env = env | {"kwargs": env["kwargs"] | {"max_episode_steps": int(-(-limit // frames))}}
+    match env, config:
+        case {"name": "atari"}, {"dataset": {"id": _}, "algo": dict(algo)}:
+            if not algo.keys() & {"rollout_steps", "warmup_steps"}:  # it does not learn by acting
+                env = env | {"clip_rewards": False, "life_loss": False}
+    return env

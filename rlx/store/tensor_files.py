@@ -1,8 +1,10 @@
 """State on disk: tensors and plain values only, so that opening a file executes nothing."""
 
 import hashlib
+import io
 import pickle
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from rlx.util.files import atomic_file, check_format
 
 FORMAT = 1
 ARRAY, SCALAR = "__array__", "__scalar__"
+SEAL = b"rlx crc32 "
 
 
 class Damaged(DataError):
@@ -21,29 +24,51 @@ class Damaged(DataError):
 
 
 def save(path: Path, state: dict[str, Any]) -> None:
+    """The zip archive that torch writes, with a checksum of all of it as the archive's comment."""
+    # Through memory, since torch reports a full disk as an error of its own, without the path.
+    torch.save(storable({"format": FORMAT, **state}), archive := io.BytesIO())
+    archive.seek(-2, io.SEEK_END)
+    archive.write(len(_seal(b"")).to_bytes(2, "little"))  # the comment's length
     with atomic_file(path) as file:
-        torch.save(storable({"format": FORMAT, **state}), file)
+        file.write(archive.getbuffer())
+        file.write(_seal(archive.getbuffer()))
 
 
-def verify(path: Path) -> None:
-    """Checks the file against the checksums that torch writes, but does not itself read."""
+def verified(path: Path) -> bytes:
+    """The file's content, if it is whole."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            whole = archive.testzip() is None
-    except (OSError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile):
+        content = path.read_bytes()
+        seal = content[-len(_seal(b"")) :]
+        sealed = seal.startswith(SEAL)
+        whole = seal == _seal(memoryview(content)[: -len(seal)]) if sealed else _tested(content)
+    except Exception:  # zipfile has many ways to fail on a damaged directory
         whole = False
     if not whole:
         raise Damaged(f"{path} is damaged or missing")
+    return content
 
 
 def load(path: Path) -> dict[str, Any]:
-    verify(path)
+    content = io.BytesIO(verified(path))
     try:
-        state: dict[str, Any] = _restored(torch.load(path, "cpu", weights_only=True))
+        state: dict[str, Any] = _restored(torch.load(content, "cpu", weights_only=True))
     except (RuntimeError, pickle.PickleError) as error:
         raise Damaged(f"{path} holds something other than tensors and plain values") from error
     check_format(state if isinstance(state, dict) else {}, FORMAT, path)
     return state
+
+
+def _seal(archive: bytes | memoryview) -> bytes:
+    return SEAL + b"%08x" % zlib.crc32(archive)
+
+
+def _tested(content: bytes) -> bool:
+    """An earlier release wrote no seal, so only the checksum of each record can be tested."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        # torch reads nothing from a record that is marked as a folder.
+        return archive.testzip() is None and not any(
+            i.external_attr & 0x10 for i in archive.infolist()
+        )
 
 
 def storable(value: Any, place: str = "state") -> Any:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlx.config.stored import RESUME_MAY_CHANGE, overridden, stored_config, stored_job
+from rlx.config.stored import overridden, stored_config, stored_job
 from rlx.errors import Busy
 from rlx.store.folder import RunFolder
+from rlx.util.config_keys import RESUME_MAY_CHANGE
 from rlx.util.files import locked
 from rlx.util.lazy import collect_rarely
 from rlx.util.processes import leave_with
@@ -39,6 +40,8 @@ def work(job: RunFolder, order: Order) -> int:
     from rlx.api.resume import reopen
     from rlx.config.validate import check_values
 
+    if job.identity() is None:
+        raise job.moved()
     if order.is_done(job):  # by an earlier submission that was still in a queue
         return DONE
     try:
@@ -66,6 +69,8 @@ def work(job: RunFolder, order: Order) -> int:
 
 def record_failure(job: RunFolder, reason: str) -> None:
     notice(f"The job in {job.path} failed. {reason}")
+    if not job.job.exists():  # it was moved, and must not come back as half a folder
+        return
     try:
         with locked(job.path):
             if (result := job.read_result())["status"] != "finished":

@@ -7,12 +7,12 @@ from typing import Any
 from omegaconf import DictConfig
 
 from rlx.config.compose import explained
-from rlx.config.hydra_main import require_writable
 from rlx.errors import UserError
 from rlx.store.folder import RunFolder
 from rlx.sweep.folder import Sweep, kind_of
 from rlx.sweep.launcher import launcher_of
 from rlx.util.config_keys import digest, flat
+from rlx.util.files import require_writable
 from rlx.util.progress import log, muted
 
 ON_THIS_MACHINE = ("basic", "joblib", "local")
@@ -22,7 +22,7 @@ def new_sweep(config: DictConfig) -> Sweep:
     """Nothing is written yet."""
     with explained():
         folder = RunFolder(config.hydra.sweep.dir)
-    require_writable(folder.path, "hydra.sweep.dir")
+    require_writable(folder.path, "Choose another hydra.sweep.dir.")
     folder.require_unused()
     return Sweep(folder.path, *launcher_of(config))
 

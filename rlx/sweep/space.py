@@ -6,6 +6,7 @@ from typing import Any
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from optuna import distributions
 
+from rlx.config.limits import check_grid
 from rlx.errors import ConfigError
 
 Space = dict[str, distributions.BaseDistribution]
@@ -59,4 +60,5 @@ def _distribution(override: Override) -> distributions.BaseDistribution:
     if isinstance(sweep, RangeSweep) and isinstance(whole := sweep.range(), range) and whole:
         low, high = sorted((whole[0], whole[-1]))
         return distributions.IntDistribution(low, high, log, abs(whole.step))
+    check_grid([override])
     return distributions.CategoricalDistribution(list(override.sweep_string_iterator()))

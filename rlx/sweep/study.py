@@ -5,14 +5,16 @@ import statistics
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import optuna
 import sqlalchemy
+from annotated_types import Interval
 from omegaconf import DictConfig, OmegaConf
 from optuna.trial import FrozenTrial, TrialState
 
 from rlx.config.compose import Composer, explained, settle
+from rlx.config.limits import MOST_JOBS
 from rlx.config.validate import checked_section
 from rlx.errors import ConfigError, RunError, UserError, nearest
 from rlx.ranges import Count
@@ -29,6 +31,7 @@ from rlx.util.files import write_json
 from rlx.util.progress import notice
 
 CHANGEABLE = ("n_trials", "n_jobs")
+JobCount = Annotated[int, Interval(ge=1, le=MOST_JOBS)]
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,9 @@ class Tuning:
     metric: str
     direction: Literal["maximize", "minimize"]
     n_trials: Count
-    n_jobs: Count
-    seeds: Count
-    final_seeds: Count
+    n_jobs: JobCount
+    seeds: JobCount
+    final_seeds: JobCount
     sampler: Literal["tpe", "random"]
 
 
@@ -203,11 +206,16 @@ class Study:
         return winner
 
     def _require_same_files(self) -> None:
-        pairs = [
-            (later_keys_of(then) | then, later_keys_of(now) | now)
-            for then, now in zip(self.record["corners"], self.corner_configs(), strict=False)
-        ]
-        if changed := sorted({key for pair in pairs for key in differing(pair)}):
+        pairs = zip(self.record["corners"], self.corner_configs(), strict=False)
+        changed = sorted(
+            {
+                key
+                for then, now in pairs
+                for key in differing([then, now])
+                if key in then or key not in later_keys_of(then)
+            }
+        )
+        if changed:
             raise ConfigError(
                 f"The study's config files have changed since it began, in {', '.join(changed)}. "
                 "Its trials would not be comparable. Put the files back, or start another study."

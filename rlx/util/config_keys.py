@@ -19,6 +19,10 @@ INCIDENTAL = (
     "env.vector",
     *(f"eval.{key}" for key in ("every", "episodes", "num_envs", "video", "info_keys")),
 )
+RESUME_MAY_CHANGE = (
+    *("steps", "eval", "checkpoint", "logger", "device", "debug"),
+    *("env.vector", "dataset.id"),
+)
 COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str)
 
 
@@ -60,6 +64,8 @@ def setting_of(config: Mapping[str, Any]) -> Setting:
     setting = {key: value for key, value in flat(config).items() if not within(key, *INCIDENTAL)}
     if setting.get("dataset.name", "none") != "none":
         setting.pop("buffer.capacity", None)  # it follows from the dataset
+    if not setting.get("env.layout_seed", "").isdecimal():
+        setting.pop("env.layout_seed", None)  # it follows the seed
     if len(order := config.get("wrapper", {}).get("apply") or ()) > 1:
         setting["wrapper.apply"] = typed(list(order))
     return setting
@@ -80,13 +86,21 @@ def _telling(key: str) -> tuple[bool, bool]:
 
 
 def labels(settings: Sequence[Setting]) -> list[str]:
-    """A short name for each: the choices of options, then only the keys that still tell apart."""
+    """A name for each: its choices of options, then every key that differs under those choices.
+
+    A key that only follows `steps` or `algo.gamma` is left out.
+    """
     parts: list[tuple[str, ...]] = [() for _ in settings]
-    for key in sorted(differing(settings), key=_telling):
+    keys = sorted(differing(settings), key=_telling)
+    choices = [key for key in keys if key.endswith(".name")]
+    chosen = [tuple(setting.get(key) for key in choices) for setting in settings]
+    alike = [[s for s, c in zip(settings, chosen, strict=True) if c == own] for own in set(chosen)]
+    varied = {key for some in alike for key in differing(some) if not _follows(key, some)}
+    for key in keys:
         values: dict[tuple[str, ...], set[str | None]] = {}
         for part, setting in zip(parts, settings, strict=True):
             values.setdefault(part, set()).add(setting.get(key))
-        tells = any(len(found) > 1 for found in values.values())
+        tells = any(len(found) > 1 for found in values.values()) or "." not in key or key in varied
         parts = [
             (*part, f"{key.removesuffix('.name')}={setting.get(key, 'unset')}")
             if len(values[part]) > 1 or (tells and key in setting)
@@ -94,3 +108,13 @@ def labels(settings: Sequence[Setting]) -> list[str]:
             for part, setting in zip(parts, settings, strict=True)
         ]
     return [" ".join(part) for part in parts]
+
+
+def _follows(key: str, settings: Sequence[Setting]) -> bool:
+    leader = "algo.gamma" if key.endswith(".gamma") else "steps"
+    if key == leader or not key.endswith((".gamma", "_steps", "buffer.capacity")):
+        return False
+    try:
+        return len({round(float(s[key]) / float(s[leader]), 2) for s in settings}) == 1
+    except (KeyError, ValueError, ZeroDivisionError):
+        return False

@@ -1,9 +1,11 @@
 """Writing files and folders so that a kill leaves either the old one or the new one."""
 
+import errno
 import json
 import os
 import shutil
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -11,24 +13,46 @@ from typing import IO, Any
 import platformdirs
 from filelock import FileLock, Timeout
 
-from rlx.errors import Busy, ConfigError, DataError
+from rlx.errors import Busy, CannotWrite, ConfigError, DataError
+from rlx.util.progress import notice
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("RLX_CACHE_DIR") or platformdirs.user_cache_dir("rlx"))
 
 
+def require_writable(folder: Path, mend: str) -> None:
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise ConfigError(f"{folder} cannot be written. {mend}")
+
+
+@contextmanager
+def writing(path: Path, only: tuple[int, ...] | None = None) -> Iterator[None]:
+    """Names `path` in the system's errors, or in those whose number is in `only`."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, CannotWrite) or (only and error.errno not in only):
+            raise
+        reason = os.strerror(error.errno) if error.errno else error
+        raise CannotWrite(f"{path} cannot be written: {reason}.") from error
+
+
 @contextmanager
 def atomic_file(path: Path) -> Iterator[IO[bytes]]:
     partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing(path):
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -79,28 +103,44 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def build_once(folder: Path) -> Iterator[Path | None]:
-    """Yields a scratch folder that becomes `folder` on success, or None if `folder` exists.
+def build_once(
+    folder: Path, mend: str, is_whole: Callable[[Path], bool] = Path.exists
+) -> Iterator[Path | None]:
+    """Yields a scratch folder that becomes `folder` on success, or None if `folder` is whole.
 
-    Processes that race for one folder take turns, so only the first builds it.
+    Processes that race for one folder take turns, so only the first builds it. `mend` says what
+    to do if it cannot be written.
     """
-    if folder.exists():
+    if is_whole(folder):
         yield None
         return
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
-        if folder.exists():
-            yield None
-            return
-        scratch = folder.with_name(f".{folder.name}.partial")
-        shutil.rmtree(scratch, ignore_errors=True)  # left by a builder that was killed
-        scratch.mkdir()
-        try:
-            yield scratch
-            for path in scratch.rglob("*"):
-                if path.is_file():
+    require_writable(folder.parent, mend)
+    with writing(folder, only=NO_ROOM):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f".{folder.name}.lock")):
+            if is_whole(folder):
+                yield None
+                return
+            if folder.exists():
+                notice(f"{folder} is damaged, so it is built again.")
+                shutil.rmtree(folder)
+            scratch = folder.with_name(f".{folder.name}.partial")
+            shutil.rmtree(scratch, ignore_errors=True)  # left by a builder that was killed
+            scratch.mkdir()
+            try:
+                yield scratch
+                for path in filter(Path.is_file, scratch.rglob("*")):
                     with path.open("r+b") as file:
                         os.fsync(file.fileno())
-            scratch.rename(folder)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+                scratch.rename(folder)
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+
+
+def checksum(path: Path, size: int | None = None) -> int:
+    """CRC-32 of the file, or of its first `size` bytes."""
+    total, left = 0, path.stat().st_size if size is None else size
+    with path.open("rb") as file:
+        while block := file.read(min(left, 2**20)):
+            total, left = zlib.crc32(block, total), left - len(block)
+    return total

@@ -1,11 +1,38 @@
 """Reading what a Gymnasium env gives. Workers use this, so it must not import torch."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from rlx.errors import DataError
+
+NO_BOUND_FROM = 1e15
+
+
+def open_bounds(low: NDArray[Any], high: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Float bounds, with infinity where a huge number or a type's limit stands for none."""
+    limits = np.array([np.finfo(low.dtype).max, 2**31 - 1, 2**31], np.float64)
+
+    def opened(upper: NDArray[Any]) -> NDArray[Any]:
+        wide = np.asarray(upper, np.float64)
+        return np.where((wide >= NO_BOUND_FROM) | np.isin(wide, limits), np.inf, upper)
+
+    return np.asarray(-opened(-low), low.dtype), np.asarray(opened(high), high.dtype)
+
+
+def sampled_space(space: gym.Space[Any], seed: int) -> gym.Space[Any]:
+    """A seeded copy to draw random actions from. An env may draw from its own, or replace it."""
+    if isinstance(space, gym.spaces.Box) and np.issubdtype(space.dtype, np.floating):
+        dtype: Any = space.dtype
+        own: gym.Space[Any] = gym.spaces.Box(*open_bounds(space.low, space.high), None, dtype)
+    else:
+        own = copy.deepcopy(space)
+    own.seed(seed)
+    return own
 
 
 def reset(env: Any, seed: int) -> tuple[Any, dict[str, Any]]:

@@ -27,15 +27,18 @@ def usable_cores() -> int:
     return max(min(limits + [int(share) for share in shares if share.isdecimal()]), 1)
 
 
-def start_module(module: str, *arguments: str, **options: Any) -> "subprocess.Popen[bytes]":
+def start_module(
+    module: str, *arguments: str, variables: dict[str, str] | None = None, **options: Any
+) -> "subprocess.Popen[bytes]":
     """The module gets this process's id as its first argument, to pass to `leave_with`.
 
     A plain subprocess, unlike multiprocessing's, starts from a notebook, from a script without a
     main guard and from a joblib worker alike.
     """
+    path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     return subprocess.Popen(
         [sys.executable, "-P", "-m", module, str(os.getpid()), *arguments],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        env=os.environ | path | (variables or {}),
         start_new_session=True,  # so that Ctrl-C reaches the parent alone, which stops it in order
         **options,
     )
@@ -45,7 +48,8 @@ def shared_out(
     function: Callable[[Item], Result], items: Sequence[Item], least: int
 ) -> list[Result]:
     """`map` on all cores, with `least` items or more for each. It forks, so it is not for torch."""
-    if (workers := min(usable_cores(), len(items) // least)) < 2:
+    # On macOS a forked process may crash in the system's libraries.
+    if (workers := min(usable_cores(), len(items) // least)) < 2 or sys.platform != "linux":
         return [function(item) for item in items]
     forking = multiprocessing.get_context("fork")  # a new process would import everything again
     with ProcessPoolExecutor(workers, forking, _serve, (os.getpid(),)) as pool:

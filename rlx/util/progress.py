@@ -4,10 +4,11 @@ import contextlib
 import logging
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import Self
+from typing import Any, Self
 
 import rich.progress
 from rich.console import Console
@@ -20,11 +21,22 @@ BAR_SECONDS = 0.2
 LINE_SECONDS = 10.0
 
 _prefix, _muted = ContextVar("prefix", default=""), ContextVar("muted", default=False)
+_kept: ContextVar[list[str] | None] = ContextVar("kept", default=None)
+_said: set[str] = set()
 
 
-def notice(message: str) -> None:
-    """Tells the user one thing, on stderr and in the log of the run under way."""
+def notice(message: str, once: bool = False) -> None:
+    """Tells the user one thing, on stderr and in the log of the run under way.
+
+    With `once`, it is not said again until the next run.
+    """
+    if once:
+        if message in _said:
+            return
+        _said.add(message)
     log.info(message)
+    if (kept := _kept.get()) is not None:
+        kept.append(message)
     if not _muted.get():
         _say(message)
 
@@ -41,6 +53,32 @@ def muted() -> Iterator[None]:
         yield
     finally:
         _muted.reset(before)
+
+
+@contextlib.contextmanager
+def keeping_notices() -> Iterator[list[str]]:
+    """For the log of a run that has no folder yet."""
+    _said.clear()
+    before = _kept.set(kept := list[str]())
+    try:
+        yield kept
+    finally:
+        _kept.reset(before)
+
+
+@contextlib.contextmanager
+def warnings_as_notices(category: type[Warning]) -> Iterator[None]:
+    show: Any = warnings.showwarning
+
+    def told(*details: Any, **more: Any) -> None:
+        if isinstance(details[0], category):
+            notice(f"Warning: {details[0]}. This is said once.")
+        else:
+            show(*details, **more)
+
+    with warnings.catch_warnings(action="always", category=category):
+        warnings.showwarning = told
+        yield
 
 
 def size_text(size: float) -> str:

@@ -4,6 +4,7 @@ import dataclasses
 import http.server
 import json
 import shutil
+import sys
 import threading
 from pathlib import Path
 
@@ -20,7 +21,6 @@ from minari.storage import get_dataset_path
 import rlx
 from rlx.datasets import read_episodes
 from rlx.datasets.demos import record as demos
-from rlx.datasets.minari import locate
 from rlx.envs.atari import GreyFrames
 
 from helpers import (
@@ -138,6 +138,7 @@ def test_conversion_happens_once_for_each_content_and_preprocessing(capsys, monk
     function += "func:{_target_:my_function.change,_partial_:true}}"
     for factor in (1, 100):
         Path("my_function.py").write_text(f"def change(observation): return observation * {factor}")
+        sys.modules.pop("my_function", None)  # as in a new process
         assert converts(*offline(dataset), f"wrapper.apply.w={function}")
     with h5py.File("copy/data/main_data.hdf5", "a") as file:
         file["episode_1/rewards"][0] = 7
@@ -233,7 +234,9 @@ def test_a_failed_download_says_where_the_files_go_and_leaves_none(server, cli, 
         def do_GET(self):
             self.send_error(404)
 
-    monkeypatch.setattr(locate, "FIRST_FILE_SECONDS", 3 if server == "is silent" else 60)
+    monkeypatch.setattr(
+        "rlx.datasets.minari.download.SILENT_SECONDS", 3 if server == "is silent" else 60
+    )
     with http.server.HTTPServer(("127.0.0.1", 0), Empty) as hub:
         if server != "refuses":
             monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")

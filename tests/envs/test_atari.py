@@ -45,7 +45,7 @@ def test_evaluation_plays_whole_games_for_their_raw_score(run):
 
 
 def test_no_op_starts_are_seeded_and_differ():
-    env = Atari("ALE/Pong-v5", {}).maker()()
+    env = Atari("ALE/Pong-v5", {}).maker(0)()
     frames = [env.reset(seed=seed)[1]["episode_frame_number"] for seed in (0, 1, 2, 3, 0)]
     assert frames[0] == frames[-1]
     assert len(set(frames)) > 2
@@ -53,7 +53,7 @@ def test_no_op_starts_are_seeded_and_differ():
 
 
 def test_a_step_is_four_frames_with_the_last_two_pooled():
-    ours = Atari("ALE/SpaceInvaders-v5", {}, noop_max=0).maker()()
+    ours = Atari("ALE/SpaceInvaders-v5", {}, noop_max=0).maker(0)()
     plain = gym.make("ALE/SpaceInvaders-v5", frameskip=1)
     ours.reset(seed=0)
     plain.reset(seed=0)
@@ -69,13 +69,34 @@ def test_a_step_is_four_frames_with_the_last_two_pooled():
 
 @pytest.mark.parametrize("frames", [41, 42, 43])
 def test_a_limit_that_falls_within_a_step_ends_on_its_own_frame(frames):
-    ours = Atari("ALE/Pong-v5", {"max_episode_steps": frames}, noop_max=0).maker()()
+    ours = Atari("ALE/Pong-v5", {"max_num_frames_per_episode": frames}, noop_max=0).maker(0)()
     plain = gym.make("ALE/Pong-v5", frameskip=1)
     ours.reset(seed=0)
     plain.reset(seed=0)
     seen, _, _, truncated, info = [ours.step(2) for _ in range(11)][-1]
     assert (truncated, info["episode_frame_number"]) == (True, frames)
     assert np.array_equal(seen, [plain.step(2)[0] for _ in range(frames)][-1])
+
+
+@pytest.mark.parametrize(("fires", "lives"), [(False, 5), (True, 0)])
+def test_a_policy_that_never_fires_plays_breakout_to_its_end_with_fire_reset(fires, lives):
+    env = Atari("ALE/Breakout-v5", {}, fire_reset=fires).maker(0)()
+    env.reset(seed=0)
+    for _ in range(600):
+        _, _, over, _, info = env.step(0)
+        if over:
+            break
+    assert info["lives"] == lives
+
+
+@pytest.mark.parametrize(("game", "kwargs"), [("Backgammon", {}), ("Pong", {"continuous": True})])
+def test_no_op_starts_press_nothing(game, kwargs):
+    env = Atari(f"ALE/{game}-v5", kwargs, sticky_actions=0).maker(0)()
+    frames = env.reset(seed=3)[1]["episode_frame_number"]
+    plain = gym.make(f"ALE/{game}-v5", frameskip=1, full_action_space=True)
+    for _ in range(frames - plain.reset(seed=3)[1]["episode_frame_number"]):
+        plain.step(0)
+    assert np.array_equal(env.unwrapped.ale.getRAM(), plain.unwrapped.ale.getRAM())
 
 
 def test_stacks_from_the_buffer_equal_those_of_gymnasiums_wrapper():

@@ -127,6 +127,16 @@ def test_online_a_resumed_run_is_the_same_run(server):
 
 
 @pytest.mark.slow
+def test_an_offline_run_that_was_resumed_is_synced_with_all_its_rows(server):
+    notices(start(*LOGGED, "eval.video=false", "hydra.run.dir=run"))
+    said = notices(start("resume", "run", "steps=90"))
+    command = said.rpartition("later: wandb ")[2].splitlines()[0]
+    notices(start(*shlex.split(command), module="wandb", **server.login))
+    (rows,) = server.history.values()
+    assert [row["step"] for row in rows] == [30, 60, 60, 60, 90, 90]
+
+
+@pytest.mark.slow
 def test_a_server_that_vanishes_costs_a_warning_and_the_rest_is_synced_later(server):
     gated = [*toy("Gated", at=40), "eval.video=false", "logger.finish_seconds=2"]
     process = start(*LOGGED, *gated, "hydra.run.dir=run", WANDB_HTTP_TIMEOUT="2", **server.login)

@@ -129,8 +129,8 @@ def test_groups_ignore_seed_device_and_logging_and_curves_are_means(runs, report
     runs([2, 4, 6, 8, 10], algo_lr=0.2, algo_clip=0.3)
     found = report()
     assert [(r["group"], r["seeds"], r["mean"]) for r in found["rows"]] == [
-        ("algo.lr=0.2", 5, 6),
-        ("algo.lr=0.1", 5, 3),
+        ("algo.lr=0.2 algo.clip=0.3", 5, 6),
+        ("algo.lr=0.1 algo.clip=0.2", 5, 3),
     ]
     assert (found["improvements"][0]["probability"], found["warnings"]) == (pytest.approx(0.8), [])
     curves = read_csv("out/curves.csv")
@@ -262,6 +262,38 @@ def test_the_page_in_a_browser(runs, report):
         "requests": [],
         "fits": True,
     }
+
+
+def test_every_key_that_differs_shows_and_other_kwargs_are_another_env(runs, cli, report):
+    runs([1, 2], algo_lr=0.1, algo_clip=0.1)
+    runs([3, 4], algo_lr=0.2, algo_clip=0.3)
+    runs([5, 6], algo_lr=0.2, algo_clip=0.3, env_kwargs={"g": 5})
+    runs([7, 8], algo_name="mine", algo_lr=0.2, algo_clip=0.3, batch_size=99)
+    found = report()
+    assert {(row["env"], row["group"], row["mean"]) for row in found["rows"]} == {
+        ("CartPole-v1", "algo=ppo algo.lr=0.1 algo.clip=0.1", 1.5),
+        ("CartPole-v1", "algo=ppo algo.lr=0.2 algo.clip=0.3", 3.5),
+        ("CartPole-v1 [env.kwargs.g=5]", "algo=ppo algo.lr=0.2 algo.clip=0.3", 5.5),
+        ("CartPole-v1", "algo=mine algo.lr=0.2 algo.clip=0.3", 7.5),
+    }
+    assert {pair["env"] for pair in found["improvements"]} == {"CartPole-v1"}
+    for text in (cli("report", "runs").out, Path("out/table.tex").read_text()):
+        assert ("batch.size=99" in text, "env.kwargs.g=5" in text) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("source", "seeds"),
+    [
+        ("init_from=in_0/${seed}", [2]),
+        ("init_from=in_0/0", [2]),
+        ("init_from=in_0/0,in_0/1", [2, 2]),
+    ],
+)
+def test_a_value_that_follows_the_seed_makes_no_rival(source, seeds, cli, report):
+    sweep = ["-m", *SMALL, "steps=1", "seed=0,1"]
+    assert cli(*sweep, "hydra.sweep.dir=in_0").status == 0
+    assert cli(*sweep, source, "hydra.sweep.dir=runs").status == 0
+    assert [row["seeds"] for row in report()["rows"]] == seeds
 
 
 def test_a_key_that_tells_two_settings_apart_is_in_every_label():

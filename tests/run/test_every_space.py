@@ -27,7 +27,7 @@ from helpers import (
 )
 from toy_envs import ACTIONS, OBSERVATIONS, Spaces
 
-READABLE = [name for name in OBSERVATIONS if name not in ("text", "sequence")]
+READABLE = [name for name in OBSERVATIONS if name not in ("text", "ragged", "sequence")]
 BOUNDED = ["box", "scalar", "float64"]
 SUITED = {
     "ppo": [n for n in ACTIONS if n != "dict"],

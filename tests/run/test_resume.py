@@ -1,5 +1,6 @@
 """A run that is killed and resumed ends as one that never stopped."""
 
+import importlib
 import signal
 from pathlib import Path
 
@@ -220,7 +221,11 @@ def test_an_edit_to_a_module_that_the_users_module_imports_makes_a_resume_inexac
     folder = train(*WALK, "steps=30", "imports=[outer_module]")
     assert (folder / "code/physics.py").exists()
     Path("physics.py").write_text("GRAVITY = 10\n")
-    assert "the code hash was" in cli("resume", folder, "steps=31").err
+    assert "The earlier code runs" in cli("resume", folder, "steps=31").err
+    assert result(folder)["exact"]
+    importlib.reload(importlib.import_module("physics"))
+    assert "physics.py changed" in cli("resume", folder, "steps=32").err
+    assert not result(folder)["exact"]
 
 
 def test_extending_loses_neither_the_best_policy_nor_a_result_without_checkpoints(cli):

@@ -57,6 +57,15 @@ def toy(name, **kwargs):
     return [f"env.id=toy_envs:{name}-v0", *settings]
 
 
+def odd(name, **kwargs):
+    return [f"env.id=odd_envs:{name}-v0", *toy(name, **kwargs)[1:]]
+
+
+def wrapper(target, **keys):
+    settings = "".join(f",{key}:{value}" for key, value in keys.items())
+    return f"wrapper.apply.w={{_target_:{target}{settings}}}"
+
+
 def result(folder):
     return json.loads(Path(folder, "result.json").read_text())
 

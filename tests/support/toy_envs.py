@@ -28,6 +28,7 @@ OBSERVATIONS = {
     "channels_first": spaces.Box(0, 255, (3, 12, 10), np.uint8),
     "image_and_vector": spaces.Dict(image=spaces.Box(0, 255, (9, 9), np.uint8), state=VECTOR),
     "text": spaces.Dict(mission=spaces.Text(8), state=VECTOR),
+    "ragged": spaces.Dict(history=spaces.Sequence(VECTOR), state=VECTOR),
     "sequence": spaces.Sequence(VECTOR),
 }
 ACTIONS = {

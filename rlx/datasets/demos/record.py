@@ -11,7 +11,7 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import is_image_space
 
 from rlx.datasets.demos.scripted import PendulumPlayer, PongPlayer
-from rlx.datasets.minari.locate import minari_folder
+from rlx.datasets.minari.locate import ANOTHER_FOLDER, minari_folder
 from rlx.datasets.minari.writer import PackedFrames, write_dataset
 from rlx.errors import ConfigError, nearest
 from rlx.util.files import build_once
@@ -57,7 +57,7 @@ def record_once(dataset_id: str) -> None:
             "For any other dataset, use dataset=minari."
         )
     demo = DEMOS[dataset_id]
-    with build_once(minari_folder(dataset_id)) as scratch:
+    with build_once(minari_folder(dataset_id), ANOTHER_FOLDER) as scratch:
         if scratch is not None:
             notice(f"Recording {dataset_id}. This happens once.")
             metadata = {"dataset_id": dataset_id, "description": demo.description}

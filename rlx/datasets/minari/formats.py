@@ -5,6 +5,8 @@ that the metadata names.
 """
 
 import io
+import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -159,9 +161,18 @@ class ArrowReader(Reader):
             }
         if not hasattr(values.type, "list_size"):
             return values.to_numpy(zero_copy_only=False).copy()
-        shape = (metadata or {}).get(b"shape", b"-1").split(b",")
+        shape = _row_shape((metadata or {}).get(b"shape", b"-1"), values.type.list_size)
         flat = values.flatten().to_numpy(zero_copy_only=False).copy()
-        return flat.reshape(len(values), *(int(n) for n in shape if n))
+        return flat.reshape(len(values), *shape)
+
+
+def _row_shape(stored: bytes, size: int) -> list[int]:
+    """Minari writes b"3,4". Its releases 0.5.0 and 0.5.1 wrote a byte for each axis."""
+    if re.fullmatch(rb"-1|[\d,]*", stored):
+        shape = [int(number) for number in stored.split(b",") if number]
+        if math.prod(shape) in (size, -1):
+            return shape
+    return list(stored)
 
 
 READERS: dict[str, type[Reader]] = {

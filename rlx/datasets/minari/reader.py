@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,7 @@ from rlx.errors import DataError, mismatch
 from rlx.spec import EnvSpec, Spec, from_space, tree
 from rlx.spec.leaves import check_finite
 from rlx.spec.tree import Array, Leaves
-from rlx.util.files import cache_folder, read_json, write_text
+from rlx.util.files import cache_folder, checksum, read_json
 
 SOURCE = "the dataset's space"
 # Recorded wrappers that change nothing that a policy sees.
@@ -49,7 +49,10 @@ class StoredDataset:
             for key in ("observation_space", "action_space", "total_episodes"):
                 if key not in self.metadata:
                     raise DataError(f"{key} is missing")
-            self.observation_space = deserialize_space(self.metadata["observation_space"])
+            observations = self.metadata["observation_space"]
+            described = json.loads(observations) if isinstance(observations, str) else observations
+            self.observation_space = deserialize_space(_with_text_for_unknown(described))
+            self.key_order = _recorded_order(described)
             self.action_space = deserialize_space(self.metadata["action_space"])
             self.spec = EnvSpec(from_space(self.observation_space), from_space(self.action_space))
             self.size = int(self.metadata["total_episodes"])
@@ -85,18 +88,20 @@ class StoredDataset:
         with self.blamed("the env in its metadata.json"):
             record = json.loads(text)
             kwargs = {k: v for k, v in (record.get("kwargs") or {}).items() if k != "render_mode"}
-            if record.get("max_episode_steps") is not None:
-                kwargs["max_episode_steps"] = record["max_episode_steps"]
+            pooled_frames = max(int(self.metadata.get("rlx_pooled_frames", 1)), 1)
+            if (limit := record.get("max_episode_steps")) is not None:
+                kwargs["max_episode_steps"] = -(-limit // pooled_frames)  # the record has frames
             # A run's config is instantiated on resume, so this key would name code to call.
             if '"_target_"' in json.dumps(kwargs):
                 raise DataError("its arguments hold a _target_")
             wrappers = [str(wrapper["name"]) for wrapper in record.get("additional_wrappers") or ()]
+            seed = self.metadata.get("rlx_layout_seed")
             return {
                 "id": str(record["id"]),
                 "kwargs": kwargs,
                 "wrappers": [name for name in wrappers if name not in HARMLESS_WRAPPERS],
-                "pooled_frames": int(self.metadata.get("rlx_pooled_frames", 1)),
-            }
+                "pooled_frames": pooled_frames,
+            } | ({"layout_seed": int(seed)} if seed is not None else {})
 
     def reference_scores(self) -> tuple[float, float] | None:
         """The returns that count as 0 and as 100."""
@@ -115,14 +120,28 @@ class StoredDataset:
         )
         stamps = [(str(path), (s := path.stat()).st_size, s.st_ctime_ns) for _, path in files]
         memo = cache_folder() / "hashes" / hashlib.sha256(repr(stamps).encode()).hexdigest()
-        if not memo.exists():
-            digest = hashlib.sha256()
-            for name, path in files:
-                with path.open("rb") as file:
-                    digest.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
+        with suppress(OSError):
+            if memo.read_bytes()[:64] == memo.read_bytes()[64:] != b"":  # twice, against damage
+                return memo.read_text()[:64]
+        self._require_as_written()
+        digest = hashlib.sha256()
+        for name, path in files:
+            with path.open("rb") as file:
+                digest.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
+        with suppress(OSError):  # a cache that cannot be written costs only time
             memo.parent.mkdir(parents=True, exist_ok=True)
-            write_text(memo, digest.hexdigest())
-        return memo.read_text()
+            memo.write_text(2 * digest.hexdigest())
+        return digest.hexdigest()
+
+    def _require_as_written(self) -> None:
+        """A file that rlx wrote has a checksum, which holds until Minari adds to the file."""
+        match self.metadata.get("rlx_checksum"), self.folder / "main_data.hdf5":
+            case [size, written], path if path.is_file() and path.stat().st_size == size:
+                if checksum(path) != written:
+                    raise DataError(
+                        f"{path} is damaged: it has changed since rlx wrote it. Record it again, "
+                        "or if you changed it, remove rlx_checksum from its metadata.json."
+                    )
 
     def episode_return(self, number: int) -> float:
         with self.blamed(f"episode {number}"):
@@ -193,6 +212,24 @@ def read_episodes(id_or_folder: str | os.PathLike[str]) -> Iterator[EpisodeBatch
     """A Minari dataset's episodes as they are stored, each read and checked on demand."""
     dataset = StoredDataset(id_or_folder)
     return map(dataset.batch, range(dataset.size))
+
+
+def _with_text_for_unknown(space: dict[str, Any]) -> dict[str, Any]:
+    """A space that a package added to Minari, such as MiniGrid's mission, is stored as text."""
+    if isinstance(parts := space.get("subspaces"), dict):
+        return space | {"subspaces": {k: _with_text_for_unknown(v) for k, v in parts.items()}}
+    if isinstance(parts, list):
+        return space | {"subspaces": list(map(_with_text_for_unknown, parts))}
+    known = space["type"] in deserialize_space.registry
+    return space if known else {"type": "Text", "max_length": 1, "min_length": 0, "charset": "a"}
+
+
+def _recorded_order(space: dict[str, Any]) -> list[list[str]]:
+    """The path of every leaf. Minari stores a Dict's keys in order, but sorts them on reading."""
+    if (parts := space.get("subspaces")) is None:
+        return [[]]
+    named = parts.items() if isinstance(parts, dict) else enumerate(parts)
+    return [[str(key), *path] for key, part in named for path in _recorded_order(part)]
 
 
 def _checked(

@@ -1,5 +1,7 @@
 """Writing episodes as a dataset that Minari itself opens."""
 
+import copy
+import string
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -11,10 +13,16 @@ import minari
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
-from minari.dataset.minari_storage import MinariStorage
+from minari.dataset.minari_storage import MinariStorage, is_image_space
 
+from rlx.datasets.minari.formats import space_leaves
+from rlx.errors import ConfigError
+from rlx.spec.spaces import SUPPORTED
 from rlx.spec.tree import Array
+from rlx.util.files import checksum
 from rlx.util.progress import notice
+
+LONGEST_TEXT, LONGEST_SIDE = 10_000, 65_500
 
 
 class PackedFrames:
@@ -37,13 +45,27 @@ class PackedFrames:
             yield frame.copy()
 
 
+def recordable(space: gym.Space[Any], name: str = "observation") -> gym.Space[Any]:
+    """The space as Minari can store it: one of strings, such as MiniGrid's mission, is Text."""
+    if isinstance(space, gym.spaces.Dict):
+        parts = [(key, recordable(part, f"{name}[{key!r}]")) for key, part in space.items()]
+        return gym.spaces.Dict(parts, sort_keys=False)
+    if isinstance(space, gym.spaces.Tuple):
+        return gym.spaces.Tuple([recordable(part, f"{name}[{i}]") for i, part in enumerate(space)])
+    if isinstance(space, SUPPORTED):
+        return space
+    if isinstance(copy.deepcopy(space).sample(), str):
+        return gym.spaces.Text(LONGEST_TEXT, min_length=0, charset=string.printable)
+    raise ConfigError(f"{name} is a {type(space).__name__}, which Minari cannot store.")
+
+
 def stacked_values(space: gym.Space[Any], values: Sequence[Any]) -> Any:
     """Values of `space` with a row each, nested as Minari takes them."""
     if isinstance(space, gym.spaces.Dict):
         return {key: stacked_values(part, [v[key] for v in values]) for key, part in space.items()}
     if isinstance(space, gym.spaces.Tuple):
         return tuple(stacked_values(part, [v[i] for v in values]) for i, part in enumerate(space))
-    return list(values) if isinstance(space, gym.spaces.Text) else np.array(values, space.dtype)
+    return list(values) if space.shape is None else np.array(values, space.dtype)
 
 
 def write_dataset(
@@ -54,7 +76,8 @@ def write_dataset(
     jpeg: bool,
 ) -> None:
     """Writes `folder/data`. Each episode is encoded while the next is being played."""
-    spaces = env.observation_space, env.action_space
+    spaces = recordable(env.observation_space), recordable(env.action_space, "action")
+    jpeg = jpeg and _fit_jpeg(spaces)
     storage = MinariStorage.new(folder / "data", *spaces, _as_text(env.spec), jpeg_encoding=jpeg)
     storage.update_metadata({"minari_version": minari.__version__, **metadata})
     with ThreadPoolExecutor(1) as writer:
@@ -63,6 +86,18 @@ def write_dataset(
             writing.result()
             writing = writer.submit(storage.update_episodes, [episode])
         writing.result()
+    data = folder / "data" / "main_data.hdf5"
+    storage.update_metadata({"rlx_checksum": [data.stat().st_size, checksum(data)]})
+
+
+def _fit_jpeg(spaces: Sequence[gym.Space[Any]]) -> bool:
+    """Minari encodes all images or none, and fails on those that are neither grey nor RGB."""
+    for leaf in (leaf for space in spaces for leaf in space_leaves(space).values()):
+        shape = leaf.shape or ()
+        if is_image_space(leaf) and (shape[2:] not in ((), (3,)) or max(shape) > LONGEST_SIDE):
+            notice(f"JPEG cannot hold images of shape {shape}, so all are stored without loss.")
+            return False
+    return True
 
 
 def _as_text(spec: EnvSpec | None) -> EnvSpec | None:

@@ -83,10 +83,11 @@ class PerEnvVector:
     def state_dict(self) -> dict[str, Any]:
         return {"players": self._call("state_dict", dict.fromkeys(range(self.size), ()))}
 
-    def load_state_dict(self, state: dict[str, Any]) -> list[int]:
-        """Gives the envs that did not come back as they were."""
+    def load_state_dict(self, state: dict[str, Any]) -> tuple[list[int], list[str]]:
+        """Gives the envs whose episode came out differently, and the attributes that did."""
         requests = {number: (saved,) for number, saved in enumerate(state["players"])}
-        return [i for i, same in enumerate(self._call("load_state_dict", requests)) if not same]
+        lost = [i for i, same in enumerate(self._call("load_state_dict", requests)) if not same]
+        return lost, sorted({name for own in self._call("unrestored", requests) for name in own})
 
     def close(self) -> None:
         for env in self._envs:

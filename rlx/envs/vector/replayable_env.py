@@ -10,8 +10,8 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from rlx.envs.attributes import checksums, differing_attributes, layers
 from rlx.envs.own_randomness import OwnRandomness
-from rlx.envs.wrappers import layers
 from rlx.util import gym_values
 
 Observation = list[NDArray[Any]]  # a copy of each leaf, since an env may reuse its arrays
@@ -42,12 +42,13 @@ class ReplayableEnv:
     ) -> None:
         self.env, self.paths, self.seeds = make(), paths, seeds
         self.clip_rewards, self.life_loss = clip_rewards, life_loss
-        self._randomness = OwnRandomness()
+        self._seeding = [layer for layer in layers(self.env) if isinstance(layer, OwnRandomness)]
         self._stateful = [layer for layer in layers(self.env) if hasattr(layer, "state_dict")]
         self._takes_scalars = isinstance(self.env.action_space, gym.spaces.Discrete)
 
     def start(self) -> Observation:
         self._memory = [copy.deepcopy(layer.state_dict()) for layer in self._stateful]
+        self._watching = [layer.calls_to_watch for layer in self._seeding]
         self._reset(int(self.seeds.integers(2**31)))
         return self._observation
 
@@ -70,6 +71,8 @@ class ReplayableEnv:
             "length": self._length,
             "rewards": self._rewards_checksum,
             "observation": self._observation,
+            "watching": self._watching,
+            "attributes": checksums(self.env),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> bool:
@@ -78,6 +81,9 @@ class ReplayableEnv:
         self._memory = state["memory"]
         for layer, memory in zip(self._stateful, self._memory, strict=True):
             layer.load_state_dict(copy.deepcopy(memory))
+        self._watching = state.get("watching", [])
+        for layer, calls in zip(self._seeding, self._watching, strict=False):
+            layer.calls_to_watch = calls
         self._reset(state["seed"])
         space = self.env.action_space
         actions = np.frombuffer(state["actions"].tobytes(), space.dtype)
@@ -89,11 +95,16 @@ class ReplayableEnv:
             map(np.array_equal, self._observation, state["observation"])
         )
 
+    def unrestored(self, state: dict[str, Any]) -> list[str]:
+        """The attributes that `load_state_dict` has not brought back."""
+        saved = state.get("attributes")
+        return [] if saved is None else differing_attributes(saved, checksums(self.env))
+
     def close(self) -> None:
         self.env.close()
 
     def _reset(self, seed: int) -> None:
-        observation, info = self._randomness.reset(seed, lambda: gym_values.reset(self.env, seed))
+        observation, info = gym_values.reset(self.env, seed)
         self._seed, self._actions, self._rewards_checksum = seed, bytearray(), 0
         self._score, self._length = 0.0, 0
         self._lives = info["lives"] if self.life_loss else 0
@@ -102,8 +113,7 @@ class ReplayableEnv:
     def _advance(self, action: NDArray[Any]) -> tuple[float, bool, bool, bool]:
         self._actions += action.tobytes()
         given = action[()] if self._takes_scalars else action.copy()
-        result = self._randomness.step(gym_values.step, self.env, given)
-        observation, reward, terminated, truncated, info = result
+        observation, reward, terminated, truncated, info = gym_values.step(self.env, given)
         self._observation = [np.array(gym_values.pick(observation, path)) for path in self.paths]
         self._rewards_checksum = zlib.crc32(struct.pack("<d", reward), self._rewards_checksum)
         self._score += reward

@@ -1,6 +1,5 @@
 """An object in a process of its own, called through a pipe."""
 
-import importlib
 import random
 import signal
 import subprocess
@@ -15,6 +14,7 @@ import cloudpickle
 import numpy as np
 
 from rlx.errors import DataError, RunError
+from rlx.reproducibility.imports import edited_since_import, import_own, inherit
 from rlx.util.processes import cause_of_death, leave_with, start_module
 
 PATIENCE_SECONDS = 3
@@ -30,7 +30,7 @@ class Worker:
             __name__, str(theirs.fileno()), pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL
         )
         theirs.close()
-        self._pipe.send((list(imports), seed, cloudpickle.dumps(make)))
+        self._pipe.send((list(imports), edited_since_import(), seed, cloudpickle.dumps(make)))
 
     def send(self, method: str, *arguments: Any) -> None:
         try:
@@ -51,6 +51,9 @@ class Worker:
             raise RunError(f"The worker of {self.name} raised an error:\n{error}")
         return result
 
+    def waiting_for(self) -> str:
+        return f"the worker of {self.name}"
+
     def close(self) -> None:
         self._pipe.close()
         try:
@@ -61,12 +64,13 @@ class Worker:
 
 
 def _serve(pipe: "Connection[Any, Any]") -> None:
-    imports, seed, make = pipe.recv()
+    imports, sources, seed, make = pipe.recv()
+    inherit(sources)
     random.seed(seed)
     np.random.seed(seed)
     try:
         for module in imports:
-            importlib.import_module(module)
+            import_own(module)
         served = cloudpickle.loads(make)()
         while request := _next_request(pipe):
             method, arguments = request

@@ -1,0 +1,36 @@
+"""Paths in a config count from where the command was typed, wherever the run then works."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+
+def with_absolute_paths(config: dict[str, Any], changes_directory: bool) -> dict[str, Any]:
+    """With `hydra.job.chdir`, also the env's and wrappers' arguments that name a file."""
+    config = config.copy()
+    if isinstance(config["init_from"], str):
+        config["init_from"] = str(Path(config["init_from"]).expanduser().absolute())
+    if "id" in config["dataset"]:
+        config["dataset"] = config["dataset"] | {"id": absolute_folders(config["dataset"]["id"])}
+    if changes_directory:
+        for group, key in (("env", "kwargs"), ("wrapper", "apply")):
+            if key in config[group]:
+                config[group] = config[group] | {key: _absolute_files(config[group][key])}
+    return config
+
+
+def absolute_folders(names: Any) -> Any:
+    if isinstance(names, list):
+        return list(map(absolute_folders, names))
+    is_folder = names and isinstance(names, str) and os.path.isdir(Path(names).expanduser())  # noqa: PTH112
+    return str(Path(names).expanduser().resolve()) if is_folder else names
+
+
+def _absolute_files(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _absolute_files(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_absolute_files, value))
+    # A plain word is more likely a mode than a folder of the same name.
+    is_path = isinstance(value, str) and {".", "/"} & set(value) and os.path.exists(value)  # noqa: PTH110
+    return str(Path(value).absolute()) if is_path else value
