@@ -40,6 +40,7 @@ suggested:
   batch_size: 256
   hidden: [256, 256]
   activation: relu
+  layer_norm: false
   clip_rewards: false
 
 hydra:

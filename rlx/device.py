@@ -17,8 +17,8 @@ from rlx.util.progress import notice
 
 # With an empty cache the compiler takes about as long as this many small eager updates.
 COMPILE_FROM_UPDATES = 10_000
-# Weights times batch size. Below this, a second thread costs more than it gives.
-THREADS_FROM_WORK = 30_000_000
+# Weights times batch size. Below this, a second thread or a GPU costs more than it gives.
+HEAVY_FROM_WORK = 30_000_000
 MOST_THREADS = 8
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
@@ -93,16 +93,22 @@ class Device:
                 f"Use device=auto or one of: {', '.join(present)}."
             )
         self.torch = torch.device(present[0] if name == "auto" else name)
+        self._may_choose = name == "auto"
         self.precision = "float32" if precision == "auto" else precision
         self._asked_threads, self._asked_compile = threads, compile
         self.threads, self.compile, self.fastpath = 1, False, fastpath
 
-    def settle(self, *, updates: int, work: int, images: bool, debug: bool) -> None:
-        """Chooses threads and compilation for `updates` gradient steps of the given `work`."""
+    def settle(
+        self, *, updates: int, work: int, images: bool, debug: bool, env_in_torch: bool = False
+    ) -> None:
+        """Chooses what is `auto`, for `updates` gradient steps of the given `work`."""
+        heavy = images or work >= HEAVY_FROM_WORK
+        if self._may_choose and not (heavy or env_in_torch):
+            self.torch = torch.device("cpu")
         on_cpu = self.torch.type == "cpu"
         if self._asked_threads != "auto":
             self.threads = self._asked_threads
-        elif on_cpu and (images or work >= THREADS_FROM_WORK):
+        elif on_cpu and heavy:
             self.threads = min(usable_cores(), MOST_THREADS)
 
         if self._asked_compile == "auto":

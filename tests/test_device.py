@@ -31,6 +31,24 @@ def test_auto_goes_by_what_is_available(monkeypatch, cuda, mps, chosen):
     assert Device("auto").torch.type == chosen
 
 
+@pytest.mark.parametrize(
+    ("work", "more", "chosen"),
+    [
+        (1e6, {}, "cpu"),
+        (1e8, {}, "cuda"),
+        (1e6, {"images": True}, "cuda"),
+        (1, {"env_in_torch": True}, "cuda"),
+    ],
+)
+def test_auto_takes_an_accelerator_only_where_it_pays(monkeypatch, work, more, chosen):
+    pretend(monkeypatch, True, False)
+    for name, expected in (("auto", chosen), ("cuda", "cuda")):
+        (own := Device(name)).settle(
+            **{"updates": 1, "work": work, "images": False, "debug": False} | more
+        )
+        assert own.chosen["name"] == expected
+
+
 @pytest.mark.parametrize("name", ["cuda", "mps"])
 def test_an_absent_device_is_an_error_but_a_recorded_one_falls_back(monkeypatch, cli, name):
     pretend(monkeypatch, False, False)

@@ -1,4 +1,4 @@
-# CUDA if it is available, else MPS, else the CPU.
+# CUDA, else MPS, for images, large networks and envs in torch. Otherwise the CPU.
 name: auto
 threads: auto  # auto: one, or up to 8 cores for images and large networks
 compile: auto  # auto: from 10,000 gradient steps on, except on MPS

@@ -3,8 +3,10 @@ name: dataset
 id: auto  # null: none
 kwargs: {}  # on top of the recorded ones
 num_envs: 1  # training envs
-vector: sync  # async gives each env a process
-layout_seed: auto  # as for env=gym; auto: as `rlx collect` recorded it, or else the run's `seed`
+vector: sync  # async steps them in worker processes
+workers: auto  # async: the processes that share the envs; auto: one for each core
+timeout: 60  # async: the seconds after which an env counts as hung; null: never
+layout_seed: auto  # as for env=gym
 pooled_frames: auto  # Atari: rlx's own frame skip with max-pooling, if the recording had it
 noop_max: 30  # Atari: a game starts with up to so many idle frames, so that games differ
 fire_reset: false  # Atari: presses FIRE at the start and after a lost life, as Breakout needs

@@ -3,5 +3,7 @@ name: gym
 id: CartPole-v1  # module:Name-v0 imports the module first
 kwargs: {}  # for gymnasium.make
 num_envs: 1  # training envs
-vector: sync  # async gives each env a process
-layout_seed: seed  # for what the env draws as it is made: the run's `seed`, a number, or null for none
+vector: sync  # async steps them in worker processes; native takes the env's own batched form
+workers: auto  # async: the processes that share the envs; auto: one for each core
+timeout: 60  # async: the seconds after which an env counts as hung; null: never
+layout_seed: auto  # for what the env draws as it is made: a number, null, or the run's `seed`; auto: that of init_from or the dataset, else `seed`

@@ -4,3 +4,4 @@ hidden: ${suggested.hidden}  # the MLP's widths, after the leaves are joined
 activation: ${suggested.activation}  # relu, tanh, elu or silu
 channels: [32, 64, 64]  # of an image's three convolutions
 image_features: 512  # the width that an image ends up as
+layer_norm: ${oc.select:suggested.layer_norm,false}  # before each activation

@@ -5,3 +5,4 @@ activation: ${suggested.activation}  # relu, tanh, elu or silu
 channels: [32, 64, 64]  # of an image's three convolutions
 image_features: 512  # the width that an image ends up as
 memory: 128  # the GRU's width
+layer_norm: ${oc.select:suggested.layer_norm,false}  # before each activation

@@ -10,6 +10,7 @@ from rlx.config.instantiate import instantiated
 from rlx.config.stored import stored_config
 from rlx.config.validate import check_values
 from rlx.envs.factory import EnvFactory
+from rlx.envs.layout import with_one_layout
 from rlx.errors import ConfigError, DataError
 from rlx.evaluation.agent import Agent
 from rlx.reproducibility.streams import stream
@@ -94,12 +95,12 @@ def env_factory(config: dict[str, Any], training_seed: int) -> EnvFactory:
     parts = instantiated(dict, check_values(config, groups=groups), groups)
     if (maker := parts["env"].maker(training_seed)) is None:
         raise ConfigError("The run has no env. On the command line, add env=gym env.id=...")
-    return EnvFactory(maker, parts["wrapper"])
+    return with_one_layout(parts["env"].factory(maker, parts["wrapper"]))
 
 
 def _tell_of_edited_modules(folder: RunFolder, config: dict[str, Any]) -> None:
     if edited := edited_modules(folder, named_modules(config)):
         notice(
-            f"{', '.join(edited)} changed after this run was trained, and is used as it is now. "
+            f"{', '.join(edited)} changed after this run was trained, and the new code is used. "
             f"What the run had is in {folder.code}."
         )

@@ -9,8 +9,9 @@ import torch
 from rlx.batch.step_type import StepType, step_types
 from rlx.errors import mismatch
 from rlx.spec import Binary, Categorical, EnvSpec, Spec, tree
-from rlx.spec.leaves import check_finite, first_offender
+from rlx.spec.leaves import check_finite
 from rlx.spec.tree import Array
+from rlx.util.gym_values import first_offender
 
 FLAG = Binary((), dtype=torch.bool)
 

@@ -28,10 +28,10 @@ def main(arguments: list[str]) -> None:
     network = (
         sum(weight.nbytes for weight in weights) + (1 + plan.parts.optimizer.moments) * trained
     )
-    buffer, spec = plan.parts.buffer, plan.experience.buffer.spec
+    buffer = plan.parts.buffer
     rows: list[tuple[str, Any]] = [
-        ("Observation", spec.observation),
-        ("Action", spec.action),
+        ("Observation", plan.algorithm.observation),
+        ("Action", plan.task.inner_spec.action),
         ("Network", plan.algorithm.policy.actor),
         ("Parameters", f"{sum(weight.numel() for weight in weights):,}, with critics and targets"),
         ("Memory", f"{size_text(network)} for the networks and their optimisers"),

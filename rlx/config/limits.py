@@ -13,6 +13,7 @@ from rlx.util.config_keys import typed
 # For a list, the limit of each item.
 LIMITS = {
     "env.num_envs": 1_000_000,
+    "env.workers": 1_024,
     "env.frame_skip": 1_000,
     "env.pooled_frames": 1_000,
     "env.noop_max": 100_000,

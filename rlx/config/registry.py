@@ -14,6 +14,7 @@ SHIPPED = {
     "algo": {
         "ppo": "algorithms.ppo:PPO",
         "dqn": "algorithms.dqn:DQN",
+        "pqn": "algorithms.pqn:PQN",
         "sac": "algorithms.sac:SAC",
         "td3": "algorithms.td3:TD3",
         "bc": "algorithms.bc:BC",

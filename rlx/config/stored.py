@@ -66,6 +66,9 @@ def overridden(
             raise ConfigError(
                 f"`rlx {command}` cannot change {key}. It can change: {', '.join(allowed)}."
             )
+    was, now = (each["env"].get("vector") for each in (config, changed))
+    if command == "resume" and was != now and "native" in (was, now):
+        raise ConfigError(f"`rlx resume` cannot change env.vector from {was} to {now}.")
     if _foreign_code(changed) != _foreign_code(config):
         import_modules([])  # the user names a module of their own
     return changed

@@ -202,6 +202,8 @@ def _checked(key: str, value: Any, hint: Any, origin: Origin) -> Any:
             problems = error.errors()
         else:
             return value if isinstance(value, dict) else _plain(valid, candidate)
+    if problems[0]["type"] in ("missing", "too_long") and typing.get_origin(hint) is tuple:
+        problems = [{**problems[0], "loc": (), "msg": f"a list of {len(hint.__args__)}"}]
     wanted = dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in problems)
     shown = json.dumps(value, ensure_ascii=False, default=repr)
     reason = " or ".join(wanted).replace("a valid ", "a ").replace("a integer", "a whole number")

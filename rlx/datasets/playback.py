@@ -1,7 +1,9 @@
 """Playing stored episodes through the wrappers of the live env, so that the two cannot differ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from traceback import walk_tb
 from typing import Any
 
 import gymnasium as gym
@@ -59,6 +61,27 @@ class StandIn(gym.Env[Any, Any]):
             return self.dataset.frame(values, self.time, "observation", path)
 
 
+@contextmanager
+def _without_a_simulator() -> Iterator[None]:
+    try:
+        yield
+    except AttributeError as error:
+        first: Any = error
+        while isinstance(first.__context__, AttributeError):  # as get_wrapper_attr passes it on
+            first = first.__context__
+        if not isinstance(first.obj, StandIn):
+            raise
+        owners = [frame.f_locals.get("self") for frame, _ in walk_tb(error.__traceback__)]
+        names = [type(owner).__name__ for owner in owners if isinstance(owner, gym.Wrapper)] or [
+            "A wrapper"
+        ]
+        raise ConfigError(
+            f"{names[-1]} reads the env's `{first.name}`, which a dataset does not record. Put "
+            "that wrapper into the env's own registration, and record the data from that env."
+        ) from None
+
+
+@_without_a_simulator()
 def wrapped_spec(dataset: StoredDataset, wrap: Wrap) -> EnvSpec:
     env = wrap(StandIn(dataset, 0, None))
     if env.action_space != dataset.action_space:
@@ -66,6 +89,7 @@ def wrapped_spec(dataset: StoredDataset, wrap: Wrap) -> EnvSpec:
     return spec_of_env(env)
 
 
+@_without_a_simulator()
 def played(
     dataset: StoredDataset, number: int, episode: Episode, wrap: Wrap, observation: Spec
 ) -> Episode:

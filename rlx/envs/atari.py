@@ -1,5 +1,7 @@
 """Atari's preprocessing: the part that needs the console, and the part that needs only frames."""
 
+import copy
+import random
 from dataclasses import dataclass
 from typing import Any, SupportsFloat
 
@@ -34,7 +36,7 @@ class ConsoleProtocol(gym.Wrapper[Any, Any, Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        _, info = self.env.reset(seed=seed, options=options)
+        observation, info = self.env.reset(seed=seed, options=options)
         if self.noop_max:
             # No-ops count frames, whatever the env's frame skip, and one step of the env follows.
             self._press(Action.NOOP, int(self.np_random.integers(self.noop_max)))
@@ -42,7 +44,9 @@ class ConsoleProtocol(gym.Wrapper[Any, Any, Any, Any]):
         if self._fires:
             self._fire()
         self._lives = self._ale.lives()
-        return self._console._get_obs(), info | self._console._get_info()
+        if self.noop_max or self._fires:
+            observation, info = self._console._get_obs(), info | self._console._get_info()
+        return observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         result = self.env.step(action) if self.pooled_frames == 1 else self._pooled_step(action)
@@ -86,6 +90,40 @@ class ConsoleProtocol(gym.Wrapper[Any, Any, Any, Any]):
             return self.env.step(action)
         finally:
             self._console._obs_type = shown
+
+
+class SnapshotReset(gym.Wrapper[Any, Any, Any, Any]):
+    """Starts each game from a saved console, where ALE's seeded reset loads the ROM again.
+
+    ALE's generator cannot be seeded without that, so its sticky actions must be off, and are
+    drawn here. The env must take single frames.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], stickiness: float) -> None:
+        super().__init__(env)
+        self._console: Any = env.unwrapped
+        self._stickiness, self._draws = stickiness, random.Random()
+        self._snapshot: Any = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        ale = self._console.ale
+        if self._snapshot is None:
+            first = self.env.reset(seed=0, options=options)[0]
+            self._snapshot = ale.cloneState(include_rng=True), first
+        state, first = self._snapshot
+        ale.restoreState(state)
+        if seed is not None:
+            self._console.np_random = np.random.default_rng(seed)
+            self._draws.seed(seed)
+        self._held: Any = None
+        return copy.deepcopy(first), self._console._get_info()
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        if self._held is None or self._draws.random() >= self._stickiness:
+            self._held = action
+        return self.env.step(self._held)
 
 
 class GreyFrames(gym.ObservationWrapper[Any, Any, Any]):

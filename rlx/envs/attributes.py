@@ -1,21 +1,35 @@
 """Looking into an env that is not Gymnasium's own, for what its seed and actions do not decide."""
 
+import io
 import logging
 import os
+import secrets
 import sys
+import threading
+import time
 import zlib
+from array import array
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from itertools import islice
+from pathlib import PurePath
+from types import FunctionType, GeneratorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
 
 # Their envs and wrappers keep nothing between episodes that matters, and heed their seed.
 KNOWN_PACKAGES = {"gymnasium", "ale_py", "rlx", "numpy", "cv2", *sys.stdlib_module_names}
-MOST_OBJECTS, MOST_BYTES = 20_000, 2**24
+MOST_OBJECTS, MOST_BYTES = 1_000_000, 2**30
+NOT_DATA = (type, ModuleType, gym.Space, EnvSpec, logging.Logger, logging.Handler, PurePath)
+NOT_DATA += (io.IOBase, threading.Thread)  # type: ignore[assignment]
+SCALARS = (int, float, str, bytes, type(None))
+DAY = 86_400
 
 
 def layers(env: gym.Env[Any, Any]) -> list[Any]:
@@ -32,34 +46,37 @@ def is_foreign(value: Any) -> bool:
 
 
 def foreign_attributes(layer: Any) -> dict[str, Any]:
-    """Of one of Gymnasium's wrappers, only the functions that it was given."""
+    """Of one of Gymnasium's wrappers, only the functions or the batch that it was given."""
     attributes = {name: value for name, value in vars(layer).items() if name != "env"}
     if is_foreign(layer):
         return attributes
-    return {name: v for name, v in attributes.items() if callable(v) and is_foreign(v)}
+    given = {n: v for n, v in attributes.items() if callable(v) or isinstance(v, VectorEnv)}
+    return {name: value for name, value in given.items() if is_foreign(value)}
 
 
-def reachable(root: Any, enters: Callable[[Any], bool] = lambda _: True) -> Iterator[Any]:
+def reachable(root: Any, skipped: Iterable[Any] = ()) -> Iterator[Any]:
     """`root` and all that it holds, nearest first, in an order that is the same for equal envs."""
-    pending, seen, left = deque([root]), {}, MOST_OBJECTS
+    pending, seen = deque([root]), {id(value): value for value in skipped}
     while pending:
         yield (value := pending.popleft())
-        if id(value) not in seen and enters(value):
+        if id(value) not in seen and type(value) not in SCALARS:
             seen[id(value)] = value
-            parts = list(_parts(value))[:left]
-            pending.extend(parts)
-            left -= len(parts)
+            with suppress(Exception):  # looking into an object must never stop a run
+                pending.extend(islice(_parts(value), MOST_OBJECTS + 1))
 
 
-def checksums(env: gym.Env[Any, Any]) -> dict[str, int]:
-    """For each attribute that holds data, as `Class.name`. A layer with a `state_dict` has none."""
+def checksums(env: gym.Env[Any, Any], also_saved: bool = False) -> dict[str, int]:
+    """For each attribute, as `Class.name`. A layer with a `state_dict` counts if `also_saved`."""
     found: dict[str, int] = {}
     for layer in layers(env):
-        if not hasattr(layer, "state_dict"):
+        if also_saved or not hasattr(layer, "state_dict"):
             for name, value in foreign_attributes(layer).items():
                 label = f"{type(layer).__name__}.{name}"
-                for part in reachable(value, _holds_data):
-                    found[label] = zlib.crc32(_as_bytes(part), found.get(label, 0))
+                if isinstance(value, VectorEnv):  # it is restored by its state_dict, or not at all
+                    continue
+                if (total := _checksum(value, layers(env), found.get(label, 0))) is None:
+                    label, total = f"{label} (too large to compare)", secrets.randbits(32)
+                found[label] = total
     return found
 
 
@@ -67,35 +84,73 @@ def differing_attributes(one: dict[str, int], other: dict[str, int]) -> list[str
     return sorted({name for name, _ in one.items() ^ other.items()})
 
 
+def _checksum(root: Any, skipped: list[Any], total: int) -> int | None:
+    for count, value in enumerate(reachable(root, skipped)):
+        if count == MOST_OBJECTS or (type(value) is np.ndarray and value.nbytes > MOST_BYTES):
+            return None
+        with suppress(Exception):
+            total = zlib.crc32(_as_bytes(value), total)
+    return total
+
+
 def _parts(value: Any) -> Iterable[Any]:
-    if isinstance(value, gym.Env | type | ModuleType | logging.Logger):
+    kind = type(value)
+    if issubclass(kind, NOT_DATA):
         return ()
-    if isinstance(value, dict):
+    if issubclass(kind, dict):
         return (part for pair in value.items() for part in pair)
-    if isinstance(value, list | tuple | deque):
-        return value
-    if isinstance(value, set | frozenset):
-        return sorted(value, key=repr)
-    if isinstance(value, FunctionType):
+    if issubclass(kind, list | tuple | deque):
+        return iter(value)
+    if issubclass(kind, set | frozenset):  # whose own order differs from process to process
+        return [sum(_checksum(item, [], 0) or 0 for item in value)]
+    if issubclass(kind, np.ndarray | np.generic):
+        return value.ravel().tolist() if value.dtype.hasobject else ()
+    if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
+        dense = value.detach().cpu().to_dense()
+        return [(dense.float() if dense.dtype == torch.bfloat16 else dense).numpy()]
+    if hasattr(kind, "__array__"):  # such as a table
+        return [np.asarray(value)]
+    return _parts_of_code(value) or _members(value)
+
+
+def _parts_of_code(value: Any) -> list[Any]:
+    """What a function or an iterator carries with it."""
+    kind = type(value)
+    if kind is FunctionType:
         cells = (cell for cell in value.__closure__ or () if not repr(cell).endswith("empty>"))
         return [*(cell.cell_contents for cell in cells), *(value.__defaults__ or ())]
-    if isinstance(value, partial):
-        return value.func, value.args, value.keywords
-    if callable(value) and hasattr(value, "__self__"):
-        return (value.__self__,)
-    return getattr(value, "__dict__", {}).values()
+    if kind is partial:
+        return [value.func, value.args, value.keywords]
+    if callable(value) and hasattr(kind, "__self__"):
+        return [value.__self__]
+    if kind is GeneratorType:
+        return [value.gi_frame.f_lasti, dict(value.gi_frame.f_locals)]
+    if hasattr(kind, "__next__") and kind.__module__ in ("builtins", "itertools"):
+        return list(value.__reduce__()[1:])
+    return []
 
 
-def _holds_data(value: Any) -> bool:
-    containers = dict, list, tuple, deque, set, frozenset, SimpleNamespace
-    return isinstance(value, containers) or (is_foreign(value) and not isinstance(value, gym.Space))
+def _members(value: Any) -> list[Any]:
+    """Its attributes and slots, without running a `__getattr__` or a property of its own."""
+    members: list[Any] = []
+    with suppress(AttributeError):
+        members += object.__getattribute__(value, "__dict__").values()
+    for owner in (owner for owner in type(value).__mro__ if "__slots__" in vars(owner)):
+        for slot in vars(owner).values():
+            with suppress(AttributeError):  # it is not set
+                members += [slot.__get__(value)] if type(slot) is MemberDescriptorType else []
+    return members
 
 
-def _as_bytes(value: Any) -> bytes:
-    if (torch := sys.modules.get("torch")) and torch.is_tensor(value):
-        value = value.detach().cpu().double().numpy()
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "O":
-        return bytes(np.ravel(value)[:: 1 + value.nbytes // MOST_BYTES].tobytes())
-    # Paths are left out: each instance may have a temporary file of its own.
+def _as_bytes(value: Any) -> Any:
+    if isinstance(value, np.memmap) and value.mode == "r":
+        return b""
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        return np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+    if isinstance(value, bytes | bytearray | array):
+        return value
+    # Each instance may have a temporary file of its own, or note when it started.
     is_path = isinstance(value, str) and os.sep in value
-    return repr(value).encode() if isinstance(value, int | float | str) and not is_path else b""
+    is_date = isinstance(value, float) and abs(value - time.time()) < 30 * DAY
+    counts = isinstance(value, int | float | str) and not (is_path or is_date)
+    return repr(value).encode() if counts else b""

@@ -1,11 +1,16 @@
 """The one way in which training, evaluation and every command make an env."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from rlx.envs.atari import SnapshotReset
+from rlx.envs.attributes import layers
 from rlx.envs.maker import EnvMaker
 from rlx.envs.own_randomness import with_own_randomness
 from rlx.envs.time_limits import with_limit_watched
 from rlx.envs.wrappers import Env, Wrappers
+from rlx.reproducibility.generators import seeded_construction
+
+STICKY = "repeat_action_probability"
 
 
 @dataclass(frozen=True)
@@ -14,10 +19,18 @@ class EnvFactory:
 
     maker: EnvMaker
     wrappers: Wrappers
+    snapshot_reset: bool = False  # for Atari's training envs
+    resets_once: bool = False  # for an env that draws its layout at its first reset
 
     def __call__(self) -> Env:
         """For training, where the buffer stacks the frames."""
-        return self.wrapped(self.maker())
+        if not self.snapshot_reset:
+            return self.wrapped(self.maker())
+        stickiness = self.maker.kwargs[STICKY]
+        game = replace(self.maker, kwargs=self.maker.kwargs | {STICKY: 0.0})()
+        innermost = layers(game)[-2]
+        innermost.env = SnapshotReset(innermost.env, stickiness)
+        return self.wrapped(game)
 
     def for_evaluation(self, render_mode: str | None = None) -> Env:
         return self.wrappers.stacked(self.wrapped(self.maker(render_mode)))
@@ -25,6 +38,9 @@ class EnvFactory:
     def wrapped(self, bare: Env) -> Env:
         try:
             env = self.wrappers.wrap(bare)
+            if self.resets_once:
+                with seeded_construction(seed := self.maker.layout_seed):
+                    env.reset(seed=seed and seed % 2**31)
         except BaseException:
             bare.close()  # a simulator may allow one open instance
             raise

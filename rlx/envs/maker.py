@@ -1,7 +1,6 @@
 """Finding a registered env, and making it with errors that name the mend."""
 
 import copy
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +18,7 @@ EXTRAS = {"envs.mujoco": "mujoco", "envs.box2d": "box2d"}
 
 # Importing ale_py has registered its games. This spares the user its banner.
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+gym.register("rlx/PointMass-v0", vector_entry_point="rlx.envs.native.point_mass:PointMass")
 
 
 def registered(env_id: str) -> EnvSpec:
@@ -84,7 +84,7 @@ class EnvMaker:
             raise ConfigError(f"{self.registration.id} needs a missing package. {mend}") from None
         except Exception as error:
             about_a_key = any(f"keyword argument '{key}'" in str(error) for key in kwargs)
-            if not about_a_key and not self._is_shipped():
+            if not about_a_key and not self.is_shipped:
                 raise  # the user's own code, whose traceback they will want
             reason = f"{type(error).__name__}: {str(error).partition(' was raised from')[0]}"
             if render_mode and "render_mode" in reason:
@@ -107,10 +107,11 @@ class EnvMaker:
         limit = kwargs.get("max_episode_steps")
         if isinstance(limit, int) and limit > 0:  # Gymnasium counts beneath the frame skip
             kwargs["max_episode_steps"] = limit * self.frames_a_step
-        with nullcontext() if self.layout_seed is None else seeded_construction(self.layout_seed):
+        with seeded_construction(self.layout_seed):
             return gym.make(self.registration, **kwargs)
 
-    def _is_shipped(self) -> bool:
-        entry_point = self.registration.entry_point
-        module = entry_point if isinstance(entry_point, str) else entry_point.__module__
+    @property
+    def is_shipped(self) -> bool:
+        entry_point = self.registration.entry_point or self.registration.vector_entry_point
+        module = entry_point if isinstance(entry_point, str) else str(entry_point.__module__)
         return module.startswith(("gymnasium.", "ale_py."))

@@ -1,19 +1,27 @@
 """The `env` group."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import gymnasium as gym
 from annotated_types import Interval
 
 from rlx.envs.atari import Console
+from rlx.envs.factory import EnvFactory
 from rlx.envs.maker import EnvMaker, is_atari, nearest_id, registered
+from rlx.envs.native.ale import batched_atari
+from rlx.envs.native.env_pool import PREFIX, registration_of
+from rlx.envs.native.maker import NativeMaker, is_only_batched
+from rlx.envs.wrappers import AtariWrappers, Wrappers
 from rlx.errors import ConfigError
-from rlx.ranges import Count, Fraction, Natural
+from rlx.ranges import Count, Fraction, Natural, Positive
+from rlx.util.processes import usable_cores
 from rlx.util.progress import notice
 
-Vector = Literal["sync", "async"]
-LayoutSeed = Annotated[int, Interval(ge=0, lt=2**63)] | Literal["seed"] | None
+Vector = Literal["sync", "async", "native"]
+Workers = Count | Literal["auto"]
+LayoutSeed = Annotated[int, Interval(ge=0, lt=2**63)] | Literal["auto", "seed"] | None
 NAME_AN_ENV = "To evaluate, name one with env=gym env.id=..., or register it through imports=[...]."
 
 
@@ -23,12 +31,27 @@ class EnvOption(ABC):
     def __init__(self) -> None:
         self.num_envs: int = 1
         self.vector: Vector = "sync"
+        self.workers = 1
+        self.timeout: float | None = None
         self.clip_rewards = self.life_loss = False
+        self.layout_seed: LayoutSeed = "seed"
         self.chosen: dict[str, Any] = {}
+
+    def adopt_layout(self, seed: int | None) -> None:
+        """`seed` is that of the run or dataset that this run builds on."""
+        if self.layout_seed == "auto" and seed is not None:
+            self.layout_seed = self.chosen["layout_seed"] = seed
 
     @abstractmethod
     def maker(self, seed: int) -> EnvMaker | None:
         """`seed` is the one that the run trained with."""
+
+    def factory(self, maker: EnvMaker, wrappers: Wrappers) -> EnvFactory:
+        if not isinstance(maker, NativeMaker):
+            return EnvFactory(maker, wrappers)
+        if isinstance(wrappers, AtariWrappers):
+            raise ConfigError("With env.vector=native, wrapper=atari needs env=atari.")
+        return _wrapped_as_a_batch(maker, wrappers)
 
 
 class NoEnv(EnvOption):
@@ -45,19 +68,38 @@ class Gym(EnvOption):
         kwargs: dict[str, Any],
         num_envs: Count = 1,
         vector: Vector = "sync",
-        layout_seed: LayoutSeed = "seed",
+        workers: Workers = "auto",
+        timeout: Positive | None = 60,
+        layout_seed: LayoutSeed = "auto",
     ) -> None:
         super().__init__()
         self.id, self.kwargs, self.num_envs, self.vector = id, kwargs, num_envs, vector
-        self.layout_seed = layout_seed
+        self.workers = min(usable_cores() if workers == "auto" else workers, num_envs)
+        self.timeout, self.layout_seed = timeout, layout_seed
+        self.chosen["workers"] = self.workers
 
     def maker(self, seed: int) -> EnvMaker | None:
         return self._maker(seed, Console())
 
     def _maker(self, seed: int, console: Console) -> EnvMaker:
-        registration, (module, colon, _) = registered(self.id), self.id.rpartition(":")
+        registration = (
+            registration_of(self.id) if self.id.startswith(PREFIX) else registered(self.id)
+        )
+        module, colon, _ = self.id.rpartition(":")
         self.chosen["id"] = module + colon + registration.id  # with its version, if none was given
-        layout_seed = seed if self.layout_seed == "seed" else self.layout_seed
+        if self.layout_seed == "auto":
+            self.layout_seed = self.chosen["layout_seed"] = "seed"
+        layout_seed = seed if isinstance(self.layout_seed, str) else self.layout_seed
+        if is_only_batched(registration):
+            if self.vector == "async":
+                raise ConfigError(f"{self.id} exists only as a batch. Use env.vector=native.")
+            self.vector = self.chosen["vector"] = "native"
+        elif self.vector == "native" and registration.vector_entry_point is None:
+            raise ConfigError(
+                f"{self.id} has no batched form (a vector_entry_point). Use env.vector=async."
+            )
+        if self.vector == "native":
+            return NativeMaker(registration, self.kwargs, console, layout_seed)
         return EnvMaker(registration, self.kwargs, console, layout_seed)
 
 
@@ -70,12 +112,15 @@ class Atari(Gym):
         kwargs: dict[str, Any],
         num_envs: Count = 1,
         vector: Vector = "sync",
+        workers: Workers = "auto",
+        timeout: Positive | None = 60,
         frame_skip: Count = 4,
         sticky_actions: Fraction = 0.25,
         noop_max: Natural = 30,
         fire_reset: bool = False,
         life_loss: bool = True,
         clip_rewards: bool = True,
+        snapshot_reset: bool = True,
     ) -> None:
         for kwarg, key in {
             "frameskip": "frame_skip",
@@ -84,15 +129,23 @@ class Atari(Gym):
             if kwarg in kwargs:
                 raise ConfigError(f"With env=atari, set env.{key} instead of env.kwargs.{kwarg}.")
         single_frames = {"frameskip": 1, "repeat_action_probability": sticky_actions}
-        super().__init__(id, kwargs | single_frames, num_envs, vector)
+        super().__init__(id, kwargs | single_frames, num_envs, vector, workers, timeout, "seed")
         self.console = Console(frame_skip, noop_max, fire_reset)
         self.life_loss, self.clip_rewards = life_loss, clip_rewards
+        self.snapshot_reset = snapshot_reset
 
     def maker(self, seed: int) -> EnvMaker:
         maker = self._maker(seed, self.console)
         if not is_atari(maker.registration):
             raise ConfigError(f"env=atari needs an ALE game, not env.id={self.id}. Use env=gym.")
         return maker
+
+    def factory(self, maker: EnvMaker, wrappers: Wrappers) -> EnvFactory:
+        if not isinstance(maker, NativeMaker):
+            return EnvFactory(maker, wrappers, self.snapshot_reset)
+        if not isinstance(wrappers, AtariWrappers):
+            raise ConfigError("With env.vector=native, env=atari needs wrapper=atari.")
+        return _wrapped_as_a_batch(batched_atari(maker, wrappers.size), wrappers)
 
 
 class FromDataset(Gym):
@@ -104,16 +157,17 @@ class FromDataset(Gym):
         kwargs: dict[str, Any],
         num_envs: Count = 1,
         vector: Vector = "sync",
-        layout_seed: LayoutSeed | Literal["auto"] = "auto",
+        workers: Workers = "auto",
+        timeout: Positive | None = 60,
+        layout_seed: LayoutSeed = "auto",
         pooled_frames: Count | Literal["auto"] = "auto",
         noop_max: Natural = 30,
         fire_reset: bool = False,
         clip_rewards: bool = False,
     ) -> None:
-        self._adopts_layout = layout_seed == "auto"
-        super().__init__(
-            id or "", kwargs, num_envs, vector, "seed" if layout_seed == "auto" else layout_seed
-        )
+        if vector == "native":
+            raise ConfigError("env=dataset makes single envs. For env.vector=native, use env=gym.")
+        super().__init__(id or "", kwargs, num_envs, vector, workers, timeout, layout_seed)
         self.pooled_frames, self.noop_max, self.fire_reset = pooled_frames, noop_max, fire_reset
         self.clip_rewards = clip_rewards
         self.guessed = id == "auto"
@@ -125,8 +179,6 @@ class FromDataset(Gym):
             self.kwargs = recorded["kwargs"] | self.kwargs
             if self.pooled_frames == "auto":
                 self.pooled_frames = recorded["pooled_frames"]
-            if self._adopts_layout:
-                self.layout_seed = recorded.get("layout_seed", "seed")
             if recorded["wrappers"]:
                 names = ", ".join(recorded["wrappers"])
                 notice(f"The recording used wrappers that evaluation lacks: {names}.")
@@ -134,8 +186,8 @@ class FromDataset(Gym):
             self.pooled_frames = 1
         if self.guessed:
             self.id = recorded["id"] if recorded else ""
-        self.chosen = {"id": self.id or None, "kwargs": self.kwargs}
-        self.chosen |= {"pooled_frames": self.pooled_frames, "layout_seed": self.layout_seed}
+        self.chosen |= {"id": self.id or None, "kwargs": self.kwargs}
+        self.chosen["pooled_frames"] = self.pooled_frames
         if self.guessed and recorded is None:
             self.give_up("The dataset names no env")
         elif self.guessed and (":" in self.id or self.id not in gym.registry):
@@ -153,3 +205,8 @@ class FromDataset(Gym):
         if self.pooled_frames == "auto":
             raise ConfigError("env=dataset is chosen at the start of a run. Use env=gym env.id=...")
         return self._maker(seed, Console(self.pooled_frames, self.noop_max, self.fire_reset))
+
+
+def _wrapped_as_a_batch(maker: NativeMaker, wrappers: Wrappers) -> EnvFactory:
+    own: Any = {name: wrap for name, wrap in wrappers.steps.items() if name != AtariWrappers.NAME}
+    return EnvFactory(replace(maker, wrappers=own), Wrappers({}, wrappers.stack, None))

@@ -1,27 +1,23 @@
 """Making every generator that an env draws from follow its episode's seed."""
 
 import copy
-import re
-import sys
 from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
-from types import FunctionType
+from functools import partial
+from itertools import islice
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, TypeVar
 
 import gymnasium as gym
 
 from rlx.envs.attributes import foreign_attributes, is_foreign, layers, reachable
+from rlx.envs.named_values import named_by
 from rlx.reproducibility import generators
-from rlx.reproducibility.imports import source_of
 
 T = TypeVar("T")
 
 WATCHED_CALLS = 200
-DRAWS_FROM_GLOBALS = re.compile(
-    rb"(?<![\w.])(np\.|numpy\.)?random\.(?!default_rng|Generator|Random|SeedSequence)\w+\("
-    rb"|from (numpy\.)?random import|torch\.(rand|normal|bernoulli|multinomial)"
-)
+SEARCHED_OBJECTS = 20_000
+TORCH_DRAWS = ("rand", "normal", "bernoulli", "multinomial")
 
 
 def with_own_randomness(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
@@ -33,14 +29,17 @@ class OwnRandomness(gym.Wrapper[Any, Any, Any, Any]):
     """Seeds the env's generators at each seeded reset, and swaps in its own states of shared ones.
 
     Swapping the global generators takes longer than a small env's step. So it stops after
-    `WATCHED_CALLS`, unless the env has drawn from one by then, or its source shows that it can.
+    `WATCHED_CALLS`, unless the env has drawn from one by then, or its code shows that it can.
     """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
         self._globals = generators.global_generators()
-        modules, self._owned, self._shared = _look_into(env, self._globals)
-        self.calls_to_watch: int | None = None if any(map(_draws, modules)) else WATCHED_CALLS
+        held, named = _look_into(env)
+        self._shared = _generators_among(_held_by(named), self._globals)
+        self._owned = _generators_among(held, [*self._globals, *self._shared])
+        draws = any(_is_draw_from(self._globals, value) for value in named)
+        self.calls_to_watch: int | None = None if draws else WATCHED_CALLS
         self._states: list[Any] = []  # of the shared generators, and then of the global ones
         self._as_seeded: list[Any] = []
 
@@ -89,22 +88,21 @@ class OwnRandomness(gym.Wrapper[Any, Any, Any, Any]):
             del self._states[first:]
 
 
-def _look_into(env: gym.Env[Any, Any], skipped: list[Any]) -> tuple[set[str], list[Any], list[Any]]:
-    """The env's own modules, the generators in its attributes, and those of classes and modules."""
-    classes = [kind for layer in layers(env) for kind in type(layer).__mro__ if is_foreign(kind)]
+def _look_into(env: gym.Env[Any, Any]) -> tuple[list[Any], list[Any]]:
+    """What the env's attributes hold, and what its code names."""
     for layer in filter(is_foreign, layers(env)):
         # A space that a class or module holds has one generator for all instances.
         given = {name: getattr(type(layer), name, None) for name in dir(type(layer))} | vars(layer)
         spaces = {name: value for name, value in given.items() if isinstance(value, gym.Space)}
         vars(layer).update(copy.deepcopy(spaces))
-    held = []
-    for value in reachable([foreign_attributes(layer) for layer in layers(env)]):
-        held.append(value.np_random if isinstance(value, gym.Space) else value)
-    functions = [value for value in held if isinstance(value, FunctionType) and is_foreign(value)]
-    modules = {owner.__module__ for owner in (*classes, *functions)} & sys.modules.keys()
-    scopes = [*classes, *(sys.modules[name] for name in sorted(modules))]
-    shared = _generators_among([v for scope in scopes for v in vars(scope).values()], skipped)
-    return modules, _generators_among(held, [*skipped, *shared]), shared
+    held = _held_by([foreign_attributes(layer) for layer in layers(env)])
+    held = [value.np_random if issubclass(type(value), gym.Space) else value for value in held]
+    code = [*map(type, layers(env)), *(value for value in held if type(value) is FunctionType)]
+    return held, [value for root in filter(is_foreign, code) for value in named_by(root)]
+
+
+def _held_by(values: list[Any]) -> list[Any]:
+    return list(islice(reachable(values), SEARCHED_OBJECTS))
 
 
 def _generators_among(values: list[Any], skipped: list[Any]) -> list[Any]:
@@ -112,9 +110,10 @@ def _generators_among(values: list[Any], skipped: list[Any]) -> list[Any]:
     return [value for value in found.values() if not any(value is other for other in skipped)]
 
 
-@cache
-def _draws(module: str) -> bool:
-    file = Path(getattr(sys.modules[module], "__file__", None) or "")
-    return (
-        file.suffix == ".py" and file.is_file() and bool(DRAWS_FROM_GLOBALS.search(source_of(file)))
+def _is_draw_from(global_generators: list[Any], function: Any) -> bool:
+    if type(function) is BuiltinFunctionType and function.__module__ == "torch":
+        return function.__name__.startswith(TORCH_DRAWS)
+    owner = (
+        function.__self__ if callable(function) and hasattr(type(function), "__self__") else None
     )
+    return any(owner is generator for generator in global_generators)

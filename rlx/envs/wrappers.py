@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, Literal
 
@@ -46,7 +45,7 @@ class Wrappers:
         if isinstance(self.key_order, list):
             env = InKeyOrder(env, self.key_order)
         # What a wrapper draws, such as a projection, must be the same for any env and dataset.
-        with seeded_construction(0) if self.are_foreign else nullcontext():
+        with seeded_construction(0 if self.are_foreign else None):
             for name, wrap in self.steps.items():
                 env = _applied(name, wrap, env) if isinstance(wrap, partial) else wrap(env)
                 if not isinstance(env, gym.Env):
@@ -73,6 +72,8 @@ class Wrappers:
 class AtariWrappers(Wrappers):
     """Grey squares of `size` pixels, and then `apply`."""
 
+    NAME = "(atari)"
+
     def __init__(
         self,
         apply: dict[str, Any],
@@ -81,7 +82,7 @@ class AtariWrappers(Wrappers):
         key_order: KeyOrder = "auto",
     ) -> None:
         super().__init__(apply, stack, key_order)
-        self.steps = {"(atari)": partial(GreyFrames, size=size), **self.steps}
+        self.size, self.steps = size, {self.NAME: partial(GreyFrames, size=size), **self.steps}
 
 
 def _stackable(space: gym.Space[Any]) -> gym.Space[Any]:

@@ -43,15 +43,30 @@ def _view(tensor: Tensor) -> Array:
 
 
 def _layer(module: nn.Module, rows: int) -> Layer:
-    layer = _known(module, nn.Linear, nn.Tanh, nn.ReLU)
+    layer = _known(module, nn.Linear, nn.Tanh, nn.ReLU, nn.LayerNorm)
     if isinstance(layer, nn.Tanh):
         return np.tanh
     if isinstance(layer, nn.ReLU):
         return lambda values: np.maximum(values, 0)
+    if isinstance(layer, nn.LayerNorm):
+        return _layer_norm(layer)
     if layer.bias is None or rows * layer.weight.numel() > MOST_WORK:
         raise Untranslatable
     weight, bias = _view(layer.weight).T, _view(layer.bias)
     return lambda values: values.dot(weight) + bias
+
+
+def _layer_norm(layer: nn.LayerNorm) -> Layer:
+    if layer.weight is None or layer.bias is None:
+        raise Untranslatable
+    weight, bias, eps = _view(layer.weight), _view(layer.bias), layer.eps
+
+    def normalized(values: Array) -> Array:
+        centered = values - values.mean(-1, keepdims=True)
+        spread = np.sqrt((centered * centered).mean(-1, keepdims=True) + eps)
+        return np.asarray(centered / spread * weight + bias)
+
+    return normalized
 
 
 def _normalizing(normalizer: Any) -> list[Layer]:

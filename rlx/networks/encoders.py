@@ -45,7 +45,12 @@ def orthogonal_(module: nn.Module, gain: float) -> None:
 
 class FeedForward(Encoder):
     def __init__(
-        self, inputs: Inputs, action_size: int, hidden: Sequence[int], activation: Activation
+        self,
+        inputs: Inputs,
+        action_size: int,
+        hidden: Sequence[int],
+        activation: Activation,
+        layer_norm: bool,
     ) -> None:
         super().__init__()
         widths = [inputs.size + action_size, *hidden]
@@ -54,7 +59,10 @@ class FeedForward(Encoder):
         self.inputs, self.size = inputs, widths[-1]
         self.layers = nn.Sequential()
         for before, after in pairwise(widths):
-            self.layers.append(nn.Linear(before, after)).append(ACTIVATIONS[activation]())
+            self.layers.append(nn.Linear(before, after))
+            if layer_norm:
+                self.layers.append(nn.LayerNorm(after))
+            self.layers.append(ACTIVATIONS[activation]())
 
     def forward(self, observation: Any, action: Tensor | None = None) -> Tensor:
         joined = self.inputs(observation)
@@ -96,16 +104,16 @@ class Auto:
         activation: Activation = "relu",
         channels: Channels = (32, 64, 64),
         image_features: Count = 512,
+        layer_norm: bool = False,
     ) -> None:
-        self.hidden, self.activation = hidden, activation
+        self.hidden, self.activation, self.layer_norm = hidden, activation, layer_norm
         self.channels, self.image_features = channels, image_features
 
     def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:
-        inputs = Inputs(observation, self.channels, self.image_features)
-        if action_size and not self.hidden:
-            # Without a layer after it, a critic would be linear in the action.
-            return FeedForward(inputs, action_size, [self.image_features], self.activation)
-        return FeedForward(inputs, action_size, self.hidden, self.activation)
+        inputs = Inputs(observation, self.channels, self.image_features, self.layer_norm)
+        # Without a layer after it, a critic would be linear in the action.
+        hidden = self.hidden or ([self.image_features] if action_size else [])
+        return FeedForward(inputs, action_size, hidden, self.activation, self.layer_norm)
 
 
 class Gru(Auto):
@@ -118,8 +126,9 @@ class Gru(Auto):
         channels: Channels = (32, 64, 64),
         image_features: Count = 512,
         memory: Count = 128,
+        layer_norm: bool = False,
     ) -> None:
-        super().__init__(hidden, activation, channels, image_features)
+        super().__init__(hidden, activation, channels, image_features, layer_norm)
         self.memory = memory
 
     def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:

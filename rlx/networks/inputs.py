@@ -52,10 +52,19 @@ class OneHot(nn.Module):
         return (flat.index_select(-1, self.element) == self.category).float()
 
 
+class ChannelNorm(nn.LayerNorm):
+    """LayerNorm over each pixel's channels."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
 class Cnn(nn.Module):
     """The Nature CNN, or 3x3 convolutions for an image that is too small for it."""
 
-    def __init__(self, leaf: TensorSpec, channels: Sequence[int], size: int) -> None:
+    def __init__(
+        self, leaf: TensorSpec, channels: Sequence[int], size: int, layer_norm: bool
+    ) -> None:
         super().__init__()
         axes = image_axes(leaf)
         assert axes is not None
@@ -71,13 +80,15 @@ class Cnn(nn.Module):
         layers: list[nn.Module] = []
         for out, (kernel, stride) in zip(channels, geometry, strict=True):
             require_room_for(depth * out * kernel**2, "A convolution", "Lower network.channels.")
-            layers += [nn.Conv2d(depth, out, kernel, stride, padding), nn.ReLU(inplace=True)]
+            layers.append(nn.Conv2d(depth, out, kernel, stride, padding))
+            layers += [ChannelNorm(out), nn.ReLU()] if layer_norm else [nn.ReLU(inplace=True)]
             height, width = ((n + 2 * padding - kernel) // stride + 1 for n in (height, width))
             depth = out
         self.convolutions = nn.Sequential(*layers)
         mend = "Lower network.image_features, or make the images smaller."
         require_room_for(depth * height * width * size, "The layer after the convolutions", mend)
         self.features = nn.Linear(depth * height * width, size)
+        self.norm = nn.LayerNorm(size) if layer_norm else nn.Identity()
 
     def forward(self, value: Tensor) -> Tensor:
         batch = value.shape[: value.ndim - len(self.shape)]
@@ -87,20 +98,24 @@ class Cnn(nn.Module):
         images = images.contiguous(memory_format=torch.channels_last)
         images = images.float() / self.byte_range if value.dtype == torch.uint8 else images.float()
         maps = self.convolutions(images).permute(0, 2, 3, 1)
-        features: Tensor = self.features(maps.flatten(1)).relu()
+        features: Tensor = self.norm(self.features(maps.flatten(1))).relu()
         return features.reshape(*batch, self.size)
 
 
 class Inputs(nn.Module):
     """Every leaf through its own module, joined in the order of the leaves' names."""
 
-    def __init__(self, spec: Spec, channels: Sequence[int], image_features: int) -> None:
+    def __init__(
+        self, spec: Spec, channels: Sequence[int], image_features: int, layer_norm: bool
+    ) -> None:
         super().__init__()
 
         def module_for(leaf: TensorSpec) -> Flat | OneHot | Cnn:
             if isinstance(leaf, Categorical):
                 return OneHot(leaf)
-            return Cnn(leaf, channels, image_features) if image_axes(leaf) else Flat(leaf)
+            if image_axes(leaf):
+                return Cnn(leaf, channels, image_features, layer_norm)
+            return Flat(leaf)
 
         modules = {path: module_for(leaf) for path, leaf in tensor_leaves(spec).items()}
         self.paths = list(modules)

@@ -19,13 +19,17 @@ def global_generators() -> list[Any]:
 def is_generator(value: Any) -> bool:
     kinds: tuple[Any, ...] = (random.Random, np.random.RandomState, np.random.Generator)
     kinds += (getattr(sys.modules.get("torch"), "Generator", ()),)
-    return isinstance(value, kinds) and not isinstance(value, random.SystemRandom)
+    return issubclass(type(value), kinds) and not isinstance(value, random.SystemRandom)
 
 
 def reseed(generator: Any, seed: int) -> None:
     if isinstance(generator, np.random.Generator):
         generator.bit_generator.state = type(generator.bit_generator)(seed).state
-    elif isinstance(generator, random.Random | np.random.RandomState):
+    elif isinstance(generator, np.random.RandomState):
+        kind = generator.get_state(legacy=False)["bit_generator"]
+        bits = seed if kind == "MT19937" else getattr(np.random, kind)(seed)
+        generator.set_state(np.random.RandomState(bits).get_state(legacy=False))
+    elif isinstance(generator, random.Random):
         generator.seed(seed)
     else:
         generator.manual_seed(seed)
@@ -73,8 +77,11 @@ def globals_seeded(seed: int) -> Iterator[None]:
 
 
 @contextmanager
-def seeded_construction(seed: int) -> Iterator[None]:
+def seeded_construction(seed: int | None) -> Iterator[None]:
     """Also seeds the NumPy generators that the block makes without a seed, as Gymnasium does."""
+    if seed is None:
+        yield
+        return
     module: Any = np.random.bit_generator
     entropy, module.randbits = module.randbits, random.Random(seed).getrandbits
     try:

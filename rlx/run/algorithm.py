@@ -37,8 +37,7 @@ def learners_of(algorithm: Algorithm) -> list[Learner]:
     return [module for module in algorithm.modules() if isinstance(module, Learner)]
 
 
-def place(algorithm: Algorithm, parts: Parts, tricks: Tricks) -> None:
-    """Settles what is `auto` about the device, and moves the algorithm there."""
+def settle_device(algorithm: Algorithm, parts: Parts, env_in_torch: bool) -> None:
     learners = learners_of(algorithm)
     weights = sum(weight.numel() for learner in learners for weight in learner.descent.weights)
     cadence = algorithm.cadence
@@ -47,8 +46,12 @@ def place(algorithm: Algorithm, parts: Parts, tricks: Tricks) -> None:
         work=weights * parts.batch.size,
         images=has_images(algorithm.observation),
         debug=parts.debug,
+        env_in_torch=env_in_torch,
     )
+
+
+def place(algorithm: Algorithm, parts: Parts, tricks: Tricks) -> None:
     algorithm.to(parts.device.torch)
     algorithm._tricks = tricks
-    for learner in learners:
+    for learner in learners_of(algorithm):
         learner.prepare(parts.device, parts.debug, parts.optimizer, tricks)

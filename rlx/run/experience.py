@@ -10,7 +10,7 @@ from rlx.batch import TimeStepBatch
 from rlx.buffers import Buffer
 from rlx.buffers.mirror import Mirror, is_worth_mirroring
 from rlx.buffers.samplers import joined_samples
-from rlx.errors import RunError
+from rlx.errors import DataError, RunError
 from rlx.reproducibility.streams import stream
 from rlx.run.parts import Parts
 from rlx.store.metrics import Meter
@@ -20,6 +20,7 @@ class Experience:
     """Offline and online runs differ here, and not in the loop."""
 
     buffer: Buffer
+    num_envs = 1
     unit: str
     log_every: int
     exact = True  # false once an env could not be brought back as it was
@@ -68,3 +69,11 @@ class Experience:
 
     def state_dict(self) -> dict[str, Any]:
         return {"rng": self.rng.bit_generator.state}
+
+
+@contextmanager
+def bad_data_named(step: int, word: str = "At") -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise RunError(f"{word} step {step}, the env gave bad data: {error}") from error

@@ -12,14 +12,17 @@ from rlx.algorithms import Algorithm
 from rlx.batch import TimeStepBatch
 from rlx.buffers.options import Replay
 from rlx.buffers.ring import RingBuffer
+from rlx.envs.vector.native import NativeVector
 from rlx.envs.vector.per_env import PerEnvVector
-from rlx.errors import DataError, RunError
+from rlx.envs.vector.protocol import VectorEnv
+from rlx.errors import DataError
 from rlx.normalization.normalizer import defines
-from rlx.run.experience import Experience
+from rlx.run.experience import Experience, bad_data_named
 from rlx.run.parts import Parts
 from rlx.run.task import Task
 from rlx.spec import tree
 from rlx.spec.leaves import TensorSpec
+from rlx.spec.tree import Array, Leaves
 from rlx.store.metrics import Meter
 from rlx.util.progress import notice
 
@@ -30,7 +33,7 @@ class Online(Experience):
 
     def __init__(self, parts: Parts, algorithm: Algorithm, task: Task, folder: Path) -> None:
         super().__init__(parts, algorithm)
-        self._parts, self._task = parts, task
+        self._parts, self._task, self.num_envs = parts, task, parts.env.num_envs
         layout = task.inner_spec, parts.wrapper.stack, parts.env.num_envs
         if isinstance(parts.buffer, Replay):
             self.buffer = parts.buffer.ring(*layout, parts.steps, folder)
@@ -68,19 +71,22 @@ class Online(Experience):
         self._open_envs(self._parked)
 
     def advance(self, step: int, meter: Meter) -> int:
-        observation = tree.nest(self.buffer.present(), (self._envs.size,)).to(self.device)
-        with torch.inference_mode():
-            chosen, extras = self.algorithm.act(observation, step)
-        action = self._actions.for_env(chosen.numpy(force=True))
+        def act(present: Leaves | None) -> tuple[Array, dict[str, Array]]:
+            observation = tree.nest(present or self.buffer.present(), (self.num_envs,))
+            with torch.inference_mode():
+                chosen, extras = self.algorithm.act(observation.to(self.device), step)
+            kept = {name: value.numpy(force=True) for name, value in extras.items()}
+            return self._actions.for_env(chosen.numpy(force=True)), kept
+
         try:
-            reward, terminated, truncated, seen, final, episodes = self._envs.step(action)
-        except DataError as error:
-            raise _bad_data(step + self._envs.size, error) from error
-        kept = {name: value.numpy(force=True) for name, value in extras.items()}
-        self.buffer.add(action, reward, terminated, truncated, seen, final, kept)
+            *transitions, episodes = self._envs.step(act)
+        except DataError:
+            with bad_data_named(step + self.num_envs):  # entered only now, since it costs time
+                raise
+        self.buffer.add(*transitions)  # type: ignore[arg-type]
         for score, length in episodes:
             meter.add({"train/return": score, "train/length": length})
-        return self._envs.size
+        return self.num_envs
 
     def before_update(self) -> None:
         self._fresh, self._updated_at = self.buffer.time - self._updated_at, self.buffer.time
@@ -92,35 +98,25 @@ class Online(Experience):
         return super().state_dict() | {"updated_at": self._updated_at, "envs": envs}
 
     def _open_envs(self, state: dict[str, Any] | None) -> None:
+        self._envs, self.has_open_envs = self._vector_env(), True
+        with bad_data_named(self.buffer.time * self.num_envs):
+            if state is None:
+                self.buffer.begin(self._envs.start())
+                return
+            fresh, reasons = self._envs.load_state_dict(state)
+            if fresh:
+                self.buffer.begin(self._envs.start(fresh), np.array(fresh))
+        if reasons:
+            notice(" ".join([*reasons, "This resume is not exact."]))
+            self.exact = False
+
+    def _vector_env(self) -> VectorEnv:
         parts, action, make = self._parts, self._task.spec.action, self._task.make_env
         assert isinstance(action, TensorSpec)
         assert make is not None
-        observation = self.buffer.frame_spec.observation
-        self._envs = PerEnvVector(make, observation, action, parts.env, parts.seed, parts.imports)
-        self.has_open_envs = True
-        try:
-            if state is None:
-                self.buffer.begin(self._envs.start())
-            else:
-                self._restore(state)
-        except DataError as error:
-            raise _bad_data(self.buffer.time * self._envs.size, error) from error
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        lost, attributes = self._envs.load_state_dict(state)
-        if attributes:
-            notice(
-                f"Replaying the episode did not bring back {', '.join(attributes)}, so this resume "
-                "is not exact. What lasts across episodes needs state_dict and load_state_dict."
+        specs = self.buffer.frame_spec.observation, action
+        if parts.env.vector == "native":
+            return NativeVector(
+                self._task.native_batch(parts), *specs, parts.env, self.buffer.stack
             )
-        if lost:
-            notice(
-                f"{len(lost)} of {self._envs.size} envs did not repeat their episode from its "
-                "seed and actions. They start fresh episodes, so this resume is not exact."
-            )
-            self.buffer.begin(self._envs.start(lost), np.array(lost))
-        self.exact &= not (lost or attributes)
-
-
-def _bad_data(step: int, error: DataError) -> RunError:
-    return RunError(f"At step {step}, the env gave bad data: {error}")
+        return PerEnvVector(make, *specs, parts.env, parts.seed, parts.imports)

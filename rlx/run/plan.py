@@ -13,10 +13,11 @@ from rlx.fastpath.tricks import Tricks
 from rlx.normalization.normalizer import defines
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run import compatibility
-from rlx.run.algorithm import build_algorithm, place
+from rlx.run.algorithm import build_algorithm, place, settle_device
 from rlx.run.dataset import in_order, load_dataset
 from rlx.run.experience import Experience
 from rlx.run.offline import Offline
+from rlx.run.on_device import OnDevice
 from rlx.run.online import Online
 from rlx.run.parts import Parts
 from rlx.run.task import Task, open_task
@@ -57,6 +58,8 @@ def fitted(
         start = starting_point(parts.init_from, Checkpoints(RunFolder(origin).checkpoints))
         if parts.wrapper.key_order == "auto" and start.get("key_order"):
             parts.wrapper.key_order = start["key_order"]
+        if isinstance(layout_seed := start.get("layout_seed"), int):
+            parts.env.adopt_layout(layout_seed)
     task = open_task(parts)
     sizes = {"num_envs": parts.env.num_envs, "batch_size": parts.batch.size}
     algorithm = build_algorithm(parts, task.spec, names["algo"], seed=parts.seed, **sizes)
@@ -73,6 +76,7 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path, origin: Path) 
         parts.env.vector = settled["env"]["vector"] = "sync"
     with keeping_notices() as notices, seeded_globals(parts.seed, "setup"):
         task, algorithm, start = fitted(config, parts, origin)
+        settle_device(algorithm, parts, task.in_torch)
         evaluator = _evaluator(parts, task)
         experience, dataset_return = _experience(config, parts, task, algorithm, folder)
         compatibility.check_memory_of_update(algorithm, parts)
@@ -128,6 +132,8 @@ def _experience(
             raise ConfigError(f"algo={config['algo']['name']} needs an env. Use env=gym env.id=...")
         if fits:
             normalizer.fit(in_order(load_dataset(task, parts, config)[0]))
+        if task.in_torch and algorithm.learns_from == "rollouts" and parts.wrapper.stack == 1:
+            return OnDevice(parts, algorithm, task), None
         return Online(parts, algorithm, task, folder), None
 
     assert isinstance(parts.buffer, Replay)

@@ -67,6 +67,7 @@ def edits(state: dict[str, Any], config: dict[str, Any]) -> list[str]:
         f"{key} was {then.get(key, 'unset')} and is now {now.get(key, 'unset')}"
         for key in differing([then, now])
         if not within(key, *RESUME_MAY_CHANGE, "imports")
+        or (key == "env.vector" and "native" in (then.get(key), now.get(key)))
     ]
 
 

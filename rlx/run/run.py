@@ -43,7 +43,7 @@ class Run:
         self.step, self.exact, self.label = 0, True, ""
         self._files, self._resuming, self._used = folder, resuming, False
         self._checkpoints, self._own = Checkpoints(folder.checkpoints), own
-        buffer = plan.experience.buffer
+        buffer = getattr(plan.experience, "buffer", None)
         self._ring = buffer if isinstance(buffer, RingBuffer) else None
         self._meter, self._stop = Meter(), StopRequest()
         self._readings = nan_guard.Readings(self._meter, self.folder, plan.experience.runs_ahead)
@@ -278,7 +278,7 @@ class Run:
 
     def _load(self, state: dict[str, Any]) -> None:
         steps = self.plan.parts.steps
-        if state["step"] - steps >= self.experience.buffer.num_envs:
+        if state["step"] - steps >= self.experience.num_envs:
             raise ConfigError(
                 f"steps={steps} is less than the {state['step']} that the run has done."
             )

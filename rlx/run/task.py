@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.vector import AutoresetMode
 
 from rlx.datasets.playback import wrapped_spec
 from rlx.datasets.selection import Collection
-from rlx.envs.attributes import checksums, differing_attributes
 from rlx.envs.factory import EnvFactory
 from rlx.envs.key_order import order_of
+from rlx.envs.layout import with_one_layout
+from rlx.envs.native.batch import NativeBatch
+from rlx.envs.native.maker import NativeMaker
+from rlx.envs.native.single import SingleEnv
 from rlx.envs.options import FromDataset
 from rlx.envs.time_limits import overruled_limits
 from rlx.envs.wrappers import Wrappers
@@ -30,6 +34,7 @@ class Task:
     make_env: EnvFactory | None
     wrappers: Wrappers
     dataset: Collection | None
+    in_torch: bool = False  # a native env whose tensors can stay on their device
 
     @property
     def inner_spec(self) -> EnvSpec:
@@ -40,9 +45,17 @@ class Task:
         assert self.make_env is not None
         return self.make_env.for_evaluation("rgb_array" if render else None)
 
+    def native_batch(self, parts: Parts) -> NativeBatch:
+        assert self.make_env is not None
+        maker, size = self.make_env.maker, parts.env.num_envs
+        assert isinstance(maker, NativeMaker)
+        return NativeBatch(maker.batched(size, parts.device.torch.type), size, parts.seed)
+
 
 def open_task(parts: Parts) -> Task:
     dataset, env, wrappers = parts.dataset.open(), parts.env, parts.wrapper
+    if dataset is not None:
+        env.adopt_layout((dataset.first.recorded_env() or {}).get("layout_seed"))
     if isinstance(env, FromDataset):
         if dataset is None:
             raise ConfigError("env=dataset needs a dataset. Use dataset=minari, or env=gym.")
@@ -59,16 +72,26 @@ def open_task(parts: Parts) -> Task:
         found = wrapped_spec(dataset.first, wrappers.wrap)
         stored = _seen(parts, found, f"The dataset {dataset.name}")
 
-    make_env = None if maker is None else EnvFactory(maker, wrappers)
+    spec, make_env = stored, None if maker is None else env.factory(maker, wrappers)
     try:
-        spec = stored if make_env is None else _live_spec(parts, make_env, stored)
+        if make_env is not None:
+            spec, make_env = _live_spec(parts, make_env, stored), with_one_layout(make_env)
     except UserError as error:
         if not (isinstance(env, FromDataset) and env.optional):
             raise
         env.give_up(str(error))
         spec, make_env = stored, None
     assert spec is not None
-    return Task(spec, make_env, wrappers, dataset)
+    return Task(spec, make_env, wrappers, dataset, make_env is not None and _is_in_torch(make_env))
+
+
+def _is_in_torch(make_env: EnvFactory) -> bool:
+    if not isinstance(make_env.maker, NativeMaker):
+        return False
+    env = SingleEnv(make_env.maker.batched(1))
+    with env:
+        env.reset(seed=0)
+    return env.example_tensor is not None and env.mode != AutoresetMode.NEXT_STEP
 
 
 def _try_out(env: FromDataset, seed: int) -> None:
@@ -86,7 +109,7 @@ def _try_out(env: FromDataset, seed: int) -> None:
 
 def _live_spec(parts: Parts, make_env: EnvFactory, stored: EnvSpec | None) -> EnvSpec:
     with make_env() as env:
-        found, attributes = spec_of_env(env), checksums(env)
+        found = spec_of_env(env)
     name = f"The env {make_env.maker.registration.id}"
     live = _seen(parts, found, name)
     if stored is not None:
@@ -94,14 +117,6 @@ def _live_spec(parts: Parts, make_env: EnvFactory, stored: EnvSpec | None) -> En
             require_match(live, stored, "the dataset", observation_bounds=False)
         except DataError as error:
             raise DataError(f"{name} does not fit: {error}") from None
-    if attributes and make_env.maker.layout_seed is not None:
-        with make_env() as env:
-            if differing := differing_attributes(attributes, checksums(env)):
-                notice(
-                    f"Instances of {make_env.maker.registration.id} differ in "
-                    f"{', '.join(differing)}, which rlx cannot seed. If that shapes the task, "
-                    "training and evaluation see different ones: pass it in env.kwargs instead."
-                )
     for warning in overruled_limits(make_env.maker, make_env.wrappers, parts.eval.max_steps):
         notice(warning)
     return live

@@ -29,11 +29,13 @@ def starting_point(source: str, own: Checkpoints) -> dict[str, Any]:
     config, state = folder.read_config(), Checkpoints(folder.checkpoints).newest()
     if state is None:
         raise ConfigError(f"init_from={source} has no checkpoint that can be read.")
+    layout_seed = config["env"].get("layout_seed")
     return {
         "spec": state["spec"],
         "policy": state["policy"],
         "settings": _settings(config),
         "key_order": config["wrapper"]["key_order"],
+        "layout_seed": config["seed"] if layout_seed == "seed" else layout_seed,
         "source": digest(setting_of(config)),
     }
 

@@ -15,6 +15,7 @@ import torch
 from rlx.errors import DataError, mismatch
 from rlx.spec.base import DeviceLike, Shape, Spec, as_device, as_size
 from rlx.spec.tree import Array, to_array
+from rlx.util.gym_values import conformed, first_offender
 
 
 class OutsideBounds(UserWarning):
@@ -40,12 +41,6 @@ def check_finite(array: Array, thing: str, source: str) -> None:
     # For one step's few numbers, counting takes a third of the time of all().
     if array.dtype.kind == "f" and np.count_nonzero(finite := np.isfinite(array)) < array.size:
         raise mismatch(thing, first_offender(array, ~finite), "finite values", source)
-
-
-def first_offender(array: Array, wrong: Array) -> str:
-    index = tuple(int(i) for i in np.argwhere(wrong)[0])
-    where = f" at index {index[0] if len(index) == 1 else index}" if index else ""
-    return f"the value {array[index]}{where}"
 
 
 def summary(array: Array) -> str:
@@ -131,21 +126,9 @@ class TensorSpec(Spec):
 
     def conform(self, value: Any, batch: Shape | None, thing: str, source: str) -> Array:
         """The value as an array of the spec's dtype. A cast that changes a number is refused."""
-        try:
-            array = to_array(value)
-        except ValueError:
-            raise mismatch(thing, "ragged rows", f"shape {tuple(self.shape)}", source) from None
-        if array.dtype.kind not in "biuf":
-            raise mismatch(thing, f"dtype {array.dtype}", f"dtype {self.numpy_dtype}", source)
+        array = conformed(value, self.numpy_dtype, None, thing, source)
         self._check_shape(array.shape, batch, thing, source)
-        if array.dtype == self.numpy_dtype:
-            return array
-        with np.errstate(invalid="ignore", over="ignore"):
-            cast = array.astype(self.numpy_dtype)
-        if not self.dtype.is_floating_point and (changed := cast != array).any():
-            wanted = f"values of dtype {self.numpy_dtype}"
-            raise mismatch(thing, first_offender(array, changed), wanted, source)
-        return cast
+        return array
 
     def check_layout(self, value: Any, batch: Shape | None, thing: str, source: str) -> None:
         if not isinstance(value, torch.Tensor):

@@ -13,9 +13,11 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 # By group and option, where None is every option: the values that keep a stored run's behaviour.
 AS_IT_RAN: dict[tuple[str, str | None], dict[str, Any]] = {
     ("device", None): {"fastpath": True},
+    ("network", "auto"): {"layer_norm": False},
+    ("network", "gru"): {"layer_norm": False},
     ("wrapper", None): {"key_order": None},
     ("env", "gym"): {"layout_seed": None},
-    ("env", "atari"): {"fire_reset": False},
+    ("env", "atari"): {"fire_reset": False, "snapshot_reset": False},
     ("env", "dataset"): {"layout_seed": None, "fire_reset": False, "clip_rewards": False},
 }
 
@@ -33,6 +35,9 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     config = with_later_keys(stored)
     if isinstance(env := config.get("env"), dict) and "fire_reset" not in env:
         config["env"] = _atari_as_it_ran(env, config)
+    if isinstance(env := config.get("env"), dict) and "vector" in env:
+        each_its_own = env.get("num_envs") if env["vector"] == "async" else 1
+        config["env"] = _filled(env, {"workers": each_its_own, "timeout": None})
     for (group, option), added in AS_IT_RAN.items():
         if isinstance(node := config.get(group), dict) and option in (None, node.get("name")):
             config[group] = _filled(node, added)
@@ -43,7 +48,13 @@ def later_keys_of(setting: Setting) -> set[str]:
     """The keys that came later, for a config that is given by its dotted keys."""
     groups = {key.partition(".")[0] for key in setting if "." in key} - {"optimizer"}
     bare = {group: {"name": setting.get(f"{group}.name")} for group in groups}
-    return {*flat(migrated(bare)).keys() - flat(bare).keys(), "suggested.clip_rewards"}
+    return {
+        *flat(migrated(bare)).keys() - flat(bare).keys(),
+        "env.workers",
+        "env.timeout",
+        "suggested.clip_rewards",
+        "suggested.layer_norm",
+    }
 
 
 def _filled(node: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:

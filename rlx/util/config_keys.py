@@ -16,12 +16,12 @@ INCIDENTAL = (
     "checkpoint",
     "debug",
     "imports",
-    "env.vector",
+    *("env.vector", "env.workers", "env.timeout"),
     *(f"eval.{key}" for key in ("every", "episodes", "num_envs", "video", "info_keys")),
 )
 RESUME_MAY_CHANGE = (
     *("steps", "eval", "checkpoint", "logger", "device", "debug"),
-    *("env.vector", "dataset.id"),
+    *("env.vector", "env.workers", "env.timeout", "dataset.id"),
 )
 COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str)
 
@@ -64,8 +64,10 @@ def setting_of(config: Mapping[str, Any]) -> Setting:
     setting = {key: value for key, value in flat(config).items() if not within(key, *INCIDENTAL)}
     if setting.get("dataset.name", "none") != "none":
         setting.pop("buffer.capacity", None)  # it follows from the dataset
-    if not setting.get("env.layout_seed", "").isdecimal():
-        setting.pop("env.layout_seed", None)  # it follows the seed
+    if config.get("env", {}).get("vector") == "native":  # it is another implementation of the env
+        setting["env.vector"] = "native"
+    if not setting.get("env.layout_seed", "").isdecimal() or config.get("init_from"):
+        setting.pop("env.layout_seed", None)  # it follows the seed, or the source's
     if len(order := config.get("wrapper", {}).get("apply") or ()) > 1:
         setting["wrapper.apply"] = typed(list(order))
     return setting

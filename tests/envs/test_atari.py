@@ -102,10 +102,57 @@ def test_no_op_starts_press_nothing(game, kwargs):
 def test_stacks_from_the_buffer_equal_those_of_gymnasiums_wrapper():
     run = build(*INVADERS, "steps=12", "eval.episodes=0")
     run.train()
-    steps, env = run.experience.buffer.read(np.arange(12)), rlx.load_env(run.folder)
+    steps, task = run.experience.buffer.read(np.arange(12)), run.plan.task
+    env = task.wrappers.stacked(task.make_env())
     checkpoint = Checkpoints(run.folder / "checkpoints").newest()
     observation, _ = env.reset(seed=checkpoint["experience"]["envs"]["players"][0]["seed"])
     for step in steps.to_list():
         assert np.array_equal(step["observation"], observation)
         observation = env.step(step["action"])[0]
         assert np.array_equal(step["next_observation"], observation)
+
+
+def frames_of(env, seed, actions):
+    return np.array([env.reset(seed=seed)[0], *(env.step(action)[0] for action in actions)])
+
+
+@pytest.mark.parametrize("game", ["Pong", "Breakout", "Seaquest"])
+@pytest.mark.parametrize("noop_max", [0, 30])
+def test_a_game_from_the_snapshot_depends_on_its_seed_and_actions_alone(game, noop_max):
+    make = build("env=atari", f"env.id=ALE/{game}-v5", f"env.noop_max={noop_max}", *SMALL_CNN)
+    fresh, used = (make.plan.task.make_env() for _ in range(2))
+    actions = np.random.default_rng(0).integers(4, size=150)
+    other = frames_of(used, 1, actions)
+    assert np.array_equal(frames := frames_of(used, 2, actions), frames_of(fresh, 2, actions))
+    assert not np.array_equal(frames, other)
+
+
+def test_a_game_from_the_snapshot_is_ales_own_but_for_who_draws_the_sticky_actions():
+    task = build("env=atari", "env.sticky_actions=0", "env.noop_max=0", *SMALL_CNN).plan.task
+    actions = np.random.default_rng(0).integers(6, size=200)
+    ours, own = task.make_env(), task.wrappers.wrap(task.make_env.maker())
+    assert np.array_equal(frames_of(ours, 5, actions), frames_of(own, 5, actions))
+
+    pressed, env = [], build("env=atari", *SMALL_CNN).plan.task.make_env()
+    env.reset(seed=0)
+    console, step = env.unwrapped, env.unwrapped.step
+    console.step = lambda action: (pressed.append(action), step(action))[1]
+    for number in range(600):
+        env.step(number % 6)
+    late = np.reshape(pressed, (600, 4)) != np.arange(600)[:, None] % 6
+    assert late.mean(0)[:2] == pytest.approx([0.25, 0.25**2], abs=0.04)
+
+
+def test_ales_vector_env_gives_lost_lives_and_clipped_rewards_but_whole_raw_scores(cli):
+    native = [*INVADERS, "env.vector=native", "env.num_envs=2", "buffer.capacity=2000"]
+    run = build(*native, "steps=1600", "algo.warmup_steps=1590", "eval.max_steps=9999")
+    run.train()
+    steps, row = run.experience.buffer.latest(800), metrics(run.folder)[-2]
+    assert steps.observation.shape[2:] == (4, 84, 84)
+    assert steps.reward.unique().tolist() == [0, 1]
+    assert steps.terminated.sum() >= 6
+    assert row["train/length"] > 250 < result(run.folder)["eval"]["lengths"][0]
+    assert row["train/return"] >= 5 * 3
+    assert "has no state_dict" in cli("resume", run.folder, "steps=1604", "eval.episodes=0").err
+    limited = build(*native, "steps=2", "env.kwargs.max_episode_steps=20", "env.noop_max=0")
+    assert limited.train()["eval"]["lengths"] == [20]

@@ -2,15 +2,31 @@
 
 import json
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 import rlx
+from rlx.envs import attributes
+from rlx.envs.own_randomness import OwnRandomness
 
-from helpers import ALGOS, SMALL, assert_same_run, build, odd, offline, result, train, wrapper
+from helpers import (
+    ALGOS,
+    SMALL,
+    assert_same_run,
+    build,
+    odd,
+    offline,
+    record,
+    result,
+    train,
+    wrapper,
+)
 
 PPO = [*ALGOS["ppo"], "algo.schedule_steps=9"]
 SOURCES = ["python", "numpy", "torch", "generator", "legacy", "standard", "space", "module"]
+SOURCES += ["helper"]
+PLACES = ["moments", "slotted", "inner", "counter", "generator", "table", "array", "items"]
 
 
 @pytest.mark.parametrize("source", ["python", "numpy", "torch", "fresh"])
@@ -31,6 +47,20 @@ def test_a_policy_is_scored_on_the_layout_that_it_learnt_whatever_the_seed(cli):
     for seed in range(1, 4):
         clone = train(*offline("guess/best-v0"), "steps=20", f"seed={seed}")
         assert result(clone)["eval"]["return_mean"] == 1
+        cloning = build(*offline("guess/best-v0"), "env=gym", *odd("Guess"), f"seed={seed}")
+        tuning = build(*setting, f"init_from={run}", f"seed={seed}")
+        assert [each.config["env"]["layout_seed"] for each in (cloning, tuning)] == [0, 0]
+
+
+@pytest.mark.parametrize("source", ["rng", "np_random"])
+def test_a_layout_that_is_drawn_at_the_first_reset_is_the_same_too(source):
+    run = build(*PPO, *odd("Lazy", source=source), "steps=24")
+    run.train()
+    envs = [run.plan.task.make_env(), run.plan.task.make_env(), rlx.load_env(run.folder)]
+    for seed, env in enumerate(envs):
+        env.reset(seed=seed)
+    (goal,) = {env.unwrapped.goal for env in envs}
+    assert (goal == np.random.default_rng(42).integers(10**6)) == (source == "rng")
 
 
 def test_a_random_frozen_lake_has_one_map():
@@ -85,3 +115,41 @@ def test_a_wrapper_that_counts_across_episodes_is_named(cli):
     run = train(*setting, "steps=48")
     assert "bring back Counting.progress" in cli("resume", run, "steps=72").err
     assert not result(run)["exact"]
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_count_is_found_wherever_it_is_kept(place):
+    make = build(*odd("Remembering", place=place)).plan.task.make_env
+    fresh, used = make(), make()
+    for env in (used, fresh):
+        env.reset(seed=0)
+    used.step(0)
+    sums = map(attributes.checksums, (fresh, used))
+    assert attributes.differing_attributes(*sums) == [f"Remembering.{place}"]
+
+
+def test_what_is_too_large_to_compare_is_not_taken_for_equal(monkeypatch, cli):
+    run = train(*PPO, *odd("Remembering", place="nowhere"), "steps=24")
+    assert cli("resume", run, "steps=48").status == 0
+    assert result(run)["exact"]
+    monkeypatch.setattr(attributes, "MOST_OBJECTS", 20_000)
+    assert "items (too large to compare)" in cli("resume", run, "steps=72").err
+    assert not result(run)["exact"]
+
+
+def test_only_an_env_whose_code_draws_from_the_globals_keeps_paying_for_it():
+    class Drawing(gym.Env):
+        def step(self, action):
+            return np.random.rand()
+
+    class Proper(gym.Env):
+        def step(self, action):
+            return np.float32(self.np_random.random())
+
+    assert OwnRandomness(Drawing()).calls_to_watch is None
+    assert OwnRandomness(Proper()).calls_to_watch == 200
+
+
+def test_a_wrapper_that_reads_the_simulator_is_refused_for_a_dataset(cli):
+    done = cli(*SMALL, *offline(record("CartPole-v1", 2, 5)), wrapper("odd_envs.Peeking"))
+    assert (done.status, "Peeking reads the env's `state`" in done.err) == (2, True), done.err

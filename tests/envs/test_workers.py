@@ -9,9 +9,31 @@ from pathlib import Path
 import psutil
 import pytest
 
-from helpers import ALGOS, SMALL, alive, result, start_process, toy, wait_for
+from rlx.store.checkpoints import Checkpoints
 
-ASYNC = [*SMALL, *ALGOS["ppo"], "env.num_envs=2", "env.vector=async"]
+from helpers import (
+    ALGOS,
+    SMALL,
+    alive,
+    assert_same_run,
+    odd,
+    result,
+    start_process,
+    toy,
+    train,
+    wait_for,
+)
+
+ASYNC = [*SMALL, *ALGOS["ppo"], "env.num_envs=2", "env.vector=async", "env.workers=2"]
+THIRD = """
+import gymnasium, toy_envs
+made = []
+def third(fault):
+    made.append(fault)
+    return toy_envs.Faulty(fault, at=40 if len(made) == 3 else -1)
+gymnasium.registry.pop("Third-v0", None)
+gymnasium.register("Third-v0", third)
+"""
 
 
 def workers_of(pid):
@@ -72,7 +94,37 @@ def test_a_failing_worker_fails_the_run_by_name(fault, message, cli):
     assert not workers_of(os.getpid())
 
 
+def test_the_number_of_workers_changes_nothing_and_may_change_on_resume(cli):
+    setting = [*ALGOS["dqn"], *toy("Walk"), "env.num_envs=5", "algo.epsilon_steps=9"]
+    setting.append("algo.schedule_steps=9")
+    run = train(*setting, "env.vector=async", "env.workers=3", "steps=60")
+    assert cli("resume", run, "steps=90", "env.workers=1").status == 0
+    assert cli("resume", run, "steps=120", "env.workers=2").status == 0
+    assert_same_run(run, train(*setting, "steps=120"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [("hang", "has hung"), ("killed", "died of signal 9")]
+)
+def test_the_env_at_fault_is_named_among_a_workers_many(fault, message, cli):
+    Path("third.py").write_text(THIRD)
+    before = set(Path("/dev/shm").glob("*"))
+    env = ["env.id=third:Third-v0", f"env.kwargs.fault={fault}", "env.num_envs=4", "env.workers=1"]
+    done = cli(*ASYNC, *env, "env.timeout=1", "checkpoint.every=100", "hydra.run.dir=run")
+    sys.modules.pop("third")
+    assert (done.status, f"The worker of env 2 {message}" in done.err) == (1, True), done.err
+    assert (workers_of(os.getpid()), set(Path("/dev/shm").glob("*")) - before) == ([], set())
+    assert Checkpoints(Path("run/checkpoints")).newest()["step"] == 100
+
+
+def test_an_env_that_allows_one_instance_in_a_process_gets_a_worker_each(cli):
+    setting = [*ASYNC, *odd("OnePerProcess"), "steps=48", "env.workers=1"]
+    assert "a worker of its own" in (train(*setting) / "run.log").read_text()
+    refused = cli(*setting, "env.vector=sync")
+    assert (refused.status, "use env.vector=async" in refused.err) == (1, True)
+
+
 def test_a_worker_does_not_import_torch():
-    modules = "rlx.envs.vector.worker, rlx.envs.vector.replayable_env, rlx.envs.maker"
+    modules = "rlx.envs.vector.worker, rlx.envs.factory"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -12,6 +12,11 @@ def from_torch():
     return torch.rand(()).item()
 
 
+def from_module():
+    return GENERATOR.uniform()
+
+
+GENERATOR = np.random.default_rng()
 SOURCES = {
     "python": random.random,
     "numpy": np.random.rand,

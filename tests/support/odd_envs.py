@@ -1,11 +1,14 @@
 """Envs that break what a framework is tempted to assume."""
 
+import itertools
 import os
+import time
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers.utils import RunningMeanStd
 
 import draws
 
@@ -31,6 +34,59 @@ class Unseedable(Guess):
         self.goal, self.offset = 0, int.from_bytes(os.urandom(8))
 
 
+class Lazy(Guess):
+    """Draws its goal at its first reset."""
+
+    def __init__(self, source):
+        self.goal, self.source, self.rng = None, source, np.random.default_rng(42)
+
+    def reset(self, seed=None, options=None):
+        shown = super().reset(seed=seed)
+        if self.goal is None:
+            self.goal = getattr(self, self.source).integers(10**6)
+        return shown
+
+
+class Slotted:
+    __slots__ = ("count", "unset")
+
+
+class Strict:
+    def __getattr__(self, name):
+        raise KeyError(name)
+
+
+class Remembering(Guess):
+    """Counts its steps across episodes, in a place that is easy to overlook."""
+
+    def __init__(self, place):
+        import pandas
+        import torch
+
+        self.goal, self.place = 0, place
+        self.moments, self.slotted, self.inner = RunningMeanStd(), Slotted(), gym.Env()
+        self.slotted.count = self.inner.count = 0
+        self.counter, self.generator = itertools.count(), (n for n in range(10**9))
+        self.table, self.array = pandas.DataFrame({"n": [0], "text": ["a"]}), np.zeros(2**22)
+        self.items = [0] * 30_000
+        self.harmless = [Strict(), torch.eye(2).to_sparse(), {Slotted(), "a", "b"}, time.time()]
+        self.legacy = np.random.RandomState(np.random.PCG64())
+
+    def step(self, action):
+        match self.place:
+            case "moments":
+                self.moments.update(np.ones(1))
+            case "slotted" | "inner":
+                getattr(self, self.place).count += 1
+            case "counter" | "generator":
+                next(getattr(self, self.place))
+            case "table":
+                self.table.loc[0, "n"] += 1
+            case "array" | "items":
+                getattr(self, self.place)[-1] += 1
+        return super().step(action)
+
+
 class Noisy(gym.Env):
     """From its third step on, each episode draws from a generator that `reset` does not seed."""
 
@@ -54,6 +110,8 @@ class Noisy(gym.Env):
             return self.observation_space.sample()[0]
         if self.source == "module":
             return GENERATOR.uniform()
+        if self.source == "helper":
+            return draws.from_module()
         owned = getattr(self.helpers["deep"][0], self.source, None)
         return owned.uniform(0, 1) if owned else draws.SOURCES[self.source]()
 
@@ -94,6 +152,18 @@ class Alone(Noisy):
 
     def close(self):
         Path("simulator.lock").unlink()
+
+
+class OnePerProcess(Noisy):
+    is_open = False
+
+    def __init__(self):
+        super().__init__("space")
+        assert not OnePerProcess.is_open
+        OnePerProcess.is_open = True
+
+    def close(self):
+        OnePerProcess.is_open = False
 
 
 class Rebuilding(Noisy):
@@ -140,6 +210,11 @@ class Counting(gym.Wrapper):
         observation, reward, *rest = self.env.step(action)
         self.progress["steps"] += 1
         return observation, reward + (self.progress["steps"] > 50), *rest
+
+
+class Peeking(gym.ObservationWrapper):
+    def observation(self, observation):
+        return np.float32(self.unwrapped.state)
 
 
 class Projected(gym.ObservationWrapper):

@@ -1,1 +1,1 @@
-"""The training envs, stepped as one batch."""
+"""The training envs, stepped as one batch: a protocol, and its three back ends."""

@@ -1,37 +1,32 @@
-"""The training envs, stepped together. This is where their data is checked."""
+"""`env.vector=sync` and `async`: single envs, in this process or shared out among workers."""
 
+import os
+import time
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rlx.envs.options import EnvOption
-from rlx.envs.vector.replayable_env import Observation, Outcome, ReplayableEnv
-from rlx.envs.vector.worker import Worker
+from rlx.envs.vector.board import Board, shared_file
+from rlx.envs.vector.group import CannotMakeAnother, Group
+from rlx.envs.vector.protocol import Act, Checks, Restored, Steps
+from rlx.envs.vector.worker import PATIENCE_SECONDS, Worker
 from rlx.reproducibility.streams import derive_seed, stream
-from rlx.spec import Spec, tree
+from rlx.spec import Spec
 from rlx.spec.env_spec import tensor_leaves
-from rlx.spec.leaves import TensorSpec, check_finite
-from rlx.spec.tree import Array, Leaves
-
-SOURCE = "the env's observation space"
-
-
-class Steps(NamedTuple):
-    """One step of every env. An env that ended has begun anew, so there is no filler step."""
-
-    reward: Array
-    terminated: Array
-    truncated: Array
-    observation: Leaves
-    final: Leaves | None  # a row for each env that ended
-    episodes: list[tuple[float, int]]  # the return and length of those that finished
+from rlx.spec.leaves import TensorSpec
+from rlx.spec.tree import Leaves
+from rlx.util.progress import notice
 
 
 class PerEnvVector:
-    """`observation` is the spec of one frame inside rlx, and `action` the env's own."""
+    """`observation` is the spec of one frame inside rlx, and `action` the env's own.
+
+    Each env has a stream of seeds of its own, so it does not matter which process steps it.
+    """
 
     def __init__(
         self,
@@ -42,75 +37,113 @@ class PerEnvVector:
         seed: int,
         imports: Sequence[str] = (),
     ) -> None:
-        self._leaves, self._action = tensor_leaves(observation), action
-        self._names = [tree.leaf_name("observation", path) for path in self._leaves]
-        self._envs: list[ReplayableEnv] = []
+        self.size, self._option, self._action = option.num_envs, option, action
+        self._checks = Checks(leaves := tensor_leaves(observation))
+        rows = {path: (tuple(leaf.shape), leaf.numpy_dtype) for path, leaf in leaves.items()}
+        layout = self.size, rows, (tuple(action.shape), action.numpy_dtype)
+        seeds = [stream(seed, f"env {number}") for number in range(self.size)]
+        self._group: Group | None = None
         self._workers: list[Worker] = []
-        shaping = option.clip_rewards, option.life_loss
-        for name in (f"env {number}" for number in range(option.num_envs)):
-            make_env = partial(
-                ReplayableEnv, make, list(self._leaves), stream(seed, name), *shaping
+        if option.vector == "sync":
+            self._board = Board(*layout)
+            self._group = Group(make, self._board, 0, seeds, option.life_loss)
+            return
+
+        def start_workers(count: int) -> None:
+            self._starts = [self.size * n // count for n in range(count + 1)]
+            for first, stop in pairwise(self._starts):
+                group = make, first, seeds[first:stop], option.life_loss
+                own_seed = derive_seed(seed, f"env {first}")
+                self._workers.append(Worker(self._board, file, group, imports, own_seed))
+            for worker in self._workers:
+                worker.set_up()
+            self._answers()
+
+        file = shared_file()
+        try:
+            self._board = Board(*layout, file)
+            try:
+                start_workers(option.workers)
+            except CannotMakeAnother:
+                notice(
+                    "The env allows one instance in a process, so each gets a worker of its own."
+                )
+                self.close()
+                start_workers(self.size)
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            os.close(file)
+
+    def start(self, envs: list[int] | None = None) -> Leaves:
+        chosen = list(range(self.size)) if envs is None else envs
+        self._call("start", chosen)
+        return self._checks.observations({p: x[chosen] for p, x in self._board.observation.items()})
+
+    def step(self, act: Act) -> Steps:
+        board, (action, extras) = self._board, act(None)
+        board.action[:] = self._action.recast(action)
+        self._call("step")
+        reward = self._checks.rewards(board.reward)
+        final, episodes = None, []
+        if np.count_nonzero(ended := board.terminated | board.truncated):
+            final = self._checks.observations({p: x[ended] for p, x in board.final.items()})
+            whole = board.length > 0
+            episodes = list(
+                zip(board.score[whole].tolist(), board.length[whole].tolist(), strict=True)
             )
-            if option.vector == "async":
-                self._workers.append(Worker(name, make_env, imports, derive_seed(seed, name)))
-            else:
-                self._envs.append(make_env())
-        self.size = option.num_envs
-
-    def start(self, envs: Sequence[int] | None = None) -> Leaves:
-        """Begins an episode in `envs`, or in all."""
-        chosen = range(self.size) if envs is None else envs
-        return self._checked(self._call("start", dict.fromkeys(chosen, ())))
-
-    def step(self, actions: Array) -> Steps:
-        actions = self._action.recast(actions)
-        outcomes: list[Outcome] = self._call(
-            "step", {i: (actions[i, ...],) for i in range(self.size)}
-        )
-        observations, rewards, terminated, truncated, finals, episodes = zip(*outcomes, strict=True)
-        reward = np.array(rewards, np.float32)
-        check_finite(reward, "reward", "what can be learnt from")
-        ended = [final for final in finals if final is not None]
         return Steps(
-            reward,
-            np.array(terminated),
-            np.array(truncated),
-            self._checked(observations),
-            self._checked(ended) if ended else None,
-            [episode for episode in episodes if episode is not None],
+            action,
+            np.sign(reward) if self._option.clip_rewards else reward,
+            board.terminated,
+            board.truncated,
+            self._checks.observations(board.observation),
+            final,
+            extras,
+            episodes,
         )
 
     def state_dict(self) -> dict[str, Any]:
-        return {"players": self._call("state_dict", dict.fromkeys(range(self.size), ()))}
+        return {"players": [state for states in self._call("state_dict") for state in states]}
 
-    def load_state_dict(self, state: dict[str, Any]) -> tuple[list[int], list[str]]:
-        """Gives the envs whose episode came out differently, and the attributes that did."""
-        requests = {number: (saved,) for number, saved in enumerate(state["players"])}
-        lost = [i for i, same in enumerate(self._call("load_state_dict", requests)) if not same]
-        return lost, sorted({name for own in self._call("unrestored", requests) for name in own})
+    def load_state_dict(self, state: dict[str, Any]) -> Restored:
+        if self._group is not None:
+            outcomes = self._group.load_state_dict(state["players"])
+        else:
+            for worker, (first, stop) in zip(self._workers, pairwise(self._starts), strict=True):
+                worker.send("load_state_dict", state["players"][first:stop])
+            outcomes = [outcome for own in self._answers() for outcome in own]
+        fresh = [number for number, (repeated, _) in enumerate(outcomes) if not repeated]
+        reasons = []
+        if names := sorted({name for _, attributes in outcomes for name in attributes}):
+            reasons.append(
+                f"Replaying the episode did not bring back {', '.join(names)}. What lasts across "
+                "episodes needs state_dict and load_state_dict; empty ones "
+                "say that it does not matter."
+            )
+        if fresh:
+            reasons.append(
+                f"{len(fresh)} of {self.size} envs did not repeat their episode from its seed and "
+                "actions, and start fresh episodes."
+            )
+        return Restored(fresh, reasons)
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        if self._group is not None:
+            self._group.close()
         for worker in self._workers:
-            worker.close()
+            worker.hang_up()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self._workers:
+            self._workers.pop().close(max(deadline - time.monotonic(), 0))
 
-    def _call(self, method: str, arguments: dict[int, tuple[Any, ...]]) -> list[Any]:
-        if self._envs:
-            return [getattr(self._envs[i], method)(*given) for i, given in arguments.items()]
-        for number, given in arguments.items():
-            self._workers[number].send(method, *given)
-        return [self._workers[number].receive() for number in arguments]
+    def _call(self, method: str, *arguments: Any) -> list[Any]:
+        if self._group is not None:
+            return [getattr(self._group, method)(*arguments)]
+        for worker in self._workers:
+            worker.send(method, *arguments)
+        return self._answers()
 
-    def _checked(self, observations: Sequence[Observation]) -> Leaves:
-        checked = {}
-        by_leaf = zip(*observations, strict=True)
-        for (path, leaf), name, rows in zip(
-            self._leaves.items(), self._names, by_leaf, strict=True
-        ):
-            for row in rows:
-                if row.shape != leaf.shape:
-                    leaf.conform(row, (), name, SOURCE)  # raises, with one env's shape
-            checked[path] = leaf.conform(rows, (len(rows),), name, SOURCE)
-            leaf.check_values(checked[path], name, SOURCE)
-        return checked
+    def _answers(self) -> list[Any]:
+        return [worker.receive(self._option.timeout) for worker in self._workers]

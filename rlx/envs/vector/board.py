@@ -1,0 +1,48 @@
+"""The arrays through which single envs and their run exchange a step, a row for each env."""
+
+import math
+import mmap
+import os
+import tempfile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Row = tuple[tuple[int, ...], np.dtype[Any]]
+Path = tuple[str, ...]
+ALIGNMENT = 64
+
+
+class Board:
+    """With `file`, the descriptor of `shared_file`, it is the same in every process."""
+
+    def __init__(
+        self, size: int, observation: dict[Path, Row], action: Row, file: int | None = None
+    ) -> None:
+        self.layout = size, observation, action
+        scalars = [((), np.dtype(code)) for code in ("f4", "?", "?", "f8", "i8", "i8")]
+        rows = [action, *scalars, *observation.values(), *observation.values()]
+        lengths = [size * math.prod(shape) * dtype.itemsize for shape, dtype in rows]
+        starts = np.cumsum([0, *(math.ceil(n / ALIGNMENT) * ALIGNMENT for n in lengths)]).tolist()
+        if file is not None and os.fstat(file).st_size < starts[-1]:
+            os.ftruncate(file, starts[-1])
+        memory = bytearray(starts[-1]) if file is None else mmap.mmap(file, starts[-1])
+        arrays: list[NDArray[Any]] = [
+            np.ndarray((size, *shape), dtype, memory, start)
+            for (shape, dtype), start in zip(rows, starts, strict=False)
+        ]
+        self.action, self.reward, self.terminated, self.truncated, *arrays = arrays
+        # Of an episode that has just finished, and otherwise a length of 0.
+        self.score, self.length, *arrays = arrays
+        self.busy, *arrays = arrays  # in the row of a group's first env: the env that it is in
+        self.observation = dict(zip(observation, arrays, strict=False))
+        self.final = dict(zip(observation, arrays[len(observation) :], strict=True))
+
+
+def shared_file() -> int:
+    """It has no name, so nothing is left of it however the processes end."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("rlx")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())

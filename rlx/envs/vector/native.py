@@ -1,0 +1,136 @@
+"""`env.vector=native`: the env's own batched form, giving the same steps as single envs do."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from rlx.envs.native.batch import NativeBatch
+from rlx.envs.native.single import as_batch_takes, final_observation
+from rlx.envs.options import EnvOption
+from rlx.envs.vector.backlog import Backlog
+from rlx.envs.vector.protocol import SOURCE, Act, Checks, Restored, Steps
+from rlx.spec import Spec, tree
+from rlx.spec.env_spec import tensor_leaves
+from rlx.spec.leaves import TensorSpec
+from rlx.spec.tree import Array, Leaves
+from rlx.util.gym_values import conformed, pick
+
+FLAG, REAL = np.dtype(bool), np.dtype(float)
+
+
+class NativeVector:
+    """`observation` is the spec of one frame inside rlx, and `action` the env's own."""
+
+    def __init__(
+        self,
+        batch: NativeBatch,
+        observation: Spec,
+        action: TensorSpec,
+        option: EnvOption,
+        stack: int,
+    ) -> None:
+        self._batch, self._action, self._option, self._stack = batch, action, option, stack
+        self.size, self._leaves = batch.size, tensor_leaves(observation)
+        self._checks = Checks(self._leaves)
+        self._backlog: Backlog | None = None
+
+    def start(self, envs: list[int] | None = None) -> Leaves:
+        """A native env can only start all of its episodes."""
+        observation, info = self._batch.reset()
+        seen = self._seen(observation)
+        self._scores, self._lengths = np.zeros(self.size), np.zeros(self.size, np.int64)
+        self._lives = np.array(info["lives"]) if self._option.life_loss else np.zeros(self.size)
+        if self._batch.mode == AutoresetMode.NEXT_STEP:
+            self._backlog = Backlog(seen, self._stack)
+        return seen
+
+    def step(self, act: Act) -> Steps:
+        if self._backlog is None:
+            return self._stepped(*act(None))
+        episodes = []
+        while not self._backlog.has_a_step_of_each():
+            filler = self._backlog.ended
+            self._backlog.add(steps := self._stepped(*act(self._backlog.present()), filler))
+            episodes += steps.episodes
+        return self._backlog.pop()._replace(episodes=episodes)
+
+    def state_dict(self) -> dict[str, Any]:
+        return copy.deepcopy(
+            {
+                "native": self._batch.state_dict(),
+                "episodes": [self._scores, self._lengths, self._lives],
+                "backlog": self._backlog and self._backlog.state_dict(),
+            }
+        )
+
+    def load_state_dict(self, state: dict[str, Any]) -> Restored:
+        if reason := self._batch.load_state_dict(state["native"]):
+            return Restored(list(range(self.size)), [reason])
+        self._scores, self._lengths, self._lives = state["episodes"]
+        self._backlog = state["backlog"] and Backlog.from_state(state["backlog"])
+        return Restored([], [])
+
+    def close(self) -> None:
+        self._batch.env.close()
+
+    def _stepped(
+        self, action: Array, extras: dict[str, Array], filler: Array | None = None
+    ) -> Steps:
+        """In next-step mode, an env that has ended shows its last observation, not a new one."""
+        batch = self._batch
+        given = as_batch_takes(self._action.recast(action).copy(), batch.example_tensor)
+        observation, *outcome, info = batch.env.step(given)
+        names = {"reward": REAL, "terminated": FLAG, "truncated": FLAG}
+        reward, terminated, truncated = (
+            conformed(value, dtype, (self.size,), name, "env.num_envs").copy()
+            for (name, dtype), value in zip(names.items(), outcome, strict=True)
+        )
+        if filler is not None:
+            reward[filler], terminated[filler], truncated[filler] = 0, False, False
+        self._scores += reward
+        self._lengths += 1 if filler is None else ~filler
+        seen, ended, episodes = self._seen(observation), terminated | truncated, []
+        last = seen
+        if np.count_nonzero(ended):
+            episodes = list(
+                zip(self._scores[ended].tolist(), self._lengths[ended].tolist(), strict=True)
+            )
+            self._scores[ended], self._lengths[ended] = 0, 0
+            if batch.mode == AutoresetMode.SAME_STEP:
+                last = self._finals(final_observation(info), seen, ended)
+            elif batch.mode == AutoresetMode.DISABLED:
+                last = {path: leaf.copy() for path, leaf in seen.items()}  # it may reuse its arrays
+                seen = self._seen(batch.reset_some(ended.copy()))
+        if self._option.life_loss:
+            lives, self._lives = self._lives, np.where(ended, 0, info["lives"])
+            terminated |= (self._lives < lives) & ~ended
+            ended = terminated | truncated
+        with np.errstate(over="ignore"):
+            reward = self._checks.rewards(reward.astype(np.float32))
+        reward = np.sign(reward) if self._option.clip_rewards else reward
+        final = {path: leaf[ended] for path, leaf in last.items()} if ended.any() else None
+        return Steps(action, reward, terminated, truncated, seen, final, extras, episodes)
+
+    def _seen(self, observation: Any) -> Leaves:
+        return self._checks.observations(
+            {path: self._leaf(observation, path, (self.size,)) for path in self._leaves}
+        )
+
+    def _leaf(self, observation: Any, path: tree.Path, batch: tuple[int, ...]) -> Array:
+        leaf, name = self._leaves[path], tree.leaf_name("observation", path)
+        return conformed(
+            pick(observation, path), leaf.numpy_dtype, (*batch, *leaf.shape), name, SOURCE
+        )
+
+    def _finals(self, given: Any, seen: Leaves, ended: Array) -> Leaves:
+        """`seen`, with the last observation where an episode has ended."""
+        one_by_one = isinstance(given, list) or getattr(given, "dtype", None) == np.dtype(object)
+        last = {path: leaf.copy() for path, leaf in seen.items()}
+        for path, leaf in last.items():
+            if one_by_one:
+                leaf[ended] = [self._leaf(given[env], path, ()) for env in np.flatnonzero(ended)]
+            else:
+                leaf[ended] = self._leaf(given, path, (self.size,))[ended]
+        return self._checks.observations(last)

@@ -1,0 +1,68 @@
+"""What a run asks of its training envs."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+from rlx.spec import tree
+from rlx.spec.leaves import TensorSpec, check_finite
+from rlx.spec.tree import Array, Leaves
+
+SOURCE = "the env's observation space"
+
+Act = Callable[[Leaves | None], tuple[Array, dict[str, Array]]]
+"""Gives the env's actions, and extras to store with them.
+
+It takes stacked observations, or None for those that the last `Steps` ended on.
+"""
+
+
+class Steps(NamedTuple):
+    """One step of every env. An env that ended has begun anew, so there is no filler step.
+
+    The arrays may be written over by the next step.
+    """
+
+    action: Array
+    reward: Array
+    terminated: Array
+    truncated: Array
+    observation: Leaves
+    final: Leaves | None  # the true successor, with a row for each env that ended
+    extras: dict[str, Array]
+    episodes: list[tuple[float, int]]  # the return and length of those that finished
+
+
+class Restored(NamedTuple):
+    fresh: list[int]  # the envs that could not go on with their episode
+    reasons: list[str]  # why the resume is not exact, if it is not
+
+
+class VectorEnv(Protocol):
+    size: int
+
+    def start(self, envs: list[int] | None = None) -> Leaves:
+        """Begins an episode in `envs`, or in all."""
+
+    def step(self, act: Act) -> Steps: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> Restored: ...
+
+    def close(self) -> None: ...
+
+
+class Checks:
+    """The values of a batch, checked where they enter."""
+
+    def __init__(self, leaves: Mapping[tree.Path, TensorSpec]) -> None:
+        self._leaves = [(p, leaf, tree.leaf_name("observation", p)) for p, leaf in leaves.items()]
+
+    def observations(self, observation: Leaves) -> Leaves:
+        for path, leaf, name in self._leaves:
+            leaf.check_values(observation[path], name, SOURCE)
+        return observation
+
+    def rewards(self, reward: Array) -> Array:
+        check_finite(reward, "reward", "what can be learnt from")
+        return reward

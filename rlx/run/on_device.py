@@ -1,0 +1,212 @@
+"""Experience from an env in torch. The rollout stays on its device, and is read once an update."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from gymnasium.vector import AutoresetMode
+from torch import Tensor
+
+from rlx.algorithms import Algorithm
+from rlx.batch import StepType, TimeStepBatch
+from rlx.envs.vector.protocol import SOURCE, Checks
+from rlx.errors import DataError, mismatch
+from rlx.normalization.normalizer import defines
+from rlx.run.experience import Experience, bad_data_named
+from rlx.run.parts import Parts
+from rlx.run.task import Task
+from rlx.spec import tree
+from rlx.spec.env_spec import tensor_leaves
+from rlx.store.metrics import Meter
+from rlx.util.gym_values import pick
+from rlx.util.memory import require_memory
+from rlx.util.progress import notice
+
+Tensors = dict[tree.Path, Tensor]
+NO_FINAL = "An episode ended in same-step autoreset mode, but info had no 'final_obs'."
+
+
+class OnDevice(Experience):
+    unit, log_every = "steps", 1000
+
+    def __init__(self, parts: Parts, algorithm: Algorithm, task: Task) -> None:
+        super().__init__(parts, algorithm)
+        self._parts, self._task, self.num_envs = parts, task, parts.env.num_envs
+        self._spec, self._leaves = task.inner_spec, tensor_leaves(task.inner_spec.observation)
+        self._length = algorithm.cadence.every // self.num_envs
+        row = sum(leaf.shape.numel() * leaf.dtype.itemsize for leaf in self._leaves.values())
+        parts.buffer.size = 2 * row * algorithm.cadence.every
+        if self.device.type == "cpu":
+            mend = "Lower algo.rollout_steps or env.num_envs."
+            require_memory(parts.buffer.size, "The rollout", mend)
+        self._columns: Tensors = {}  # each (rollout steps, envs, ...)
+        self._time, self._meter = 0, Meter()
+
+    def rollout(self) -> TimeStepBatch:
+        return self._rollout
+
+    def sample(self, count: int = 1) -> TimeStepBatch:
+        drawn = self.rng.integers(self._rollout.batch_size, size=(count * self.sampler.size, 2))
+        return self._rollout[tuple(torch.from_numpy(drawn.T))]
+
+    @contextmanager
+    def opened(self, state: dict[str, Any] | None) -> Iterator[None]:
+        try:
+            with super().opened(state):
+                with bad_data_named(0):
+                    self._open(state)
+                yield
+        finally:
+            self.close_envs()
+
+    def close_envs(self) -> None:
+        if self.has_open_envs:
+            self.has_open_envs = False
+            self._batch.env.close()
+
+    @contextmanager
+    def without_envs(self) -> Iterator[None]:
+        self._parked = self.state_dict()
+        self.close_envs()
+        yield
+        self._open(self._parked)
+
+    def advance(self, step: int, meter: Meter) -> int:
+        self._step, self._meter = step + self.num_envs, meter
+        with torch.no_grad(), bad_data_named(self._step):
+            seen = tree.nest(self._present, (self.num_envs,))
+            chosen, extras = self.algorithm.act(seen, step)
+            action = self.algorithm.policy.actions.decode(chosen)
+            self._put({("observation", *path): leaf for path, leaf in self._present.items()})
+            self._put({("action",): action, **{("extras", k): v for k, v in extras.items()}})
+            self._take(action.to(self._batch.example_tensor.device, self._task.spec.action.dtype))
+        self._time += 1
+        return self.num_envs
+
+    def before_update(self) -> None:
+        columns = {key: column[: self._time] for key, column in self._columns.items()}
+        size, self._time = (self._time, self.num_envs), 0
+        with bad_data_named(self._step, "By"):
+            self._check(columns)
+        lengths = columns["length",][ended := columns["terminated",] | columns["truncated",]]
+        if len(lengths):
+            means = columns["score",][ended].mean(), lengths.float().mean()
+            self._meter.add(
+                dict(zip(("train/return", "train/length"), means, strict=True)), len(lengths)
+            )
+
+        def field(name: str) -> Any:
+            return tree.nest({k[1:]: x for k, x in columns.items() if k[0] == name}, size)
+
+        step_type = torch.where(columns["length",] == 1, StepType.FIRST, StepType.MID)
+        step_type = torch.where(field("truncated"), StepType.TIMEOUT, step_type)
+        step_type = torch.where(field("terminated"), StepType.TERMINAL, step_type)
+        names = "observation action reward next_observation terminated truncated extras info"
+        self._rollout = TimeStepBatch.unchecked(
+            spec=self._spec,
+            step_type=step_type.to(torch.int8),
+            **{name: field(name) for name in names.split()},
+        )
+        if defines(type(normalizer := self.algorithm.policy.normalizer), "observe"):
+            normalizer.observe(self._rollout.to("cpu"))
+
+    def state_dict(self) -> dict[str, Any]:
+        if not self.has_open_envs:
+            return self._parked
+        return super().state_dict() | {
+            "native": self._batch.state_dict(),
+            "present": self._present,
+            "episodes": [self._score, self._age],
+            "columns": {key: x[: self._time].clone() for key, x in self._columns.items()},
+            "time": self._time,
+        }
+
+    def _open(self, state: dict[str, Any] | None) -> None:
+        self._batch, self.has_open_envs = self._task.native_batch(self._parts), True
+        reason = None if state is None else self._batch.load_state_dict(state["native"])
+        if state is not None:
+            for self._time in range(state["time"]):
+                self._put({key: column[self._time] for key, column in state["columns"].items()})
+            self._time = state["time"]
+            self._present = {path: x.to(self.device) for path, x in state["present"].items()}
+            self._score, self._age = (x.to(self.device) for x in state["episodes"])
+        if state is None or reason:
+            self._present = self._seen(self._batch.reset()[0])
+            self._score = torch.zeros(self.num_envs, device=self.device)
+            self._age = torch.zeros_like(self._score, dtype=torch.int64)
+        if reason:
+            notice(f"{reason} This resume is not exact.")
+            self.exact = False
+            if self._time:
+                self._columns["truncated",][self._time - 1] = True
+
+    def _take(self, action: Tensor) -> None:
+        """Nothing here reads a value, unless the env leaves its resets to the caller."""
+        observation, *outcome, info = self._batch.env.step(action)
+        names = {"reward": torch.float32, "terminated": torch.bool, "truncated": torch.bool}
+        reward, terminated, truncated = (
+            self._tensor(value, dtype, (), name)
+            for (name, dtype), value in zip(names.items(), outcome, strict=True)
+        )
+        ended, lacks_final = terminated | truncated, torch.zeros_like(terminated)
+        self._present = last = self._seen(observation)
+        if self._batch.mode == AutoresetMode.DISABLED:
+            if ended.any():
+                self._present = self._seen(self._batch.reset_some(ended))
+        elif "final_obs" in info:
+            final = self._seen(info["final_obs"])
+            last = {p: torch.where(_rows(ended, x), final[p], x) for p, x in last.items()}
+        else:
+            lacks_final = ended
+        self._score, self._age = self._score + reward, self._age + 1
+        self._put({("next_observation", *path): leaf for path, leaf in last.items()})
+        self._put({("reward",): reward, ("terminated",): terminated, ("truncated",): truncated})
+        self._put({("score",): self._score, ("length",): self._age, ("lacks final",): lacks_final})
+        self._score, self._age = self._score.masked_fill(ended, 0), self._age.masked_fill(ended, 0)
+
+    def _check(self, columns: Tensors) -> None:
+        """A NaN is named by its index: the rollout's step, the env, and its place in the value."""
+        if columns["lacks final",].any():
+            raise DataError(NO_FINAL)
+        checks = Checks(self._leaves)
+        checks.rewards(tree.to_array(columns["reward",]))
+        for name in ("observation", "next_observation"):
+            leaves = {path: columns[name, *path] for path in self._leaves}
+            if not all(map(_is_within, leaves.values(), self._leaves.values())):
+                checks.observations({path: tree.to_array(x) for path, x in leaves.items()})
+
+    def _seen(self, observation: Any) -> Tensors:
+        return {
+            path: self._tensor(
+                pick(observation, path), leaf.dtype, leaf.shape, tree.leaf_name("observation", path)
+            )
+            for path, leaf in self._leaves.items()
+        }
+
+    def _tensor(self, value: Any, dtype: torch.dtype, shape: tuple[int, ...], name: str) -> Tensor:
+        """A copy, since an env may reuse its tensors."""
+        if not isinstance(value, Tensor):
+            raise mismatch(name, f"type {type(value).__name__}", "type Tensor", "the first reset")
+        if value.shape != (wanted := (self.num_envs, *shape)):
+            raise mismatch(name, f"shape {tuple(value.shape)}", f"shape {wanted}", SOURCE)
+        if value.is_floating_point() and not (dtype.is_floating_point or dtype == torch.bool):
+            raise mismatch(name, f"dtype {value.dtype}", f"dtype {dtype}", SOURCE)
+        return value.detach().to(self.device, dtype, copy=True)
+
+    def _put(self, fields: Tensors) -> None:
+        for key, value in fields.items():
+            if key not in self._columns:
+                shape = self._length, *value.shape
+                self._columns[key] = torch.zeros(shape, dtype=value.dtype, device=self.device)
+            self._columns[key][self._time] = value
+
+
+def _rows(mask: Tensor, like: Tensor) -> Tensor:
+    return mask.view(-1, *[1] * (like.ndim - 1))
+
+
+def _is_within(values: Tensor, leaf: Any) -> bool:
+    """Only the extremes travel to the host."""
+    least, most = (tree.to_array(x) for x in (values.amin((0, 1)), values.amax((0, 1))))
+    return bool(leaf.is_in(torch.as_tensor(least)) and leaf.is_in(torch.as_tensor(most)))
