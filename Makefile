@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test test-slow bench lint format
+.PHONY: run test test-slow bench bench-gpu lint format
 
 run: $(READY)
 	$(BIN)/python -m rlx +experiment=atari_bc $(ARGS)
@@ -15,6 +15,9 @@ test-slow: $(READY)
 
 bench: $(READY)
 	PYTHONPATH=benchmarks $(BIN)/python -m speed $(ARGS)
+
+bench-gpu: $(READY)
+	$(BIN)/python benchmarks/gpu.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

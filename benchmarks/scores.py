@@ -25,6 +25,7 @@ class Row(NamedTuple):
 ROWS = {
     "cartpole_ppo": Row(100_000, 5, "500", 500),
     "cartpole_dqn": Row(50_000, 5, "500", 475),
+    "cartpole_pqn": Row(500_000, 5, "none", 475),
     "acrobot_dqn": Row(100_000, 5, "-77", -85),
     "mountaincar_dqn": Row(120_000, 5, "-101", -115),
     "pendulum_ppo": Row(100_000, 5, "-172", -200),
@@ -32,6 +33,7 @@ ROWS = {
     "pendulum_td3": Row(20_000, 5, "-152", -170),
     "lunarlander_ppo": Row(1_000_000, 3, "242", 230),
     "hopper_ppo": Row(1_000_000, 3, "2,410", 2200),
+    "pong_ppo": Row(1_000_000, 3, "21 at 10M, without sticky actions", 15),
     "halfcheetah_sac": Row(100_000, 3, "9,535 at 1M", None),
 }
 

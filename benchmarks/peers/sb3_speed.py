@@ -2,17 +2,68 @@
 
 import importlib
 import json
+import os
+import runpy
 import sys
 import time
+from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 import torch
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import VecFrameStack
+from stable_baselines3.common.policies import ActorCriticCnnPolicy
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack
 
 
 def falling(start: float):
     return lambda share_left: start * share_left
+
+
+def point_masses(count: int) -> VecEnv:
+    """rlx's torch env, with the arrays and the list of infos that Stable-Baselines3 takes."""
+    source = Path(__file__).parents[2] / "rlx/envs/native/point_mass.py"
+    env = runpy.run_path(str(source))["PointMass"](count)
+
+    class PointMasses(DummyVecEnv):
+        def __init__(self) -> None:
+            VecEnv.__init__(self, count, env.single_observation_space, env.single_action_space)
+
+        def get_attr(self, *_):
+            return [None] * count
+
+        def reset(self):
+            return env.reset(seed=0)[0].numpy()
+
+        def step_wait(self):
+            seen, reward, terminated, truncated, info = env.step(torch.from_numpy(self.actions))
+            infos = [
+                {"TimeLimit.truncated": True, "terminal_observation": last} if cut else {}
+                for cut, last in zip(truncated.tolist(), info["final_obs"].numpy(), strict=True)
+            ]
+            return seen.numpy(), reward.numpy(), (terminated | truncated).numpy(), infos
+
+    return PointMasses()
+
+
+def cloning_rate(job: dict) -> float:
+    """Stable-Baselines3 has no cloning, so its CNN policy is trained in a plain loop."""
+    data, (first, last), rng = np.load(job["data"]), job["window"], np.random.default_rng(0)
+    frames, actions = torch.from_numpy(data["o0"][:, 0]), torch.from_numpy(data["a0"])
+    spaces = gym.spaces.Box(0, 255, (4, 84, 84), np.uint8), gym.spaces.Discrete(6)
+    policy = ActorCriticCnnPolicy(*spaces, lambda _: 1e-3).to(job["device"])
+    for update in range(last):
+        if update == first:
+            started = time.monotonic()
+        rows = torch.from_numpy(rng.integers(3, len(actions), size=128))
+        batch = frames[rows[:, None] + torch.arange(-3, 1)], actions[rows]
+        loss = -policy.evaluate_actions(*(part.to(job["device"]) for part in batch))[1].mean()
+        policy.optimizer.zero_grad()
+        loss.backward()
+        policy.optimizer.step()
+    loss.item()  # waits for the GPU
+    return (last - first) / (time.monotonic() - started)
 
 
 def model_for(name: str, library, in_jax: bool):
@@ -51,13 +102,22 @@ def model_for(name: str, library, in_jax: bool):
         return library.SAC(
             "MlpPolicy", "HalfCheetah-v5", learning_starts=900, policy_kwargs=network
         )
+    if name == "td3_halfcheetah":
+        network = {"net_arch": [256, 256]}
+        return library.TD3(
+            "MlpPolicy", "HalfCheetah-v5", learning_starts=900, policy_kwargs=network
+        )
+    if name == "ppo_pointmass":
+        return library.PPO("MlpPolicy", point_masses(4096), n_steps=16, n_epochs=4, batch_size=8192)
     if name == "pendulum_sac":
         network = {"net_arch": [64, 64]}
         return library.SAC("MlpPolicy", "Pendulum-v1", learning_rate=1e-3, policy_kwargs=network)
     console = {"frameskip": 1, "repeat_action_probability": 0.25}
+    vector = SubprocVecEnv if torch.cuda.is_available() else DummyVecEnv
+    games = make_atari_env("ale_py:ALE/Pong-v5", 8, env_kwargs=console, vec_env_cls=vector)
     return library.PPO(
         "CnnPolicy",
-        VecFrameStack(make_atari_env("ale_py:ALE/Pong-v5", 8, env_kwargs=console), 4),
+        VecFrameStack(games, 4),
         n_steps=128,
         n_epochs=4,
         batch_size=256,
@@ -67,8 +127,7 @@ def model_for(name: str, library, in_jax: bool):
     )
 
 
-def main(job: dict) -> None:
-    torch.set_num_threads(job["threads"])
+def steady_rate(job: dict) -> float:
     in_jax = job["peer"] == "sbx"
     library = importlib.import_module("sbx" if in_jax else "stable_baselines3")
     model, (first, last), times = model_for(job["name"], library, in_jax), job["window"], []
@@ -81,8 +140,12 @@ def main(job: dict) -> None:
     model.learn(last, callback=clock)
     if episodes := job.get("episodes"):
         evaluate_policy(model, model.get_env(), episodes)
-    print((last - first) / (times[1] - times[0]))
+    return (last - first) / (times[1] - times[0])
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))
+    job = json.loads(sys.argv[1])
+    if job["device"] == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    torch.set_num_threads(job["threads"])
+    print(cloning_rate(job) if job["name"] == "bc_pong" else steady_rate(job))

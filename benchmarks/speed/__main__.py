@@ -13,27 +13,26 @@ from pathlib import Path
 from statistics import median
 
 import torch
-from speed.contestants import Bench, Timing
+from speed.conditions import CONDITIONS
+from speed.contestants import NAMES, Bench, Timing, verdict
 from speed.floor import floor_seconds, peak_flops
 from speed.work import WHOLE, WORK, Work
 
 from rlx.util.processes import usable_cores
 
-NAMES = {"sb3": "SB3", "sbx": "SBX", "d3rlpy": "d3rlpy"}
 HEADS = {
     "steady": ["Work", "rlx, a second", "Peer (threads)", "Ratio (range)", "Target"],
     "floor": ["Work", "Env, µs", "Arithmetic, µs", "rlx, µs", "Times the floor"],
-    "process": ["Work", "Steps", "rlx cold; warm", "Peers", "rlx's memory", "Peers' memory"],
     "whole": ["Experiment", "Steps", "rlx, cold", "SB3 (threads)", "Ratio", "Target"],
+    "short": ["Work", "Steps", "rlx", "Peer", "Ratio", "Target"],
+    "busy": ["Experiment", "Idle, a second", "Beside a busy process", "Share", "Target"],
+    "collecting": ["`env.vector`", "rlx, steps a second", "Bare loop", "Ratio", "Target"],
 }
 # Without instructions for it, bfloat16 is many times slower, and nobody would choose it.
 HAS_BFLOAT16 = any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
 PRECISIONS = ["float32", "bfloat16"] if HAS_BFLOAT16 else ["float32"]
+EVERY = [*WORK, *WHOLE, *CONDITIONS]
 Tables = dict[str, list[list[str]]]
-
-
-def verdict(ratio: float, target: float) -> str:
-    return f"{target:g}{' (missed)' * (ratio < target)}"
 
 
 def at_best_threads(bench: Bench, peer: str, name: str, window: tuple) -> tuple[int, Timing]:
@@ -84,17 +83,6 @@ def tabulate(
     shares, taken = floor_seconds(work, precision), 1 / middle(precision, "rate")
     micros = [f"{1e6 * seconds:,.0f}" for seconds in (*shares, taken)]
     tables["floor"].append([title, *micros, f"{taken / sum(shares):.1f}"])
-    warm = ours[1:] or ours
-    tables["process"].append(
-        [
-            title,
-            f"{work.window[1]:,}",
-            f"{ours[0].seconds:.0f} s; {median(each.seconds for each in warm):.0f} s",
-            "; ".join(f"{NAMES[peer]} {middle(peer, 'seconds'):.0f} s" for peer in threads),
-            f"{median(each.peak_bytes for each in warm) / 1e9:.2f} GB",
-            "; ".join(f"{middle(peer, 'peak_bytes') / 1e9:.2f} GB" for peer in threads),
-        ]
-    )
 
 
 def whole_process(bench: Bench, name: str, tables: Tables) -> None:
@@ -111,16 +99,20 @@ def whole_process(bench: Bench, name: str, tables: Tables) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=[*WORK, *WHOLE], metavar="WORK")
+    parser.add_argument("names", nargs="*", default=EVERY, metavar="WORK")
     parser.add_argument("--rounds", type=int, default=3, help="turns of each contestant")
     args, tables = parser.parse_args(), defaultdict(list)
-    if unknown := set(args.names) - {*WORK, *WHOLE}:
-        parser.error(f"{unknown.pop()} is not one of: {', '.join([*WORK, *WHOLE])}")
+    if unknown := set(args.names) - set(EVERY):
+        parser.error(f"{unknown.pop()} is not one of: {', '.join(EVERY)}")
     with tempfile.TemporaryDirectory() as home:
         bench = Bench(Path(home))
         for name in args.names:
             if name in WORK:
                 steady_state(bench, name, args.rounds, tables)
+            elif name in CONDITIONS:
+                for row in CONDITIONS[name](bench, args.rounds):
+                    tables[name].append(row)
+                    print(*row, file=sys.stderr)
             else:
                 whole_process(bench, name, tables)
 

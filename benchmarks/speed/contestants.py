@@ -16,7 +16,9 @@ import rlx
 from rlx.store.metrics import read_curves
 
 RATE = "time/steps_per_second"
-FULL_LENGTH = 1_000_000
+FULL_LENGTH = 10_000_000
+NAMES = {"sb3": "SB3", "sbx": "SBX", "d3rlpy": "d3rlpy", "rl_games": "rl_games", "rejax": "Rejax"}
+IN_JAX = ("sbx", "rejax")
 
 
 class Timing(NamedTuple):
@@ -25,26 +27,33 @@ class Timing(NamedTuple):
     peak_bytes: int
 
 
+def verdict(ratio: float, target: float) -> str:
+    return f"{target:g}{' (missed)' * (ratio < target)}"
+
+
 class Bench:
     """Keeps datasets, runs and the compile cache in `home`."""
 
-    def __init__(self, home: Path) -> None:
-        self.home = home
+    def __init__(self, home: Path, device: str = "cpu") -> None:
+        self.home, self.device = home, device
         os.environ["RLX_CACHE_DIR"] = str(home / "cache")
         os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 
     def forget_compiled(self) -> None:
         shutil.rmtree(self.home / "compiled", ignore_errors=True)
 
+    def as_typed(self, name: str) -> list[str]:
+        work = WORK[name]
+        settings = [*work.settings.split(), f"device={self.device}", "eval.episodes=0"]
+        if work.offline:
+            settings += ["dataset=minari", f"dataset.id={self.data(name)}", "env=none"]
+        return [*settings, f"steps={work.window[1]}"]
+
     def settings(self, name: str, precision: str) -> list[str]:
         """With the device's settings as `auto` chooses them for a run of full length."""
-        work = WORK[name]
-        settings = [*work.settings.split(), "device=cpu", f"device.precision={precision}"]
-        if work.offline:
-            settings += ["dataset=minari", f"dataset.id={self._data(name)}", "env=none"]
+        settings = [*self.as_typed(name), f"device.precision={precision}"]
         device = rlx.build(rlx.compose([*settings, f"steps={FULL_LENGTH}"])).config["device"]
-        settings += [f"device.{key}={device[key]}" for key in ("threads", "compile")]
-        return [*settings, f"steps={work.window[1]}", "eval.episodes=0"]
+        return [*settings, *(f"device.{key}={device[key]}" for key in ("threads", "compile"))]
 
     def ours(self, settings: list[str], since: int = 0, cache: str = "float32") -> Timing:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(self.home / "compiled" / cache)
@@ -57,12 +66,12 @@ class Bench:
         return Timing((steps[-1] - steps[0]) / steady, seconds, peak)
 
     def theirs(self, peer: str, name: str, threads: int, **job: Any) -> Timing:
-        job |= {"peer": peer, "name": name, "threads": threads}
-        if peer == "d3rlpy":
-            job["data"] = f"{self._data(name)}.npz"
-        script = PEERS / ("d3rlpy_speed.py" if peer == "d3rlpy" else "sb3_speed.py")
+        job |= {"peer": peer, "name": name, "threads": threads, "device": self.device}
+        if name in WORK and WORK[name].offline:
+            job["data"] = f"{self.data(name)}.npz"
+        script = PEERS / f"{'sb3' if peer == 'sbx' else peer}_speed.py"
         # JAX takes as many threads as it has cores.
-        cores = sorted(os.sched_getaffinity(0))[-threads:] if peer == "sbx" else None
+        cores = sorted(os.sched_getaffinity(0))[-threads:] if peer in IN_JAX else None
         printed, seconds, peak = watched(
             [peer_python(peer), script, json.dumps(job)],
             cwd=self.home,
@@ -70,7 +79,7 @@ class Bench:
         )
         return Timing(float(printed.splitlines()[-1]), seconds, peak)
 
-    def _data(self, name: str) -> Path:
+    def data(self, name: str) -> Path:
         if not (folder := self.home / name).exists():
             record(WORK[name].env, folder)
             write_for_d3rlpy([str(folder)], folder.with_suffix(".npz"))

@@ -26,5 +26,5 @@ def peak_flops(precision: str) -> float:
 
 def floor_seconds(work: Work, precision: str) -> tuple[float, float]:
     """The env's share and the arithmetic's."""
-    stepping = 0.0 if work.offline else seconds_per_step(work.env)
+    stepping = 0.0 if work.offline else seconds_per_step(work.env, "=native" in work.settings)
     return stepping, 2 * work.multiply_adds / peak_flops(precision)

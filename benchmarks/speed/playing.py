@@ -1,8 +1,9 @@
 """Random play: the time that an env takes by itself, and the data for the offline work."""
 
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from timeit import timeit
 
 import gymnasium as gym
 import numpy as np
@@ -13,7 +14,7 @@ from rlx.envs.atari import GreyFrames
 from rlx.envs.maker import registered
 from rlx.envs.options import Atari
 
-EPISODES = 10
+EPISODES, BATCH = 10, 256
 
 
 def made(env_id: str) -> gym.Env:
@@ -23,7 +24,11 @@ def made(env_id: str) -> gym.Env:
 
 
 @cache
-def seconds_per_step(env_id: str) -> float:
+def seconds_per_step(env_id: str, batched: bool) -> float:
+    if batched:
+        envs = gym.make_vec(env_id, BATCH)
+        envs.reset(seed=0)
+        return timeit(partial(envs.step, envs.action_space.sample()), number=1000) / 1000 / BATCH
     env = made(env_id)
     env.reset(seed=0)
     actions = [env.action_space.sample() for _ in range(5000)]

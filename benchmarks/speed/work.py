@@ -52,6 +52,16 @@ WORK = {
         {"sb3": 4, "sbx": 2},
         ppo(4, 2, epochs=20),
     ),
+    "ppo_many_envs": Work(
+        "PPO CartPole, 256 envs",
+        "steps",
+        "CartPole-v1",
+        (163_840, 1_638_400),
+        "algo=ppo env.vector=native env.num_envs=256 algo.rollout_steps=32 algo.epochs=4 "
+        "batch.size=2048",
+        {"rl_games": 1, "rejax": 1},
+        ppo(4, 2, epochs=4),
+    ),
     "ppo_halfcheetah": Work(
         "PPO HalfCheetah",
         "steps",

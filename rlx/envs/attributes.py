@@ -100,7 +100,7 @@ def _parts(value: Any) -> Iterable[Any]:
     if issubclass(kind, dict):
         return (part for pair in value.items() for part in pair)
     if issubclass(kind, list | tuple | deque):
-        return iter(value)
+        return (item for item in value)
     if issubclass(kind, set | frozenset):  # whose own order differs from process to process
         return [sum(_checksum(item, [], 0) or 0 for item in value)]
     if issubclass(kind, np.ndarray | np.generic):

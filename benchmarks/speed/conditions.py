@@ -1,0 +1,89 @@
+"""Speed outside the steady state of learning: short runs, a busy machine, and collecting alone."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from statistics import median
+
+import numpy as np
+from ale_py.vector_env import AtariVectorEnv
+from speed.contestants import NAMES, Bench, verdict
+from speed.work import WORK
+
+from rlx.util.processes import usable_cores
+
+Rows = Iterator[list[str]]
+SHORT = (
+    *("ppo_cartpole", "ppo_halfcheetah", "dqn_cartpole", "sac_halfcheetah"),
+    *("ppo_pong", "bc_pong", "iql"),
+)
+BUSY = {
+    "atari_bc": ("+experiment=atari_bc steps=500", 100),
+    "halfcheetah_sac": ("+experiment=halfcheetah_sac algo.warmup_steps=900 steps=2000", 1000),
+    "pong_ppo": ("+experiment=pong_ppo steps=10000", 2000),
+}
+COLLECTING_ENVS, COLLECTED = 32, (10_000, 50_000)
+
+
+def short_runs(bench: Bench, rounds: int) -> Rows:
+    """Whole processes with default settings and an empty cache."""
+    for name in SHORT:
+        work = WORK[name]
+        bench.forget_compiled()
+        ours, peer = bench.ours(bench.as_typed(name)), next(iter(work.targets))
+        tried = [bench.theirs(peer, name, n, window=work.window) for n in {1, usable_cores()}]
+        theirs = min(tried, key=lambda timing: timing.seconds)
+        ratio = theirs.seconds / ours.seconds
+        yield [
+            *(work.title, f"{work.window[1]:,}"),
+            f"{ours.seconds:.1f} s, {ours.peak_bytes / 1e9:.2f} GB",
+            f"{NAMES[peer]} {theirs.seconds:.1f} s, {theirs.peak_bytes / 1e9:.2f} GB",
+            *(f"**{ratio:.2f}**", verdict(ratio, 1)),
+        ]
+
+
+def beside_a_busy_process(bench: Bench, rounds: int) -> Rows:
+    for name, (typed, since) in BUSY.items():
+        settings = [*typed.split(), "device=cpu", "eval.episodes=0"]
+        idle = bench.ours(settings, since).rate
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+            try:
+                busy = bench.ours(settings, since).rate
+            finally:
+                other.kill()
+        share = busy / idle
+        yield [f"`{name}`", f"{idle:,.0f}", f"{busy:,.0f}", f"**{share:.2f}**", verdict(share, 0.4)]
+
+
+def collecting(bench: Bench, rounds: int) -> Rows:
+    """DQN's warm-up plays at random, and checks and stores every step."""
+    first, last = COLLECTED
+    common = f"algo=dqn env=atari env.id=ALE/Breakout-v5 env.num_envs={COLLECTING_ENVS} device=cpu"
+    common += f" steps={last} algo.warmup_steps={2 * last} eval.episodes=0"
+    rates: dict[str, list[float]] = {"bare": [], "async": [], "native": []}
+    for _ in range(rounds):
+        rates["bare"].append(_bare_loop())
+        for vector in ("async", "native"):
+            rates[vector].append(bench.ours([*common.split(), f"env.vector={vector}"], first).rate)
+    bare = rates.pop("bare")
+    for vector, ours in rates.items():
+        ratio = median(a / b for a, b in zip(ours, bare, strict=True))
+        figures = f"{median(ours):,.0f}", f"{median(bare):,.0f}", f"**{ratio:.2f}**"
+        yield [f"`{vector}`", *figures, verdict(ratio, 0.85)]
+
+
+def _bare_loop() -> float:
+    envs = AtariVectorEnv("breakout", COLLECTING_ENVS, repeat_action_probability=0.25)
+    envs.reset(seed=0)
+    first, last = (steps // COLLECTING_ENVS for steps in COLLECTED)
+    for number, actions in enumerate(
+        np.random.default_rng(0).integers(4, size=(last, envs.num_envs))
+    ):
+        if number == first:
+            started = time.monotonic()
+        envs.step(actions)
+    return (last - first) * COLLECTING_ENVS / (time.monotonic() - started)
+
+
+CONDITIONS = {"short": short_runs, "busy": beside_a_busy_process, "collecting": collecting}
