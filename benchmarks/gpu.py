@@ -2,7 +2,7 @@
 
     make bench-gpu [ARGS="sac_halfcheetah pong_won"]
 
-Stable-Baselines3 is installed into `.peers`, unless this Python has it. `--device cpu` tries the
+Stable-Baselines3 goes into `.peers`, unless this Python has sb3-contrib. `--device cpu` tries the
 script itself without a GPU.
 """
 

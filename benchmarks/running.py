@@ -72,7 +72,7 @@ def write_for_d3rlpy(ids: list[str], path: Path) -> None:
 
 def peer_python(name: str) -> Path:
     """The interpreter of an environment with `peers/NAME.txt` in it, made on first use."""
-    if name == "sb3" and find_spec("stable_baselines3"):  # a machine may have no package registry
+    if name == "sb3" and find_spec("sb3_contrib"):  # a machine may have no package registry
         return Path(sys.executable)
     home = Path(__file__).parents[1] / ".peers" / name
     if not (ready := home / "ready").exists():

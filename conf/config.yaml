@@ -28,7 +28,7 @@ eval:
   max_steps: 30_000  # an episode that is still going is cut off here
   epsilon: 0.0  # the chance of a random action, which frees a greedy policy that is stuck
   video: false  # film the first episode of the final evaluation
-  info_keys: []  # keys of the env's info to average over episodes, such as success
+  info_keys: []  # entries of info to average over episodes, such as [success, terms.speed:sum]
 
 checkpoint:
   every: null  # in steps; there is always one at the end, and on SIGINT or SIGTERM

@@ -13,7 +13,8 @@ Look up a key here, or see a whole config with `rlx algo=sac --cfg job --resolve
 
 `python docs/make_reference.py` writes this page from [`conf/`](../conf). The root keys are in
 [configuration.md](configuration.md). A `${suggested...}` default is set by the algorithm: PPO has a
-batch of 64 and 64x64 tanh networks, DQN a batch of 64, and all else 256 and 256x256 ReLU.
+batch of 64 and 64x64 tanh networks, DQN a batch of 64, PQN 128 and 128x128 with LayerNorm, and all
+else 256 and 256x256 ReLU.
 """
 
 

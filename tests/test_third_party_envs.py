@@ -6,12 +6,13 @@ import signal
 import minari
 import pytest
 
-from helpers import QUIET, assert_same_run, offline, result, run_process
+from helpers import ALGOS, QUIET, assert_same_run, offline, result, run_process
 
 ENVS = {
     "minigrid": ["env.id=minigrid:MiniGrid-DoorKey-5x5-v0", "spec.exclude=[mission]"],
     "highway": ["env.id=highway_env:highway-fast-v0"],
     "pointmaze": ["env.id=gymnasium_robotics:PointMaze_UMaze-v3"],
+    "taxi": ["env.id=gymnasium:Taxi-v4", "spec.action_mask=info.action_mask"],
 }
 SHORT = [*QUIET, "network.hidden=[16]", "batch.size=16", "eval.episodes=2", "eval.max_steps=20"]
 
@@ -42,3 +43,13 @@ def test_check_train_kill_resume_evaluate_collect_clone_export(name, cli):
     for run in ("run", "clone"):
         exported = cli("export", run, "--out", f"{run}.onnx")
         assert exported.status == 0, exported.err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env", ["gymnasium_robotics:PointMaze_UMaze-v3", "highway_env:parking-v0"])
+def test_hindsight(env, cli):
+    setting = [*SHORT, *ALGOS["sac"], f"env.id={env}", "batch=hindsight"]
+    assert cli(*setting, "steps=40", "hydra.run.dir=run").status == 0
+    assert cli("resume", "run", "steps=80").status == 0
+    assert cli(*setting, "steps=80", "hydra.run.dir=whole").status == 0
+    assert_same_run("run", "whole")

@@ -21,6 +21,11 @@ def falling(start: float):
     return lambda share_left: start * share_left
 
 
+def without_velocities(env: gym.Env) -> gym.Env:
+    space = gym.spaces.Box(-5, 5, (2,))
+    return gym.wrappers.TransformObservation(env, lambda seen: seen[[0, 2]], space)
+
+
 def point_masses(count: int) -> VecEnv:
     """rlx's torch env, with the arrays and the list of infos that Stable-Baselines3 takes."""
     source = Path(__file__).parents[2] / "rlx/envs/native/point_mass.py"
@@ -82,6 +87,32 @@ def model_for(name: str, library, in_jax: bool):
         )
     if name == "ppo_halfcheetah":
         return library.PPO("MlpPolicy", "HalfCheetah-v5", policy_kwargs={"net_arch": [64, 64]})
+    if name == "ppo_lstm":
+        from sb3_contrib import RecurrentPPO
+
+        envs = make_vec_env("CartPole-v1", 8, wrapper_class=without_velocities)
+        network = {"net_arch": [], "lstm_hidden_size": 64}
+        return RecurrentPPO(
+            "MlpLstmPolicy", envs, n_steps=32, batch_size=256, policy_kwargs=network
+        )
+    if name == "ppo_masks":
+        from sb3_contrib import MaskablePPO
+        from sb3_contrib.common.wrappers import ActionMasker
+
+        def masked(env: gym.Env) -> gym.Env:
+            return ActionMasker(env, lambda own: own.unwrapped.action_mask(own.unwrapped.s))
+
+        return MaskablePPO(
+            "MlpPolicy", make_vec_env("Taxi-v4", 8, wrapper_class=masked), n_steps=128
+        )
+    if name == "sac_hindsight":
+        return library.SAC(
+            "MultiInputPolicy",
+            gym.make("gymnasium_robotics:PointMaze_UMaze-v3"),
+            learning_starts=900,
+            replay_buffer_class=library.HerReplayBuffer,
+            policy_kwargs={"net_arch": [256, 256]},
+        )
     if name == "dqn_cartpole":
         return library.DQN(
             "MlpPolicy",

@@ -24,6 +24,7 @@ CNN = FIRST_CONVOLUTION + 9 * 9 * 64 * (32 * 4 * 4) + 7 * 7 * 64 * (64 * 3 * 3) 
 Q = mlp(4, 256, 256, 2)
 ACTOR, VALUE, TWINS = mlp(17, 256, 256, 12), mlp(17, 256, 256, 1), 2 * mlp(23, 256, 256, 1)
 CRITIC_STEP = TWINS + trained(TWINS, 2 * 23 * 256)  # the targets, then the twins themselves
+SAC = ACTOR + 256 * (ACTOR + CRITIC_STEP + trained(ACTOR, 17 * 256) + 2 * TWINS)
 
 
 class Work(NamedTuple):
@@ -71,6 +72,26 @@ WORK = {
         {"sb3": 3, "sbx": 3},
         ppo(17, 6, epochs=10),
     ),
+    "ppo_lstm": Work(
+        "PPO with an LSTM",
+        "steps",
+        "rlx/CartPoleNoVel-v0",
+        (2560, 12_800),
+        "algo=ppo network=lstm env.id=rlx/CartPoleNoVel-v0 env.num_envs=8 algo.rollout_steps=32 "
+        "algo.sequence_length=32 batch.size=256 network.hidden=[] network.memory=64",
+        {"sb3": 3},
+        (1 + 3 * 10) * 2 * 4 * 64 * (2 + 64),
+    ),
+    "ppo_masks": Work(
+        "PPO Taxi with masks",
+        "steps",
+        "Taxi-v4",
+        (5120, 25_600),
+        "algo=ppo env.id=Taxi-v4 spec.action_mask=info.action_mask env.num_envs=8 "
+        "algo.rollout_steps=128",
+        {"sb3": 3},
+        ppo(500, 6, epochs=10),
+    ),
     "dqn_cartpole": Work(
         "DQN CartPole",
         "steps",
@@ -88,7 +109,17 @@ WORK = {
         (1000, 2000),
         "+experiment=halfcheetah_sac algo.warmup_steps=900",
         {"sb3": 1.7, "sbx": 1.1},
-        ACTOR + 256 * (ACTOR + CRITIC_STEP + trained(ACTOR, 17 * 256) + 2 * TWINS),
+        SAC,
+    ),
+    "sac_hindsight": Work(
+        "SAC PointMaze with hindsight",
+        "steps",
+        "gymnasium_robotics:PointMaze_UMaze-v3",
+        (1000, 2000),
+        "algo=sac batch=hindsight env.id=gymnasium_robotics:PointMaze_UMaze-v3 "
+        "algo.warmup_steps=900",
+        {"sb3": 1.7},
+        SAC,  # nearly all of it is in the hidden layers
     ),
     "ppo_pong": Work(
         "PPO Pong",

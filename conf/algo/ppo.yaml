@@ -20,6 +20,7 @@ algo:
   normalize_advantages: true  # within each minibatch
   share_encoder: false  # one encoder for actor and critic, as is usual for images
   log_std: 0.0  # the Gaussian's first spread, where [-1, 1] spans the actions
+  sequence_length: 16  # for network=gru or lstm: the steps that gradients flow back through
 
 suggested:
   batch_size: 64

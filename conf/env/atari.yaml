@@ -16,3 +16,4 @@ fire_reset: false  # presses FIRE at the start and after a lost life, as Breakou
 life_loss: true  # in training, losing a life counts as terminal
 clip_rewards: true  # in training, only a reward's sign counts
 snapshot_reset: true  # training games start from a saved console, and rlx draws the sticky actions
+info_keys: []  # entries of info for batch.info and train/KEY, such as [success, terms.speed:sum]

@@ -11,3 +11,4 @@ pooled_frames: auto  # Atari: rlx's own frame skip with max-pooling, if the reco
 noop_max: 30  # Atari: a game starts with up to so many idle frames, so that games differ
 fire_reset: false  # Atari: presses FIRE at the start and after a lost life, as Breakout needs
 clip_rewards: ${oc.select:suggested.clip_rewards,false}  # in training, only a reward's sign counts
+info_keys: []  # entries of info for batch.info and train/KEY, such as [success, terms.speed:sum]

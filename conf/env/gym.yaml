@@ -7,3 +7,4 @@ vector: sync  # async steps them in worker processes; native takes the env's own
 workers: auto  # async: the processes that share the envs; auto: one for each core
 timeout: 60  # async: the seconds after which an env counts as hung; null: never
 layout_seed: auto  # for what the env draws as it is made: a number, null, or the run's `seed`; auto: that of init_from or the dataset, else `seed`
+info_keys: []  # entries of info for batch.info and train/KEY, such as [success, terms.speed:sum]

@@ -1,7 +1,8 @@
-# A CNN for each image and one-hot vectors for categories, then an MLP.
+# A CNN for each image and grid, and one-hot vectors for categories, then an MLP.
 name: auto
 hidden: ${suggested.hidden}  # the MLP's widths, after the leaves are joined
 activation: ${suggested.activation}  # relu, tanh, elu or silu
 channels: [32, 64, 64]  # of an image's three convolutions
 image_features: 512  # the width that an image ends up as
 layer_norm: ${oc.select:suggested.layer_norm,false}  # before each activation
+grid_channels: auto  # of a small grid's 3x3 convolutions; [] flattens it; auto: [16], or as init_from has it

@@ -1,7 +1,7 @@
 """What an algorithm is made of. Each shipped one is a module of this package."""
 
 from rlx.algorithms.base import Algorithm, Cadence, Data, Setup
-from rlx.algorithms.returns import gae, td_target
+from rlx.algorithms.returns import gae, td_loss, td_target
 from rlx.algorithms.schedules import linear_schedule
 from rlx.learner.learner import Learner
 from rlx.learner.optimizers import Optimizer
@@ -18,5 +18,6 @@ __all__ = [
     "average",
     "gae",
     "linear_schedule",
+    "td_loss",
     "td_target",
 ]

@@ -34,6 +34,7 @@ class Setup:
     rng: np.random.Generator
     num_envs: int
     batch_size: int
+    prioritized: bool = False  # whether batches carry weights, and want their TD errors back
 
     @property
     def observation_size(self) -> int:
@@ -72,6 +73,9 @@ class Data(Protocol):
     def rollout(self) -> TimeStepBatch:
         """The steps since the last update, with shape (T, num_envs)."""
 
+    def prioritize(self, batch: TimeStepBatch, scalars: Scalars) -> Scalars:
+        """Takes the TD errors that `td_loss` put into `scalars`, and gives the rest."""
+
 
 class Algorithm(nn.Module, ABC):
     """A checkpoint holds its `state_dict`: submodules, buffers, learners and `rng`."""
@@ -79,6 +83,8 @@ class Algorithm(nn.Module, ABC):
     learns_from: ClassVar[Literal["rollouts", "replay", "dataset"]]
     action_kinds: ClassVar[tuple[ActionKind, ...]]
     takes_sequences: ClassVar[bool] = False
+    takes_masks: ClassVar[bool] = False
+    takes_priorities: ClassVar[bool] = False
 
     policy: Policy
     cadence = Cadence()
@@ -92,6 +98,9 @@ class Algorithm(nn.Module, ABC):
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         """Exploring actions of the policy's, (num_envs, size), and extras to store with them."""
         return self.policy(observation).sample(self.rng), {}
+
+    def forget(self, first: Tensor) -> None:
+        """For a policy with memory. It comes before `act`, and marks the envs that begin anew."""
 
     def draw(self, observation: Any) -> tuple[Tensor, Tensor]:
         """A sample of `self.policy(observation)` and its log-probability, quickly."""

@@ -1,6 +1,6 @@
 """Behaviour cloning: supervised learning of a dataset's actions (Pomerleau, 1989)."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 from annotated_types import Interval
@@ -9,12 +9,14 @@ from torch import Tensor
 from rlx.algorithms import Algorithm, Data, Learner, Scalars, Setup, linear_schedule
 from rlx.batch import EpisodeBatch, TimeStepBatch
 from rlx.networks import (
+    ActionMap,
     Actor,
-    CategoricalHead,
+    Categorical,
     DeterministicHead,
-    DiscreteActions,
     Policy,
+    Product,
     RandomShift,
+    head_for,
     orthogonal_,
 )
 from rlx.ranges import Count, Natural, NonNegative, Positive
@@ -24,12 +26,30 @@ def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:
     return values.mean() if mask is None else (values * mask).sum() / mask.sum()
 
 
-class BC(Algorithm):
-    """Cross-entropy for discrete actions; for continuous ones, squared error in [-1, 1]."""
+def point_head(features: int, actions: ActionMap) -> DeterministicHead:
+    return DeterministicHead(features, actions, squash=actions.kind == "bounded numbers")
 
+
+def cloning_loss(predicted: Any, action: Tensor) -> Tensor:
+    """Cross-entropy for choices, squared error in [-1, 1] for numbers, summed over nested parts."""
+    if isinstance(predicted, Product):
+        return torch.stack([*map(cloning_loss, predicted.parts, predicted.split(action))]).sum(0)
+    if isinstance(predicted, Categorical):
+        return -predicted.log_prob(action)
+    error: Tensor = predicted.mode() - action
+    return error.square().mean(-1)
+
+
+class BC(Algorithm):
     learns_from = "dataset"
-    action_kinds = ("one choice", "several choices", "bounded numbers", "unbounded numbers")
-    takes_sequences = True
+    action_kinds = (
+        "one choice",
+        "several choices",
+        "bounded numbers",
+        "unbounded numbers",
+        "nested parts",
+    )
+    takes_sequences = takes_masks = True
 
     def __init__(
         self,
@@ -45,18 +65,12 @@ class BC(Algorithm):
         self.lr, self.lr_final, self.schedule_steps = lr, lr_final, schedule_steps
         self.held_out = validation
         self.shift = RandomShift(setup.observation, shift)
-        self.discrete = isinstance(setup.actions, DiscreteActions)
 
-        bounded = setup.actions.kind == "bounded numbers"
         encoder = setup.network.encoder(setup.observation)
-        head = (
-            CategoricalHead(encoder.size, setup.actions)
-            if self.discrete
-            else DeterministicHead(encoder.size, setup.actions, squash=bounded)
-        )
+        head = head_for(encoder.size, setup.actions, continuous=point_head)
         orthogonal_(encoder, gain=2**0.5)
         orthogonal_(head, gain=0.01)
-        self.policy = Policy(setup.normalizer, Actor(encoder, head), setup.actions)
+        self.policy = Policy(setup.normalizer, Actor(encoder, head, setup.actions), setup.actions)
         self.learn = Learner(
             "bc", self.loss, self.policy.actor.parameters(), lr, max_grad_norm=max_grad_norm
         )
@@ -77,11 +91,12 @@ class BC(Algorithm):
         predicted = self.policy.actor(observation)
         action = self.policy.actions.encode(batch.action)
         mask = batch.extras.get("mask", None)
-        if not self.discrete:
-            return masked_mean((predicted.mode() - action).square().mean(-1), mask), {}
+        loss = masked_mean(cloning_loss(predicted, action), mask)
+        if not isinstance(predicted, Categorical):
+            return loss, {}
         with torch.no_grad():
             accuracy = masked_mean((predicted.mode() == action).all(-1).float(), mask)
-        return masked_mean(-predicted.log_prob(action), mask), {"train/accuracy": accuracy}
+        return loss, {"train/accuracy": accuracy}
 
 
 def as_sequences(batch: TimeStepBatch) -> TimeStepBatch:

@@ -19,6 +19,7 @@ from rlx.ranges import Count, Fraction, NonNegative, Positive
 class CQL(Algorithm):
     learns_from = "dataset"
     action_kinds = ("one choice", "bounded numbers")
+    takes_masks = True
 
     def __init__(
         self,
@@ -37,7 +38,7 @@ class CQL(Algorithm):
 
         encoder = setup.network.encoder(setup.observation)
         head = (QHead if self.discrete else SquashedGaussianHead)(encoder.size, setup.actions)
-        actor = Actor(encoder, head)
+        actor = Actor(encoder, head, setup.actions)
         self.policy = Policy(setup.normalizer, actor, setup.actions)
         critic: nn.Module = actor
         if not self.discrete:

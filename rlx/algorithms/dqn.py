@@ -16,6 +16,7 @@ from rlx.algorithms import (
     Setup,
     average,
     linear_schedule,
+    td_loss,
     td_target,
 )
 from rlx.batch import TimeStepBatch
@@ -28,6 +29,7 @@ NUMBERS_AT_ONCE = 2**20  # in the observations that are sampled together
 class DQN(Algorithm):
     learns_from = "replay"
     action_kinds = ("one choice",)
+    takes_masks = takes_priorities = True
 
     def __init__(
         self,
@@ -53,10 +55,12 @@ class DQN(Algorithm):
         self.epsilon_schedule = (epsilon, epsilon_final, epsilon_steps)
         self.cadence = Cadence(update_every, warmup_steps, gradient_steps)
         numbers_in_a_batch = setup.observation_size * setup.batch_size
-        self.batches_at_once = max(NUMBERS_AT_ONCE // numbers_in_a_batch, 1)
+        self.batches_at_once = (
+            1 if setup.prioritized else max(NUMBERS_AT_ONCE // numbers_in_a_batch, 1)
+        )
 
         encoder = setup.network.encoder(setup.observation)
-        actor = Actor(encoder, QHead(encoder.size, setup.actions, dueling))
+        actor = Actor(encoder, QHead(encoder.size, setup.actions, dueling), setup.actions)
         self.policy = Policy(setup.normalizer, actor, setup.actions)
         self.target = frozen_copy(actor)
         self.learn = Learner("q", self.loss, actor.parameters(), lr, max_grad_norm=max_grad_norm)
@@ -68,10 +72,11 @@ class DQN(Algorithm):
         explores = self.rng.random(len(observation)) < epsilon
         explorers = int(np.count_nonzero(explores))
         if explorers == len(explores):
-            return self.policy.actions.uniform(self.rng, explorers), {}
+            return self.policy.actions.uniform(self.rng, explorers, observation), {}
         action, _ = self.draw(observation)  # a Q head draws its best choice
         if explorers:
-            action[self.tensor(explores)] = self.policy.actions.uniform(self.rng, explorers)
+            rows = self.tensor(explores)
+            action[rows] = self.policy.actions.uniform(self.rng, explorers, observation[rows])
         return action, {}
 
     def update(self, data: Data, step: int) -> Scalars:
@@ -80,7 +85,9 @@ class DQN(Algorithm):
         while left := self.cadence.gradient_steps - len(rows):
             until_copy = self.target_every - self.learn.steps % self.target_every
             count = min(left, until_copy, self.batches_at_once)
-            rows += self.learn.repeat(over=data.sample(count), parts=count)
+            batch = data.sample(count)
+            rows += self.learn.repeat(over=batch, parts=count)
+            rows[-1] = data.prioritize(batch, rows[-1])
             if self.learn.steps % self.target_every == 0:
                 self.target.load_state_dict(self.policy.actor.state_dict())
         return average(rows) | {"train/epsilon": linear_schedule(*self.epsilon_schedule, step)}
@@ -95,7 +102,5 @@ class DQN(Algorithm):
             reward = normalizer.reward(batch.reward)
             target = td_target(batch, reward, next_values.of(chooser.mode()), self.gamma)
         q = self.policy(batch.observation).of(self.policy.actions.encode(batch.action))
-        return functional.huber_loss(q, target), {
-            "train/q": q.mean(),
-            "train/td_error": (q - target).abs().mean(),
-        }
+        loss, errors = td_loss(batch, functional.huber_loss(q, target, "none"), q - target)
+        return loss, errors | {"train/q": q.mean(), "train/td_error": (q - target).abs().mean()}

@@ -42,6 +42,7 @@ class TwinActionValues(nn.Module):
 class IQL(Algorithm):
     learns_from = "dataset"
     action_kinds = ("one choice", "bounded numbers", "unbounded numbers")
+    takes_masks = True
 
     def __init__(
         self,
@@ -66,7 +67,7 @@ class IQL(Algorithm):
         else:
             head = GaussianHead(encoder.size, actions, squash=actions.kind == "bounded numbers")
             self.critic = TwinCritic(setup.network, setup.observation, actions.size)
-        self.policy = Policy(setup.normalizer, Actor(encoder, head), actions)
+        self.policy = Policy(setup.normalizer, Actor(encoder, head, actions), actions)
         self.value = Critic(setup.network, setup.observation)
         self.target = frozen_copy(self.critic)
 

@@ -1,5 +1,6 @@
 """Proximal policy optimisation: Schulman et al. (2017)."""
 
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from rlx.algorithms import (
     linear_schedule,
 )
 from rlx.batch import TimeStepBatch
-from rlx.networks import Actor, CategoricalHead, DiscreteActions, GaussianHead, Policy, orthogonal_
+from rlx.networks import Actor, GaussianHead, Policy, head_for, orthogonal_
 from rlx.ranges import Count, Fraction, NonNegative, Positive
 
 VALUES_AT_ONCE = 256  # a whole rollout of frames, as floats, is slow to allocate
@@ -42,12 +43,22 @@ class Samples(NamedTuple):
     log_prob: Tensor
     advantage: Tensor
     value_target: Tensor
+    memory: Any = None  # what a recurrent network had before each step
+    first: Any = None  # whether the step began an episode
 
 
 class PPO(Algorithm):
     learns_from = "rollouts"
-    action_kinds = ("one choice", "several choices", "bounded numbers", "unbounded numbers")
+    action_kinds = (
+        "one choice",
+        "several choices",
+        "bounded numbers",
+        "unbounded numbers",
+        "nested parts",
+    )
+    takes_masks = True
     clip_now: Tensor
+    memory: Tensor  # (envs, encoders, size): the actor's first, and the critic's last
 
     def __init__(
         self,
@@ -67,24 +78,17 @@ class PPO(Algorithm):
         normalize_advantages: bool,
         share_encoder: bool,
         log_std: float,
+        sequence_length: Count = 16,
     ) -> None:
         super().__init__(setup)
         self.lr, self.lr_final, self.clip, self.clip_final = lr, lr_final, clip, clip_final
         self.schedule_steps, self.gamma, self.gae_lambda = schedule_steps, gamma, gae_lambda
         self.value_weight, self.entropy_weight = value_weight, entropy_weight
         self.epochs, self.normalize_advantages = epochs, normalize_advantages
-        # Left-over steps are shared out among the minibatches, so that none is tiny.
-        rollout = rollout_steps * setup.num_envs
-        self.minibatches = max(rollout // setup.batch_size, 1)
-        self.cadence = Cadence(every=rollout, gradient_steps=epochs * self.minibatches)
 
         encoder = setup.network.encoder(setup.observation)
-        head = (
-            CategoricalHead(encoder.size, setup.actions)
-            if isinstance(setup.actions, DiscreteActions)
-            else GaussianHead(encoder.size, setup.actions, log_std)
-        )
-        self.policy = Policy(setup.normalizer, Actor(encoder, head), setup.actions)
+        head = head_for(encoder.size, setup.actions, partial(GaussianHead, log_std=log_std))
+        self.policy = Policy(setup.normalizer, Actor(encoder, head, setup.actions), setup.actions)
         self.value_encoder = None if share_encoder else setup.network.encoder(setup.observation)
         self.value_head = nn.Linear(encoder.size, 1)
         # With a shared CNN, store values while acting, so the update need not compute them again.
@@ -99,20 +103,41 @@ class PPO(Algorithm):
             if module is not None:
                 orthogonal_(module, gain)
 
+        # A minibatch is made of sequences. Without memory, each is one step long.
+        self.recurrent, self.num_envs = encoder.recurrent, setup.num_envs
+        self.length = min(sequence_length, rollout_steps) if self.recurrent else 1
+        sequences = -(-rollout_steps // self.length) * self.num_envs
+        # Left-over sequences are shared out among the minibatches, so that none is tiny.
+        self.minibatches = max(sequences // max(setup.batch_size // self.length, 1), 1)
+        self.cadence = Cadence(
+            rollout_steps * self.num_envs, gradient_steps=epochs * self.minibatches
+        )
+        if self.recurrent:
+            shape = self.num_envs, 1 if share_encoder else 2, encoder.memory_size
+            self.register_buffer("memory", torch.zeros(shape))
+
         self.register_buffer("clip_now", torch.tensor(float(clip)))
         self.learn = Learner(
             "total", self.loss, self.parameters(), lr, eps=1e-5, max_grad_norm=max_grad_norm
         )
 
+    def forget(self, first: Tensor) -> None:
+        self.memory.masked_fill_(first[:, None, None], 0)
+
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         extras = {}
-        if self.values_as_it_acts:
+        if self.recurrent or self.values_as_it_acts:
             observation = self.policy.normalizer(observation)
-            features = self.policy.actor.encoder(observation)
-            distribution = self.policy.actor.head(features)
+            if self.recurrent:
+                extras["memory"] = self.memory.clone()
+                features, _, memory = self.recall(observation, self.memory)
+                self.memory.copy_(memory)
+            else:
+                features = self.policy.actor.encoder(observation)
+                extras["value"] = self.value(observation, features)
+            distribution = self.policy.actor.distribution(features, observation)
             action = distribution.sample(self.rng)
             log_prob = distribution.log_prob(action)
-            extras["value"] = self.value(observation, features)
         else:
             action, log_prob = self.draw(observation)
         # The env gets the action clipped, but the ratio needs it as it was drawn.
@@ -124,7 +149,7 @@ class PPO(Algorithm):
         self.clip_now.fill_(linear_schedule(self.clip, self.clip_final, self.schedule_steps, began))
 
         samples = self.samples(data.rollout())
-        orders = [self.rng.permutation(self.cadence.every) for _ in range(self.epochs)]
+        orders = [self.rng.permutation(self.starts()) for _ in range(self.epochs)]
         minibatches = [part for order in orders for part in np.array_split(order, self.minibatches)]
         rows = []
         for _, alike in groupby(minibatches, len):
@@ -136,26 +161,64 @@ class PPO(Algorithm):
             "train/lr": self.learn.lr,
         }
 
+    def starts(self) -> np.ndarray:
+        """The sample at which each sequence starts. An env's last two may overlap."""
+        steps = self.cadence.every // self.num_envs
+        times = np.arange(0, steps, self.length).clip(max=steps - self.length)
+        return np.ravel(times[:, None] * self.num_envs + np.arange(self.num_envs))
+
     @torch.no_grad()
     def samples(self, rollout: TimeStepBatch) -> Samples:
-        if (value := rollout.extras.get("value", None)) is None:
-            parts = rollout.observation.split(max(VALUES_AT_ONCE // rollout.batch_size[1], 1))
-            value = torch.cat([self.value(self.policy.normalizer(part)) for part in parts])
         # Within an episode, a step's next value is the following step's value.
-        next_value, unknown = value.roll(-1, 0), rollout.truncated.clone()
+        unknown = rollout.truncated.clone()
         unknown[-1] = True
-        next_value[unknown] = self.value(self.policy.normalizer(rollout.next_observation[unknown]))
+        if self.recurrent:
+            value, bootstrap = self.values_with_memory(rollout, unknown)
+        else:
+            value, bootstrap = self.values(rollout, unknown)
+        next_value = value.roll(-1, 0)
+        next_value[unknown] = bootstrap
         reward = self.policy.normalizer.reward(rollout.reward)
         ends = rollout.terminated, rollout.truncated
         advantage = gae(reward, value, next_value, *ends, self.gamma, self.gae_lambda)
 
         acted = rollout.extras["drawn_action"], rollout.extras["log_prob"]
-        fields = (rollout.observation, *acted, advantage, advantage + value)
+        fields: tuple[Any, ...] = (rollout.observation, *acted, advantage, advantage + value)
+        if self.recurrent:
+            first = (rollout.terminated | rollout.truncated).roll(1, 0)
+            first[0] = False  # its memory has been zeroed already
+            fields += (rollout.extras["memory"], first)
         return Samples(*(field.flatten(0, 1) for field in fields))
 
-    def value(self, observation: Any, actor_features: Tensor | None = None) -> Tensor:
+    def values(self, rollout: TimeStepBatch, unknown: Tensor) -> tuple[Tensor, Tensor]:
+        """Of every observation, and of the next observations at `unknown`."""
+        if (value := rollout.extras.get("value", None)) is None:
+            parts = rollout.observation.split(max(VALUES_AT_ONCE // self.num_envs, 1))
+            value = torch.cat([self.value(self.policy.normalizer(part)) for part in parts])
+        return value, self.value(self.policy.normalizer(rollout.next_observation[unknown]))
+
+    def values_with_memory(self, rollout: TimeStepBatch, unknown: Tensor) -> tuple[Tensor, Tensor]:
+        """A timeout's last observation is valued with the memory of the episode that it ends."""
+        normalizer = self.policy.normalizer
+        seen, memory = rollout.observation.flatten(0, 1), rollout.extras["memory"].flatten(0, 1)
+        parts = zip(seen.split(VALUES_AT_ONCE), memory.split(VALUES_AT_ONCE), strict=True)
+        recalled = [self.recall(normalizer(part), before)[1:] for part, before in parts]
+        value, after = (torch.cat(each) for each in zip(*recalled, strict=True))
+        last = normalizer(rollout.next_observation[unknown])
+        return value.view(unknown.shape), self.recall(last, after[unknown.flatten()])[1]
+
+    def recall(self, observation: Any, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """One step with memory: the actor's features, the value, and the next memory."""
+        encoders = filter(None, (self.policy.actor.encoder, self.value_encoder))
+        stepped = [encoder.step(observation, memory[:, n]) for n, encoder in enumerate(encoders)]
+        features, memories = zip(*stepped, strict=True)
+        return features[0], self.value_head(features[-1]).squeeze(-1), torch.stack(memories, 1)
+
+    def value(
+        self, observation: Any, actor_features: Tensor | None = None, *past: Tensor
+    ) -> Tensor:
         if self.value_encoder is not None:
-            features = self.value_encoder(observation)
+            features = self.value_encoder.unroll(observation, *past)
         elif actor_features is None:
             features = self.policy.actor.encoder(observation)
         else:
@@ -164,21 +227,26 @@ class PPO(Algorithm):
         return value.float().squeeze(-1)
 
     def loss(self, samples: Samples, rows: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """Equation 9, on the samples at `rows`."""
+        """Equation 9, on the sequences that start at `rows`."""
+        actors_past: tuple[Tensor, ...] = ()
+        critics_past: tuple[Tensor, ...] = ()
+        if self.recurrent:
+            memory = samples.memory[rows]
+            rows = rows[:, None] + self.num_envs * torch.arange(self.length, device=rows.device)
+            actors_past, critics_past = ((memory[:, n], samples.first[rows]) for n in (0, -1))
         observation = self.policy.normalizer(samples.observation[rows])
-        features = self.policy.actor.encoder(observation)
-        distribution = self.policy.actor.head(features)
+        features = self.policy.actor.encoder.unroll(observation, *actors_past)
+        distribution = self.policy.actor.distribution(features, observation)
+        value = self.value(observation, features, *critics_past)
 
         advantage = samples.advantage[rows]
-        if self.normalize_advantages and len(rows) > 1:
+        if self.normalize_advantages and rows.numel() > 1:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
         log_ratio = distribution.log_prob(samples.action[rows]) - samples.log_prob[rows]
         ratio = log_ratio.exp()
 
         policy_loss = clipped_surrogate(ratio, advantage, self.clip_now)
-        value_loss = (
-            (self.value(observation, features) - samples.value_target[rows]).square().mean()
-        )
+        value_loss = (value - samples.value_target[rows]).square().mean()
         entropy = distribution.entropy().mean()
         total = policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy
         return total, {

@@ -37,6 +37,7 @@ class Samples(NamedTuple):
 class PQN(Algorithm):
     learns_from = "rollouts"
     action_kinds = ("one choice",)
+    takes_masks = True
 
     def __init__(
         self,
@@ -62,14 +63,14 @@ class PQN(Algorithm):
         self.cadence = Cadence(every=rollout, gradient_steps=epochs * self.minibatches)
 
         encoder = setup.network.encoder(setup.observation)
-        actor = Actor(encoder, QHead(encoder.size, setup.actions))
+        actor = Actor(encoder, QHead(encoder.size, setup.actions), setup.actions)
         self.policy = Policy(setup.normalizer, actor, setup.actions)
         self.learn = Learner("q", self.loss, actor.parameters(), lr, max_grad_norm=max_grad_norm)
 
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         best, _ = self.draw(observation)  # a Q head draws its best choice
         explores = self.rng.random((len(best), 1)) < linear_schedule(*self.epsilon_schedule, step)
-        random = self.policy.actions.uniform(self.rng, len(best))
+        random = self.policy.actions.uniform(self.rng, len(best), observation)
         return torch.where(self.tensor(explores), random, best), {}
 
     def update(self, data: Data, step: int) -> Scalars:

@@ -5,6 +5,8 @@ from torch import Tensor
 
 from rlx.batch import TimeStepBatch
 
+TD_ERRORS = "td errors"
+
 
 def td_target(batch: TimeStepBatch, reward: Tensor, next_value: Tensor, gamma: float) -> Tensor:
     """r + gamma * V(s'), with no bootstrap if `terminated`. An n-step batch has its discount."""
@@ -29,3 +31,17 @@ def gae(
         advantage[:-reach] += carry[:-reach] * advantage[reach:]
         carry[:-reach] = carry[:-reach] * carry[reach:]
     return advantage
+
+
+def td_loss(
+    batch: TimeStepBatch, losses: Tensor, errors: Tensor
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """The mean of `losses` over the batch, summed over any critics on the axes before.
+
+    A prioritised batch weights them, and also gets each step's error, for `data.prioritize`.
+    """
+    if "slot" not in batch.extras:
+        return losses.mean(-1).sum(), {}
+    weight = batch.extras["weight"]
+    errors = errors.abs().reshape(-1, len(weight)).mean(0)
+    return (weight * losses).mean(-1).sum(), {TD_ERRORS: errors}

@@ -6,7 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rlx.algorithms import Algorithm, Cadence, Data, Learner, Scalars, Setup, average, td_target
+from rlx.algorithms import (
+    Algorithm,
+    Cadence,
+    Data,
+    Learner,
+    Scalars,
+    Setup,
+    average,
+    td_loss,
+    td_target,
+)
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, Policy, SquashedGaussianHead, TwinCritic, frozen_copy
 from rlx.ranges import Count, Fraction, Natural, Positive
@@ -15,6 +25,7 @@ from rlx.ranges import Count, Fraction, Natural, Positive
 class SAC(Algorithm):
     learns_from = "replay"
     action_kinds = ("bounded numbers",)
+    takes_priorities = True
 
     def __init__(
         self,
@@ -62,7 +73,8 @@ class SAC(Algorithm):
         for _ in range(self.cadence.gradient_steps):
             batch = data.sample()
             next_noise, noise = self.normal(2, len(batch), self.policy.actions.size)
-            rows.append(self.learn_critic(batch, next_noise) | self.learn_actor(batch, noise))
+            critic = data.prioritize(batch, self.learn_critic(batch, next_noise))
+            rows.append({**critic, **self.learn_actor(batch, noise)})
         return average(rows)
 
     def critic_loss(self, batch: TimeStepBatch, noise: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
@@ -74,7 +86,8 @@ class SAC(Algorithm):
             soft = self.target(following, action).amin(0) - self.log_temperature.exp() * log_prob
             target = td_target(batch, normalizer.reward(batch.reward), soft, self.gamma)
         q = self.critic(normalizer(batch.observation), self.policy.actions.encode(batch.action))
-        return 0.5 * (q - target).square().mean(1).sum(), {"train/q": q.mean()}
+        loss, errors = td_loss(batch, (q - target).square(), q - target)
+        return 0.5 * loss, errors | {"train/q": q.mean()}
 
     def actor_loss(self, batch: TimeStepBatch, noise: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """Equation 9 for the actor, plus equation 18 for the temperature's logarithm."""

@@ -5,7 +5,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlx.algorithms import Algorithm, Cadence, Data, Learner, Scalars, Setup, average, td_target
+from rlx.algorithms import (
+    Algorithm,
+    Cadence,
+    Data,
+    Learner,
+    Scalars,
+    Setup,
+    average,
+    td_loss,
+    td_target,
+)
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, DeterministicHead, Policy, TwinCritic, frozen_copy
 from rlx.ranges import Count, Fraction, Natural, NonNegative, Positive
@@ -14,6 +24,7 @@ from rlx.ranges import Count, Fraction, Natural, NonNegative, Positive
 class TD3(Algorithm):
     learns_from = "replay"
     action_kinds = ("bounded numbers",)
+    takes_priorities = True
 
     def __init__(
         self,
@@ -56,7 +67,8 @@ class TD3(Algorithm):
         rows = []
         for _ in range(self.cadence.gradient_steps):
             batch = data.sample()
-            rows.append(self.learn_critic(batch, self.normal(len(batch), self.policy.actions.size)))
+            noise = self.normal(len(batch), self.policy.actions.size)
+            rows.append(data.prioritize(batch, self.learn_critic(batch, noise)))
             if self.learn_critic.steps % self.actor_every == 0:
                 rows[-1] |= self.learn_actor(batch)
         return average(rows)
@@ -73,7 +85,8 @@ class TD3(Algorithm):
             next_value = self.target_critic(following, action).amin(0)
             target = td_target(batch, normalizer.reward(batch.reward), next_value, self.gamma)
         q = self.critic(normalizer(batch.observation), self.policy.actions.encode(batch.action))
-        return (q - target).square().mean(1).sum(), {"train/q": q.mean()}
+        loss, errors = td_loss(batch, (q - target).square(), q - target)
+        return loss, errors | {"train/q": q.mean()}
 
     def actor_loss(self, batch: TimeStepBatch) -> tuple[Tensor, dict[str, Tensor]]:
         observation = self.policy.normalizer(batch.observation)

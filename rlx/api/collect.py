@@ -1,6 +1,7 @@
 """Recording a policy as a Minari dataset, with the env's observations from before `wrapper`."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,14 +20,17 @@ from rlx.device import torch_threads
 from rlx.envs.atari import ConsoleProtocol
 from rlx.envs.factory import EnvFactory
 from rlx.envs.maker import is_atari
+from rlx.envs.masks import MaskSource
 from rlx.errors import ConfigError
 from rlx.evaluation.agent import Agent
 from rlx.evaluation.episodes import Episode
-from rlx.networks import ContinuousActions
+from rlx.networks import ContinuousActions, NestedActions
 from rlx.reproducibility.streams import derive_seed, seeded_globals, stream
 from rlx.store.folder import RunFolder
+from rlx.util.action_masks import LEAF, METHOD, Choices, random_action
 from rlx.util.files import build_once
-from rlx.util.gym_values import as_number, sampled_space
+from rlx.util.gym_values import as_number, assembled, pick, sampled_space
+from rlx.util.info import entry
 from rlx.util.progress import Progress
 
 COLLECT_MAY_CHANGE = ("seed", "env", "eval.max_steps")
@@ -46,9 +50,11 @@ class Request:
 
 
 class Recorder(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: gym.Env[Any, Any], info_keys: Sequence[str]) -> None:
+    """Of the info, it keeps what a dataset's playback needs: Atari's lives, and action masks."""
+
+    def __init__(self, env: gym.Env[Any, Any], lives: bool, mask: MaskSource | None) -> None:
         super().__init__(env)
-        self._info_keys = info_keys
+        self._lives, self._mask = lives, None if mask and mask.kind == "observation" else mask
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -57,7 +63,8 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         self._seed, self._observations = seed, [copy.deepcopy(observation)]
         self._actions: list[Any] = []
         self._rewards: list[float] = []
-        self._infos = {key: [info[key]] for key in self._info_keys}
+        self._infos: dict[str, list[Any]] = defaultdict(list)
+        self._keep(info, terminated=False)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
@@ -65,11 +72,28 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         result = observation, reward, self._terminated, self._truncated, info = self.env.step(
             action
         )
-        for key, values in self._infos.items():
-            values.append(info[key])
+        self._keep(info, self._terminated)
         self._observations.append(copy.deepcopy(observation))
         self._rewards.append(as_number(reward, "The reward"))
         return result
+
+    def _keep(self, info: dict[str, Any], terminated: bool) -> None:
+        if self._lives:
+            self._infos["lives"].append(info["lives"])
+        if self._mask is None:
+            return
+        masks = self._infos[self._mask.key or LEAF]
+        if terminated:
+            masks.append(np.zeros_like(masks[0]))
+        elif self._mask.kind == "info" and (given := entry(info, self._mask.key)) is not None:
+            masks.append(Choices(self.action_space).mask(given))
+        elif self._mask.kind == METHOD and self.env.has_wrapper_attr(METHOD):
+            masks.append(Choices(self.action_space).mask(self.env.get_wrapper_attr(METHOD)()))
+        else:
+            raise ConfigError(
+                f"The mask {self._mask.text} comes from a wrapper, but a dataset records the env "
+                "beneath. Put that wrapper into the env's own registration."
+            )
 
     def episode(self) -> EpisodeBuffer:
         """One that a wrapper or the step limit ended counts as a timeout."""
@@ -101,7 +125,7 @@ def collect(
 ) -> tuple[Path, list[float]]:
     """The new dataset's folder, and its episodes' returns."""
     folder, returns, maker = minari_folder(request.id), [], make_env.maker
-    recorder = Recorder(bare := maker(), ["lives"] if is_atari(maker.registration) else [])
+    recorder = Recorder(bare := maker(), is_atari(maker.registration), make_env.wrappers.mask)
     rng = stream(seed, f"noise for {request.id}")
 
     def episodes(env: gym.Env[Any, Any], progress: Progress) -> Iterator[EpisodeBuffer]:
@@ -112,7 +136,7 @@ def collect(
             playing = Episode(env, derive_seed(seed, f"{request.id} {number}"), max_steps)
             agent.reset()
             while not playing.over:
-                playing.step(_action(agent, playing.observation, space, request, rng))
+                playing.step(_action(agent, playing, space, request, rng))
             recorded = recorder.episode()
             returns.append(float(recorded.rewards.sum()))
             progress.update(number + 1)
@@ -144,16 +168,25 @@ def collect(
 
 
 def _action(
-    agent: Agent, observation: Any, space: Any, request: Request, rng: np.random.Generator
+    agent: Agent, playing: Episode, space: Any, request: Request, rng: np.random.Generator
 ) -> Any:
     if request.random:
-        return space.sample()
-    action, actions = agent(observation), agent.module.actions
+        return random_action(playing.env, space)
+    action = agent(playing.observation)
     if not request.noise:
         return action
-    if not isinstance(actions, ContinuousActions):
-        return space.sample() if rng.random() < request.noise else action
-    noise = rng.normal(0, request.noise, actions.size) * actions.radius.numpy()
-    return np.asarray(
-        np.clip(action + noise.reshape(space.shape), space.low, space.high), space.dtype
+    actions: Any = agent.module.actions
+    maps: dict[tuple[str, ...], Any] = (
+        dict(zip(actions.paths, actions.parts, strict=True))
+        if isinstance(actions, NestedActions)
+        else {(): actions}
     )
+
+    def noisy(path: tuple[str, ...], leaf: Any) -> Any:
+        own = pick(action, path)
+        if not isinstance(part := maps[path], ContinuousActions):
+            return random_action(playing.env, leaf) if rng.random() < request.noise else own
+        noise = rng.normal(0, request.noise, part.size) * part.radius.numpy()
+        return np.asarray(np.clip(own + noise.reshape(leaf.shape), leaf.low, leaf.high), leaf.dtype)
+
+    return assembled(space, noisy)

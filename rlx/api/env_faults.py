@@ -15,6 +15,7 @@ from rlx.spec.env_spec import tensor_leaves
 from rlx.spec.leaves import TensorSpec
 from rlx.spec.tree import Leaves
 from rlx.util import gym_values
+from rlx.util.action_masks import random_action
 from rlx.util.progress import notice
 
 COMPARED_STEPS = 200
@@ -74,7 +75,9 @@ def _played(
         yield seen, reward
         if over:
             return
-        observation, reward, terminated, truncated, _ = gym_values.step(env, actions.sample())
+        observation, reward, terminated, truncated, _ = gym_values.step(
+            env, random_action(env, actions)
+        )
         over = terminated or truncated
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,11 +17,12 @@ from rlx.evaluation.agent import Agent
 from rlx.reproducibility.streams import seeded_globals
 from rlx.spec import tree
 from rlx.spec.env_spec import narrowed, tensor_leaves
-from rlx.spec.leaves import TensorSpec
 from rlx.store.folder import RunFolder
 from rlx.util.files import atomic_file, require_writable, writing
 
 TRACED_ROWS, CHECKED_ROWS = 3, 16
+Names = tuple[list[str], list[str]]
+"""Of the file's inputs, and of its outputs."""
 
 
 class Deployed(nn.Module):
@@ -28,15 +30,16 @@ class Deployed(nn.Module):
 
     def __init__(self, agent: Agent) -> None:
         super().__init__()
-        action = agent.spec.action
-        assert isinstance(action, TensorSpec)
-        self.policy, self.action_dtype = agent.module, action.dtype
+        self.policy, self.outer = agent.module, tensor_leaves(agent.spec.action)
         self.inner = {
             p: leaf.dtype for p, leaf in tensor_leaves(narrowed(agent.spec.observation)).items()
         }
         # Bounds that float32 cannot hold exactly must be applied again after the cast.
-        wide = action.dtype == torch.float64
-        self.bounds = [torch.tensor(x) for x in (action.lowest, action.highest)] if wide else None
+        self.bounds = {
+            path: (torch.tensor(leaf.lowest), torch.tensor(leaf.highest))
+            for path, leaf in self.outer.items()
+            if leaf.dtype == torch.float64
+        }
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         leaves = {
@@ -46,21 +49,21 @@ class Deployed(nn.Module):
         observation = tree.nest(leaves, ())  # a batch size would be traced as a constant
         memory = inputs[-1] if len(inputs) > len(leaves) else None
         action, memory = self.policy.step(observation, memory)
-        action = action.to(self.action_dtype)
-        if self.bounds is not None:
-            action = action.clamp(*self.bounds)
-        return (action,) if memory is None else (action, memory)
+        outputs = []
+        for path, leaf in self.outer.items():
+            value = (action[path] if path else action).to(leaf.dtype)
+            outputs.append(value.clamp(*self.bounds[path]) if path in self.bounds else value)
+        return tuple(outputs) if memory is None else (*outputs, memory)
 
 
-def export_run(run: str | Path, checkpoint: Which, trust: bool, out: Path) -> list[str]:
-    """Gives the names of the file's inputs."""
+def export_run(run: str | Path, checkpoint: Which, trust: bool, out: Path) -> Names:
     folder = RunFolder(run)
     agent, _ = saved_agent(folder, stored_config(folder, trust), checkpoint, deterministic=True)
     return export(agent, out)
 
 
-def export(agent: Agent, path: Path) -> list[str]:
-    """Gives the names of the inputs. The file is written only if it acts as the policy does."""
+def export(agent: Agent, path: Path) -> Names:
+    """The file is written only if it acts as the policy does."""
     if not all(find_spec(name) for name in ("onnxscript", "onnxruntime")):
         raise ConfigError(f"`rlx export` needs ONNX. {install_hint('onnx')}")
     if path.is_dir():
@@ -69,30 +72,39 @@ def export(agent: Agent, path: Path) -> list[str]:
     module = Deployed(agent).eval()
     with seeded_globals(0, "export"), torch.no_grad():
         inputs, others = (_examples(agent, rows) for rows in (TRACED_ROWS, CHECKED_ROWS))
-        content = _traced(module, inputs)
-        _require_same_actions(content, others, module(*others.values())[0])
+        outputs = _names("action", module.outer) + ["next_memory"] * ("memory" in inputs)
+        content = _traced(module, inputs, outputs)
+        _require_same_outputs(content, others, module(*others.values()))
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_file(path) as file:
         file.write(content)
-    return list(inputs)
+    return list(inputs), outputs
+
+
+def _names(root: str, paths: Iterable[tree.Path]) -> list[str]:
+    names: list[str] = []
+    for path in paths:
+        name = ".".join((root, *path))
+        while name in names:  # a key may hold a dot itself
+            name += "_"
+        names.append(name)
+    return names
 
 
 def _examples(agent: Agent, rows: int) -> dict[str, Tensor]:
     inputs: dict[str, Tensor] = {}
-    for path, leaf in tensor_leaves(agent.spec.observation).items():
-        name = ".".join(("observation", *path))
-        while name in inputs:  # a key may hold a dot itself
-            name += "_"
+    leaves = tensor_leaves(agent.spec.observation)
+    for name, leaf in zip(_names("observation", leaves), leaves.values(), strict=True):
         # Within a modest range, since bounds of 1e38 often stand for none.
         values = leaf.rand([rows])
         inputs[name] = values.clamp(-100, 100) if values.is_floating_point() else values
-    if agent.module.actor.encoder.recurrent:
-        inputs["memory"] = torch.zeros(rows, agent.module.actor.encoder.size)
+    if (encoder := agent.module.actor.encoder).recurrent:
+        inputs["memory"] = torch.rand(rows, encoder.memory_size or encoder.size)
     return inputs
 
 
-def _traced(module: Deployed, inputs: dict[str, Tensor]) -> bytes:
+def _traced(module: Deployed, inputs: dict[str, Tensor], outputs: list[str]) -> bytes:
     batch, log = torch.export.Dim("batch"), logging.getLogger("torch.onnx")
     level = log.level
     log.setLevel(logging.ERROR)  # it lists the operators of libraries that are not installed
@@ -102,7 +114,7 @@ def _traced(module: Deployed, inputs: dict[str, Tensor]) -> bytes:
                 module,
                 tuple(inputs.values()),
                 input_names=list(inputs),
-                output_names=["action", "next_memory"][: 1 + ("memory" in inputs)],
+                output_names=outputs,
                 dynamic_shapes=(tuple({0: batch} for _ in inputs),),
                 verbose=False,
             )
@@ -114,13 +126,16 @@ def _traced(module: Deployed, inputs: dict[str, Tensor]) -> bytes:
     return bytes(program.model_proto.SerializeToString())
 
 
-def _require_same_actions(content: bytes, inputs: dict[str, Tensor], expected: Tensor) -> None:
+def _require_same_outputs(
+    content: bytes, inputs: dict[str, Tensor], expected: Sequence[Tensor]
+) -> None:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    actions = session.run(None, {name: value.numpy() for name, value in inputs.items()})[0]
-    scale = max(float(expected.double().abs().max()), 1.0) if expected.is_floating_point() else 0
-    if not np.allclose(actions, expected.numpy(), rtol=0, atol=1e-3 * scale):
-        raise RunError(
-            "The exported policy acts differently from the saved one, so it is not kept."
-        )
+    outputs = session.run(None, {name: value.numpy() for name, value in inputs.items()})
+    for found, own in zip(outputs, expected, strict=True):
+        scale = max(float(own.double().abs().max()), 1.0) if own.is_floating_point() else 0
+        if not np.allclose(found, own.numpy(), rtol=0, atol=1e-3 * scale):
+            raise RunError(
+                "The exported policy acts differently from the saved one, so it is not kept."
+            )

@@ -11,6 +11,7 @@ from rlx.config.stored import stored_config
 from rlx.config.validate import check_values
 from rlx.envs.factory import EnvFactory
 from rlx.envs.layout import with_one_layout
+from rlx.envs.masks import mask_source
 from rlx.errors import ConfigError, DataError
 from rlx.evaluation.agent import Agent
 from rlx.reproducibility.streams import stream
@@ -55,6 +56,7 @@ def saved_agent(
         notice(f"{folder.config} was edited after training: {'; '.join(found)}.")
     config = check_values(config, groups=POLICY_GROUPS)
     parts = instantiated(PolicyParts, config, POLICY_GROUPS)
+    parts.wrapper.mask = mask_source(config["spec"].get("action_mask"))
     spec = spec_of(state)
     sizes = {
         "num_envs": config["env"].get("num_envs", 1),
@@ -93,6 +95,7 @@ def env_factory(config: dict[str, Any], training_seed: int) -> EnvFactory:
     """The env has the layout that the run trained on, whatever `seed` the config has now."""
     groups = ["env", "wrapper"]
     parts = instantiated(dict, check_values(config, groups=groups), groups)
+    parts["wrapper"].mask = mask_source(config["spec"].get("action_mask"))
     if (maker := parts["env"].maker(training_seed)) is None:
         raise ConfigError("The run has no env. On the command line, add env=gym env.id=...")
     return with_one_layout(parts["env"].factory(maker, parts["wrapper"]))

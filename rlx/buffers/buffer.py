@@ -40,11 +40,18 @@ class Buffer(ABC):
     def _locate(self, indices: Array) -> Array:
         """The columns' rows for these indices."""
 
-    def read(self, indices: Array, until: Array | None = None) -> TimeStepBatch:
-        """The steps at `indices`, of any shape.
+    def read(
+        self, indices: Array, until: Array | None = None, *, env: int | None = None
+    ) -> TimeStepBatch:
+        """The steps at `indices`, of any shape. With `env`, they count that env's steps alone.
 
         For n-step returns, the next observation and end flags are taken from the steps at `until`.
         """
+        if env is not None:
+            if not 0 <= env < self.num_envs:
+                raise IndexError(f"There is no env {env}: the buffer has {self.num_envs}.")
+            indices = np.asarray(indices) * self.num_envs + env
+            until = None if until is None else np.asarray(until) * self.num_envs + env
         rows = self._locate(indices)
         last = rows if until is None else self._locate(until)
         terminated, truncated = self.columns[TERMINATED][last], self.columns[TRUNCATED][last]
@@ -58,17 +65,40 @@ class Buffer(ABC):
             terminated=torch.from_numpy(terminated),
             truncated=torch.from_numpy(truncated),
             step_type=torch.from_numpy(step_types(first, terminated, truncated)),
-            info=tree.pack({}, size),
+            info=tree.nest(self._field("info", rows), size),
             extras=tree.nest(self._field("extras", rows), size),
         )
 
     def rewards(self, indices: Array) -> Array:
         return self.columns[REWARD].take(self._locate(indices))
 
+    def ages(self, indices: Array) -> Array:
+        """How many steps came before each in its episode."""
+        return self.columns[AGE].take(self._locate(indices))
+
     def history(self, indices: Array) -> Array:
         """How many earlier steps of each step's episode are held."""
-        held: Array = np.minimum(self.columns[AGE][self._locate(indices)], indices // self.num_envs)
+        held: Array = np.minimum(self.ages(indices), indices // self.num_envs)
         return held
+
+    def future(self, indices: Array) -> Array:
+        """How many later steps of each step's episode are held. It is found by bisection."""
+        found = np.zeros(len(indices), np.int64)
+        age, most = self.ages(indices), (len(self) - 1 - indices) // self.num_envs
+        for power in reversed(range(int(most.max(initial=0)).bit_length())):
+            tried = np.minimum(found + 2**power, most)
+            same_episode = self.ages(indices + tried * self.num_envs) == age + tried
+            found[same_episode] = tried[same_episode]
+        return found
+
+    @property
+    def dropped(self) -> int:
+        """The steps that were overwritten. An index plus this names a step for good."""
+        return 0
+
+    @property
+    def capacity(self) -> int:
+        return len(self)
 
     def windows(self, indices: Array, length: int) -> tuple[Array, Array]:
         """Indices (B, length) of the steps from each index on, and a mask of those that exist.

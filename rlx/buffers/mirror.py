@@ -46,15 +46,25 @@ class Mirror(Buffer):
     def __len__(self) -> int:
         return len(self._source)
 
+    @property
+    def dropped(self) -> int:
+        return self._source.dropped
+
+    @property
+    def capacity(self) -> int:
+        return self._source.capacity
+
     def episodes(self) -> tuple[Array, Array]:
         return self._source.episodes()
 
-    def read(self, indices: Array, until: Array | None = None) -> TimeStepBatch:
+    def read(
+        self, indices: Array, until: Array | None = None, *, env: int | None = None
+    ) -> TimeStepBatch:
         ring = self._source
         if isinstance(ring, RingBuffer) and ring.time > self._copied_until:
             self._copy(ring.rows_between(max(self._copied_until, ring.oldest_time), ring.time + 1))
             self._copied_until = ring.time
-        return super().read(indices, until).to(self._device)
+        return super().read(indices, until, env=env).to(self._device)
 
     def _locate(self, indices: Array) -> Array:
         return self._source._locate(indices)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlx.batch import TimeStepBatch
-from rlx.batch.columns import ACTION, AGE, FINAL, REWARD, TERMINATED, TRUNCATED, column_layout
+from rlx.batch.columns import AGE, FINAL, REWARD, TERMINATED, TRUNCATED, column_layout
 from rlx.buffers.buffer import Buffer
 from rlx.spec import EnvSpec
 from rlx.spec.tree import Array, Leaves
@@ -45,6 +45,14 @@ class RingBuffer(Buffer):
     def __len__(self) -> int:
         return min(self.time, self.length) * self.num_envs
 
+    @property
+    def dropped(self) -> int:
+        return max(self.time - self.length, 0) * self.num_envs
+
+    @property
+    def capacity(self) -> int:
+        return self.length * self.num_envs
+
     def begin(self, observation: Leaves, envs: Array | None = None) -> None:
         """Starts new episodes in `envs`, or in all. One that was under way ends as a timeout."""
         chosen = np.arange(self.num_envs) if envs is None else envs
@@ -62,23 +70,30 @@ class RingBuffer(Buffer):
         rows = self._at(self.time)
         return self._observations(np.arange(rows.start, rows.stop))
 
+    def first(self) -> Array:
+        """Whether each env's present observation begins an episode."""
+        is_first: Array = self.columns[AGE][self._at(self.time)] == 0
+        return is_first
+
     def add(
         self,
-        action: Array,
+        action: Leaves,
         reward: Array,
         terminated: Array,
         truncated: Array,
         observation: Leaves,
         final: Leaves | None,
-        extras: dict[str, Array],
+        more: Leaves,
     ) -> None:
         """Adds a step of every env. Where one ended, `observation` starts its next episode, and
-        `final` has a row with the ended one's last observation."""
+        `final` has a row with the ended one's last observation. `more` holds other columns."""
         columns, now, following = self.columns, self._at(self.time), self._at(self.time + 1)
-        columns[ACTION][now], columns[REWARD][now] = action, reward
+        for path, values in action.items():
+            columns["action", *path][now] = values
+        columns[REWARD][now] = reward
         columns[TERMINATED][now], columns[TRUNCATED][now] = terminated, truncated
-        for name, values in extras.items():
-            self._column(("extras", name), values)[now] = values
+        for key, values in more.items():
+            self._column(key, values)[now] = values
 
         overwritten = columns[TERMINATED][following] | columns[TRUNCATED][following]
         self._finals_dropped += int(np.count_nonzero(overwritten))
@@ -147,7 +162,7 @@ class RingBuffer(Buffer):
             pool[part["numbers"][held] % len(pool)] = part["finals"][path][held]
 
     def _locate(self, indices: Array) -> Array:
-        rows: Array = (indices + max(self.time - self.length, 0) * self.num_envs) % self._rows
+        rows: Array = (indices + self.dropped) % self._rows
         return rows
 
     def _at(self, time: int) -> slice:

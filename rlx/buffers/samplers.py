@@ -1,4 +1,4 @@
-"""The `batch` group. Samplers keep no state: the random stream is the caller's."""
+"""The `batch` group's uniform samplers. They keep no state: the random stream is the caller's."""
 
 import copy
 from typing import Literal, Protocol
@@ -39,7 +39,7 @@ def joined_samples(
     return type(batches[0]).concatenate(batches)
 
 
-def _beside(batch: TimeStepBatch, values: tree.Array) -> torch.Tensor:
+def beside(batch: TimeStepBatch, values: tree.Array) -> torch.Tensor:
     return sent(torch.from_numpy(values), batch.reward.device)
 
 
@@ -63,11 +63,14 @@ class NStep:
         self.size, self.n, self.gamma = size, n, float(gamma)
 
     def sample(self, buffer: Buffer, rng: np.random.Generator) -> TimeStepBatch:
-        window, mask = buffer.windows(rng.integers(len(buffer), size=self.size), self.n)
+        return self.read(buffer, rng.integers(len(buffer), size=self.size))
+
+    def read(self, buffer: Buffer, indices: tree.Array) -> TimeStepBatch:
+        window, mask = buffer.windows(indices, self.n)
         batch = buffer.read(window[:, 0], until=window[:, -1])
         rewards = (buffer.rewards(window) * mask * self.gamma ** np.arange(self.n)).sum(1)
-        batch.reward.copy_(_beside(batch, rewards))
-        batch.extras["discount"] = _beside(batch, self.gamma ** mask.sum(1)).float()
+        batch.reward.copy_(beside(batch, rewards))
+        batch.extras["discount"] = beside(batch, self.gamma ** mask.sum(1)).float()
         return batch
 
 
@@ -88,7 +91,7 @@ class Slices:
         starts -= np.minimum(missing, buffer.history(starts)) * buffer.num_envs
         window, mask = buffer.windows(starts, self.length)
         batch = buffer.read(window)
-        return batch.masked(_beside(batch, mask))
+        return batch.masked(beside(batch, mask))
 
 
 class Episodes:
@@ -108,6 +111,6 @@ class Episodes:
         steps = buffer.read(np.concatenate(indices))
         return EpisodeBatch.unchecked(
             **vars(steps),
-            lengths=_beside(steps, lengths[chosen]),
+            lengths=beside(steps, lengths[chosen]),
             episode_info=tree.pack({}, (self.size,)),
         )

@@ -15,6 +15,6 @@ def main(arguments: list[str]) -> None:
 
     from rlx.api.export import export_run
 
-    inputs = export_run(args.run, args.checkpoint, args.trust, args.out.expanduser())
-    outputs = "action, next_memory" if "memory" in inputs else "action"
-    show(table([("File", args.out), ("Inputs", ", ".join(inputs)), ("Outputs", outputs)]))
+    names = export_run(args.run, args.checkpoint, args.trust, args.out.expanduser())
+    inputs, outputs = map(", ".join, names)
+    show(table([("File", args.out), ("Inputs", inputs), ("Outputs", outputs)]))

@@ -45,13 +45,19 @@ SHIPPED = {
         "nstep": "buffers.samplers:NStep",
         "slices": "buffers.samplers:Slices",
         "episodes": "buffers.samplers:Episodes",
+        "prioritized": "buffers.prioritized:Prioritized",
+        "hindsight": "buffers.hindsight:Hindsight",
     },
     "normalization": {
         "none": "normalization:Normalizer",
         "running": "normalization:RunningNormalizer",
         "dataset": "normalization:DatasetNormalizer",
     },
-    "network": {"auto": "networks.encoders:Auto", "gru": "networks.encoders:Gru"},
+    "network": {
+        "auto": "networks.encoders:Auto",
+        "gru": "networks.encoders:Gru",
+        "lstm": "networks.encoders:Lstm",
+    },
     "optimizer": {
         "adam": "learner.optimizers:Adam",
         "rmsprop": "learner.optimizers:RMSprop",

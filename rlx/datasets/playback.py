@@ -11,11 +11,12 @@ import numpy as np
 
 from rlx.datasets.minari.formats import JpegFrames
 from rlx.datasets.minari.reader import Episode, StoredDataset
-from rlx.errors import ConfigError
+from rlx.errors import ConfigError, DataError
 from rlx.spec import EnvSpec, Spec, tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.spec.spaces import spec_of_env
-from rlx.util.gym_values import pick, step
+from rlx.util.action_masks import LEAF, METHOD, ForbiddenAction, MaskError
+from rlx.util.gym_values import assembled, pick, step
 
 Wrap = Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]
 NEEDS_A_SIMULATOR = (
@@ -37,16 +38,38 @@ class StandIn(gym.Env[Any, Any]):
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self.time = 0
-        return self._observation(self.observation_space, ()), {}
+        assert self._episode is not None
+        return self._observation(self.observation_space, ()), self._with(
+            self._episode.episode_info, 0
+        )
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         episode, now = self._episode, self.time
         assert episode is not None
-        if now >= len(episode.rewards) or not np.array_equal(action, episode.actions[()][now]):
+        if now >= len(episode.rewards) or not all(
+            np.array_equal(pick(action, path), leaf[now]) for path, leaf in episode.actions.items()
+        ):
             raise ConfigError(NEEDS_A_SIMULATOR)
         self.time += 1
         ends = bool(episode.terminated[now]), bool(episode.truncated[now])
-        return self._observation(self.observation_space, ()), float(episode.rewards[now]), *ends, {}
+        return (
+            self._observation(self.observation_space, ()),
+            float(episode.rewards[now]),
+            *ends,
+            self._with(episode.info, now),
+        )
+
+    def action_masks(self) -> Any:
+        if LEAF not in self._info:
+            raise MaskError(
+                f"spec.action_mask={METHOD} needs infos[{LEAF!r}] for every observation, the first "
+                "one too. `rlx collect` records that from a run with this mask."
+            )
+        return self._info[LEAF]
+
+    def _with(self, infos: dict[str, Any], row: int) -> dict[str, Any]:
+        self._info = _row_of(infos, row)
+        return self._info
 
     def _observation(self, space: gym.Space[Any], path: tree.Path) -> Any:
         if isinstance(space, gym.spaces.Dict):
@@ -59,6 +82,10 @@ class StandIn(gym.Env[Any, Any]):
             return values[self.time]
         with self.dataset.blamed(f"episode {self.number}"):
             return self.dataset.frame(values, self.time, "observation", path)
+
+
+def _row_of(infos: dict[str, Any], row: int) -> dict[str, Any]:
+    return {key: _row_of(x, row) if isinstance(x, dict) else x[row] for key, x in infos.items()}
 
 
 @contextmanager
@@ -108,18 +135,25 @@ def played(
         for path in paths:
             frames[path].append(np.array(pick(shown, path)))
 
-    keep(env.reset(seed=number)[0])
-    outcomes = []
-    for action in episode.actions[()]:
-        shown, reward, terminated, truncated, _ = step(env, action)
-        keep(shown)
-        outcomes.append((reward, terminated, truncated))
-        if stand_in.time != len(outcomes):
-            raise ConfigError(NEEDS_A_SIMULATOR)
-        if terminated or truncated:
-            break
+    def next_action(path: tree.Path, _: Any) -> Any:
+        return episode.actions[path][stand_in.time]
+
+    outcomes: list[tuple[float, bool, bool]] = []
+    try:
+        keep(env.reset(seed=number)[0])
+        while len(outcomes) < len(episode.rewards) and not (outcomes and any(outcomes[-1][1:])):
+            shown, reward, terminated, truncated, _ = step(
+                env, assembled(dataset.action_space, next_action)
+            )
+            keep(shown)
+            outcomes.append((reward, terminated, truncated))
+            if stand_in.time != len(outcomes):
+                raise ConfigError(NEEDS_A_SIMULATOR)
+    except (MaskError, ForbiddenAction) as error:
+        place = f"episode {number}, step {stand_in.time}"
+        raise DataError(f"In the dataset {dataset.name}, {place}: {error}") from None
     rewards, terminations, truncations = map(np.array, zip(*outcomes, strict=True))
     truncations[-1] |= not terminations[-1]
-    actions: tree.Leaves = {(): episode.actions[()][: len(rewards)]}
+    actions: tree.Leaves = {path: leaf[: len(rewards)] for path, leaf in episode.actions.items()}
     stacked = {path: np.array(rows) for path, rows in frames.items()}
     return Episode({**stacked}, actions, rewards, terminations, truncations)

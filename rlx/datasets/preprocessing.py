@@ -11,7 +11,7 @@ from rlx.datasets.playback import Wrap, played
 from rlx.errors import DataError
 from rlx.spec import EnvSpec, tree
 from rlx.spec.env_spec import tensor_leaves
-from rlx.spec.leaves import TensorSpec, check_finite
+from rlx.spec.leaves import check_finite
 from rlx.spec.tree import Array, Leaves
 
 LENGTH, RETURN = ("length",), ("return",)
@@ -29,9 +29,10 @@ class Preprocessing:
     thread_safe: bool  # a user's wrapper may draw from the global generators
     clip_rewards: bool
     life_loss: bool
+    masked: bool = False
 
     def rows(self, dataset: StoredDataset, number: int) -> Rows:
-        stored = dataset.episode(number, infos=self.life_loss)
+        stored = dataset.episode(number, infos=self.life_loss or self.masked)
         episode = played(dataset, number, stored, self.wrap, self.spec.observation)
         with dataset.blamed(f"episode {number} after preprocessing"), np.errstate(over="ignore"):
             terminated = episode.terminated
@@ -40,14 +41,11 @@ class Preprocessing:
             return self._rows(episode, terminated)
 
     def _rows(self, episode: Episode, terminated: Array) -> Rows:
-        steps, action = len(episode.rewards), self.spec.action
-        assert isinstance(action, TensorSpec)
+        steps = len(episode.rewards)
         ends = np.flatnonzero(terminated | episode.truncated) + 1
         lengths = np.diff(ends, prepend=0)
         rewards = np.sign(episode.rewards) if self.clip_rewards else episode.rewards
-        actions = episode.actions[()].astype(action.numpy_dtype)
         rows: Leaves = {
-            columns.ACTION: np.clip(actions, action.lowest, action.highest),
             columns.REWARD: rewards.astype(np.float32),
             columns.TERMINATED: terminated,
             columns.TRUNCATED: episode.truncated,
@@ -56,8 +54,15 @@ class Preprocessing:
             RETURN: np.array([episode.rewards.sum(dtype=np.float64)]),
         }
         check_finite(episode.rewards.astype(np.float32), "rewards", "what can be learnt from")
-        check_finite(actions, "actions", "what can be learnt from")
-        outside = {"actions": action.rows_outside(actions)}
+        outside = {}
+        for path, leaf in tensor_leaves(self.spec.action).items():
+            name, actions = (
+                tree.leaf_name("actions", path),
+                episode.actions[path].astype(leaf.numpy_dtype),
+            )
+            check_finite(actions, name, "what can be learnt from")
+            outside[name] = leaf.rows_outside(actions)
+            rows["action", *path] = np.clip(actions, leaf.lowest, leaf.highest)
         for path, leaf in tensor_leaves(self.spec.observation).items():
             name, source = tree.leaf_name("observations", path), "the wrappers' space"
             values = leaf.conform(episode.observations[path], (steps + 1,), name, source)

@@ -19,6 +19,8 @@ EXTRAS = {"envs.mujoco": "mujoco", "envs.box2d": "box2d"}
 # Importing ale_py has registered its games. This spares the user its banner.
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 gym.register("rlx/PointMass-v0", vector_entry_point="rlx.envs.native.point_mass:PointMass")
+gym.register("rlx/CartPoleNoVel-v0", "rlx.envs.hidden_velocity:cartpole", max_episode_steps=500)
+gym.register("rlx/PendulumNoVel-v0", "rlx.envs.hidden_velocity:pendulum", max_episode_steps=200)
 
 
 def registered(env_id: str) -> EnvSpec:

@@ -1,6 +1,7 @@
 """The `env` group."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -34,6 +35,7 @@ class EnvOption(ABC):
         self.workers = 1
         self.timeout: float | None = None
         self.clip_rewards = self.life_loss = False
+        self.info_keys: Sequence[str] = ()
         self.layout_seed: LayoutSeed = "seed"
         self.chosen: dict[str, Any] = {}
 
@@ -71,11 +73,12 @@ class Gym(EnvOption):
         workers: Workers = "auto",
         timeout: Positive | None = 60,
         layout_seed: LayoutSeed = "auto",
+        info_keys: Sequence[str] = (),
     ) -> None:
         super().__init__()
         self.id, self.kwargs, self.num_envs, self.vector = id, kwargs, num_envs, vector
         self.workers = min(usable_cores() if workers == "auto" else workers, num_envs)
-        self.timeout, self.layout_seed = timeout, layout_seed
+        self.timeout, self.layout_seed, self.info_keys = timeout, layout_seed, info_keys
         self.chosen["workers"] = self.workers
 
     def maker(self, seed: int) -> EnvMaker | None:
@@ -121,6 +124,7 @@ class Atari(Gym):
         life_loss: bool = True,
         clip_rewards: bool = True,
         snapshot_reset: bool = True,
+        info_keys: Sequence[str] = (),
     ) -> None:
         for kwarg, key in {
             "frameskip": "frame_skip",
@@ -132,7 +136,7 @@ class Atari(Gym):
         super().__init__(id, kwargs | single_frames, num_envs, vector, workers, timeout, "seed")
         self.console = Console(frame_skip, noop_max, fire_reset)
         self.life_loss, self.clip_rewards = life_loss, clip_rewards
-        self.snapshot_reset = snapshot_reset
+        self.snapshot_reset, self.info_keys = snapshot_reset, info_keys
 
     def maker(self, seed: int) -> EnvMaker:
         maker = self._maker(seed, self.console)
@@ -164,12 +168,13 @@ class FromDataset(Gym):
         noop_max: Natural = 30,
         fire_reset: bool = False,
         clip_rewards: bool = False,
+        info_keys: Sequence[str] = (),
     ) -> None:
         if vector == "native":
             raise ConfigError("env=dataset makes single envs. For env.vector=native, use env=gym.")
         super().__init__(id or "", kwargs, num_envs, vector, workers, timeout, layout_seed)
         self.pooled_frames, self.noop_max, self.fire_reset = pooled_frames, noop_max, fire_reset
-        self.clip_rewards = clip_rewards
+        self.clip_rewards, self.info_keys = clip_rewards, info_keys
         self.guessed = id == "auto"
         self.optional = self.guessed and not kwargs  # nobody asked for this very env
 
@@ -209,4 +214,11 @@ class FromDataset(Gym):
 
 def _wrapped_as_a_batch(maker: NativeMaker, wrappers: Wrappers) -> EnvFactory:
     own: Any = {name: wrap for name, wrap in wrappers.steps.items() if name != AtariWrappers.NAME}
-    return EnvFactory(replace(maker, wrappers=own), Wrappers({}, wrappers.stack, None))
+    outer = Wrappers({}, wrappers.stack, None)
+    outer.mask = mask = wrappers.mask
+    if mask is not None and mask.kind != "observation":
+        raise ConfigError(
+            f"With env.vector=native, the mask must be in the observation, not {mask.text}. Use "
+            "spec.action_mask=observation.KEY, or single envs with env.vector=async."
+        )
+    return EnvFactory(replace(maker, wrappers=own), outer)

@@ -12,6 +12,7 @@ from rlx.envs.arguments import as_wanted
 from rlx.envs.atari import GreyFrames
 from rlx.envs.attributes import is_foreign, layers
 from rlx.envs.key_order import InKeyOrder, Order
+from rlx.envs.masks import MaskedEnv, MaskSource
 from rlx.errors import ConfigError
 from rlx.ranges import Count
 from rlx.reproducibility.generators import seeded_construction
@@ -32,6 +33,7 @@ class Wrappers:
     ) -> None:
         self.steps: dict[str, Wrap] = {name: wrap for name, wrap in apply.items() if wrap}
         self.stack, self.key_order = stack, key_order
+        self.mask: MaskSource | None = None  # the run sets it, from `spec.action_mask`
 
     @property
     def chosen(self) -> dict[str, Any]:
@@ -56,7 +58,7 @@ class Wrappers:
                     f"Gymnasium's {type(layer).__name__} keeps statistics that the saved policy "
                     "would lack. Remove it, and use normalization=running."
                 )
-        return env
+        return env if self.mask is None else MaskedEnv(env, self.mask)
 
     def stacked(self, env: Env) -> Env:
         if self.stack == 1:

@@ -7,12 +7,13 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from rlx.errors import mismatch
+from rlx.errors import ConfigError, mismatch
 from rlx.networks import Policy
-from rlx.spec import EnvSpec, tree
+from rlx.spec import EnvSpec, to_space, tree
 from rlx.spec.env_spec import narrowed, stacked, tensor_leaves
-from rlx.spec.leaves import TensorSpec, check_finite
+from rlx.spec.leaves import check_finite
 from rlx.spec.spaces import spec_of_env
+from rlx.util.action_masks import REST, Choices, replaced
 from rlx.util.gym_values import pick
 
 SOURCE = "the policy's observation spec"
@@ -24,15 +25,15 @@ class Agent:
     def __init__(
         self, policy: Policy, spec: EnvSpec, stack: int, rng: np.random.Generator | None = None
     ) -> None:
-        assert isinstance(spec.action, TensorSpec)
         self.module, self._rng, self._action = policy.eval(), rng, spec.action
         self.spec = EnvSpec(stacked(spec.observation, stack), spec.action)  # as the env has it
         self._leaves = tensor_leaves(stacked(narrowed(spec.observation), stack))
-        self._memory = None
+        self.reset()
 
     def reset(self) -> None:
         """Forgets the episode so far."""
         self._memory = None
+        self._masks: list[Any] = []
 
     def require_fit(self, env: gym.Env[Any, Any]) -> None:
         """Raises a `DataError` unless the policy can act in `env`."""
@@ -48,8 +49,24 @@ class Agent:
                 "the env's action", f"spec {action}", f"spec {self._action}", "the policy"
             )
 
-    def __call__(self, observation: Any) -> Any:
-        return self.act_in_each([observation])[0]
+    def __call__(self, observation: Any, action_mask: Any = None) -> Any:
+        """`action_mask` is for an observation that lacks it, since it is not `load_env`'s."""
+        if (path := self.module.actions.mask_path) is None:
+            if action_mask is not None:
+                raise ConfigError("This policy was trained without spec.action_mask.")
+            return self.act_in_each([observation])[0]
+        choices, shape = Choices(to_space(self._action)), self._leaves[path].shape
+        if action_mask is None and len(shape) > 1:  # stacked already
+            return self.act_in_each([observation])[0]
+        if action_mask is None:
+            action_mask = pick(observation, path)
+        elif not hasattr(observation, "keys"):
+            observation = {REST: observation}
+        choices.require_a_choice(mask := choices.mask(action_mask))
+        if len(shape) > 1:
+            self._masks = [*(self._masks or [mask] * shape[0])[1:], mask]
+            mask = np.array(self._masks)
+        return self.act_in_each([replaced(observation, path, mask)])[0]
 
     def act_in_each(self, observations: Sequence[Any]) -> list[Any]:
         """An action for each of several envs, which must stay the same until `reset`."""
@@ -62,5 +79,15 @@ class Agent:
         batch = tree.nest(leaves, (len(observations),))
         with torch.inference_mode():
             chosen, self._memory = self.module.step(batch, self._memory, self._rng)
-        actions = self._action.recast(chosen.numpy())
-        return [self._action.to_numpy(action) for action in actions]
+        actions = {
+            path: leaf.recast((chosen[path] if path else chosen).numpy())
+            for path, leaf in tensor_leaves(self._action).items()
+        }
+        return [self._one_of(actions, row) for row in range(len(observations))]
+
+    def _one_of(self, actions: tree.Leaves, row: int) -> Any:
+        if () in actions:
+            return self._action.to_numpy(actions[()][row])
+        return self._action.to_numpy(
+            tree.nest({p: np.asarray(x[row]) for p, x in actions.items()}, ())
+        )

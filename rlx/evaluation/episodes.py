@@ -11,11 +11,13 @@ import gymnasium as gym
 import numpy as np
 
 from rlx.device import torch_threads
-from rlx.errors import DataError, RunError, nearest
+from rlx.errors import DataError, RunError
 from rlx.evaluation.video import filming
 from rlx.ranges import Count, Fraction, Natural
 from rlx.reproducibility.streams import derive_seed, seeded_globals
+from rlx.util.action_masks import random_action
 from rlx.util.gym_values import as_number, reset, sampled_space, step
+from rlx.util.info import InfoKey, entries, entry, info_keys, never_given, summed_up
 from rlx.util.progress import Progress, notice
 
 Env = gym.Env[Any, Any]
@@ -50,25 +52,36 @@ class RandomPolicy:
 
 
 class Episode:
-    def __init__(self, env: Env, seed: int, max_steps: int, epsilon: float = 0.0) -> None:
+    def __init__(
+        self,
+        env: Env,
+        seed: int,
+        max_steps: int,
+        epsilon: float = 0.0,
+        kept: Sequence[InfoKey] = (),
+    ) -> None:
         self.env, self.max_steps, self.epsilon = env, max_steps, epsilon
         self.observation, _ = reset(env, seed)
         if epsilon:
             self._exploring = sampled_space(env.action_space, derive_seed(seed, "epsilon"))
         self.score, self.length = 0.0, 0
         self.over = self.cut_short = False
-        self.info: dict[str, Any] = {}  # the latest value of each key
+        self.info: dict[str, Any] = {}  # the latest value of each entry
+        self.kept: dict[str, list[Any]] = {key.path: [] for key in kept}  # every value of these
         self.add_frame: Callable[[], None] = lambda: None
 
     def step(self, action: Any) -> None:
         if self.epsilon and self._exploring.np_random.random() < self.epsilon:
-            action = self._exploring.sample()
+            action = random_action(self.env, self._exploring)
         self.observation, reward, terminated, truncated, info = step(self.env, action)
         self.score += reward
         self.length += 1
         if not math.isfinite(self.score):
             raise DataError(f"the reward of step {self.length} is {reward}")
         self.info.update(info)
+        for path, values in self.kept.items():
+            if (value := entry(info, path)) is not None:
+                values.append(_number_or_nan(value))
         self.add_frame()
         self.cut_short = self.length >= self.max_steps and not (terminated or truncated)
         self.over = bool(terminated or truncated or self.cut_short)
@@ -86,7 +99,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """The `eval` object of `result.json`. `poll` is called at every step, and may raise."""
     episodes: list[Episode] = []
-    limits = settings.max_steps, settings.epsilon
+    limits = settings.max_steps, settings.epsilon, info_keys(settings.info_keys)
     with ExitStack() as stack:
         stack.enter_context(seeded_globals(seed, "evaluation"))
         stack.enter_context(torch_threads(1))
@@ -157,18 +170,24 @@ def _play(agent: Acting, wave: Sequence[Episode], video: Path | None) -> Iterato
 
 
 def _info_means(episodes: Sequence[Episode], keys: Sequence[str]) -> dict[str, float]:
-    """Each key's last value in an episode, averaged. An episode without the key counts as zero."""
-    means, seen = {}, {str(key) for episode in episodes for key in episode.info}
-    for key in keys:
-        if key not in seen:
-            notice(f"eval.info_keys names {key}, which the env never gave. {nearest(key, seen)}")
+    """Each key's summary of an episode, averaged. An episode without the key counts as zero."""
+    means = {}
+    for key in info_keys(keys):
+        given = [episode.kept[key.path] for episode in episodes]
+        if not any(given):
+            seen = {".".join(path) for episode in episodes for path, _ in entries(episode.info)}
+            notice(never_given("eval.info_keys", key.path, seen))
             continue
-        try:
-            mean = float(np.mean([as_number(e.info.get(key, 0), key) for e in episodes]))
-        except DataError:
-            mean = math.nan
-        if math.isfinite(mean):
-            means[key] = mean
+        summaries = [summed_up(key.summary, v[-1], sum(v), len(v)) if v else 0 for v in given]
+        if math.isfinite(mean := float(np.mean(summaries))):
+            means[key.name] = mean
         else:
-            notice(f"eval.info_keys names {key}, which is not always a finite number.")
+            notice(f"eval.info_keys names {key.path}, which is not always a finite number.")
     return means
+
+
+def _number_or_nan(value: Any) -> float:
+    try:
+        return as_number(value, "It")
+    except DataError:
+        return math.nan

@@ -66,9 +66,10 @@ class Evaluator:
             }
         return result
 
-    def random_score(self, poll: Callable[[], None]) -> float:
+    def random_score(self, poll: Callable[[], None], masked: bool) -> float:
         policy = RandomPolicy(to_space(self.spec.action), self.seed)
-        settings = replace(self.settings, info_keys=[], epsilon=0.0)
+        # An episode's own random actions are those that keep to a mask.
+        settings = replace(self.settings, info_keys=[], epsilon=float(masked))
         result = evaluate(policy, self.make_env, settings, self.seed, poll=poll)
         return float(result["return_mean"])
 

@@ -1,7 +1,15 @@
 """Tensor code, sized from specs. A policy is a normaliser, an encoder and a head."""
 
-from rlx.networks.actions import ActionMap, ContinuousActions, DiscreteActions
+from rlx.networks.actions import ActionMap, ContinuousActions, DiscreteActions, NestedActions
 from rlx.networks.augment import RandomShift
+from rlx.networks.distributions import (
+    ActionValues,
+    Categorical,
+    Gaussian,
+    Point,
+    Product,
+    SquashedGaussian,
+)
 from rlx.networks.encoders import Encoder, Network, orthogonal_
 from rlx.networks.heads import (
     CategoricalHead,
@@ -9,25 +17,34 @@ from rlx.networks.heads import (
     GaussianHead,
     QHead,
     SquashedGaussianHead,
+    head_for,
 )
 from rlx.networks.policy import Actor, Critic, Policy, TwinCritic, frozen_copy
 
 __all__ = [
     "ActionMap",
+    "ActionValues",
     "Actor",
+    "Categorical",
     "CategoricalHead",
     "ContinuousActions",
     "Critic",
     "DeterministicHead",
     "DiscreteActions",
     "Encoder",
+    "Gaussian",
     "GaussianHead",
+    "NestedActions",
     "Network",
+    "Point",
     "Policy",
+    "Product",
     "QHead",
     "RandomShift",
+    "SquashedGaussian",
     "SquashedGaussianHead",
     "TwinCritic",
     "frozen_copy",
+    "head_for",
     "orthogonal_",
 ]

@@ -4,7 +4,9 @@ Actions have shape (*B, size); log-probabilities and entropies are summed over `
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +16,7 @@ from torch.nn import functional
 from rlx.device import sent
 
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
+FORBIDDEN = -1e9  # finite, since the entropy would multiply an infinity by zero
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Categorical:
 
     def entropy(self) -> Tensor:
         return -(self.log_probs.exp() * self.log_probs).sum((-2, -1))
+
+    def masked(self, legal: Tensor) -> "Categorical":
+        """`legal` has the shape of `log_probs`. Huang and Ontañón (2022), arXiv:2006.14171."""
+        return Categorical(torch.where(legal, self.log_probs, FORBIDDEN).log_softmax(-1))
 
 
 @dataclass(frozen=True)
@@ -104,3 +111,29 @@ class ActionValues:
 
     def of(self, action: Tensor) -> Tensor:
         return self.values.gather(-1, action).squeeze(-1)
+
+    def masked(self, legal: Tensor) -> "ActionValues":
+        """`legal` has the shape (*B, 1, choices). A forbidden action is never the best."""
+        lowest = torch.finfo(self.values.dtype).min
+        return ActionValues(torch.where(legal.squeeze(-2), self.values, lowest))
+
+
+@dataclass(frozen=True)
+class Product:
+    """Independent distributions, one for each leaf of a nested action."""
+
+    parts: list[Any]
+    split: Callable[[Tensor], list[Tensor]]  # cuts an action into those of the parts
+
+    def mode(self) -> Tensor:
+        return torch.cat([part.mode().float() for part in self.parts], -1)
+
+    def sample(self, rng: np.random.Generator) -> Tensor:
+        return torch.cat([part.sample(rng).float() for part in self.parts], -1)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        pieces = zip(self.parts, self.split(action), strict=True)
+        return torch.stack([part.log_prob(piece) for part, piece in pieces]).sum(0)
+
+    def entropy(self) -> Tensor:
+        return torch.stack([part.entropy() for part in self.parts]).sum(0)

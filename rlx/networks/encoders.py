@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 import torch
 from annotated_types import Len
@@ -23,10 +23,29 @@ class Encoder(nn.Module):
 
     size: int
     recurrent = False
+    memory_size = 0  # for training online, the memory is one tensor of shape (B, memory_size)
 
     def step(self, observation: Any, memory: Any) -> tuple[Tensor, Any]:
         """One step of acting. `memory` is None at an episode's start."""
         return self(observation), None
+
+    def unroll(self, observation: Any, memory: Any = None, first: Any = None) -> Tensor:
+        """Features of sequences (B, T, ...), from `memory`, which is zeroed at each `first` step.
+
+        An encoder without memory needs neither.
+        """
+        if not self.recurrent:
+            features: Tensor = self(observation)
+            return features
+        return _unrolled(self.step, observation, memory, first)
+
+
+def _unrolled(step: Any, inputs: Any, memory: Tensor, first: Tensor) -> Tensor:
+    outputs = []
+    for now, kept in zip(inputs.unbind(1), (~first[..., None]).unbind(1), strict=True):
+        features, memory = step(now, memory * kept)
+        outputs.append(features)
+    return torch.stack(outputs, 1)
 
 
 class Network(Protocol):
@@ -73,30 +92,44 @@ class FeedForward(Encoder):
 
 
 class Recurrent(Encoder):
-    """Reads sequences (B, T, ...), each from an empty memory."""
+    """Called on sequences (B, T, ...), it reads each from an empty memory."""
 
     recurrent = True
 
-    def __init__(self, inner: Encoder, size: int) -> None:
+    def __init__(self, inner: Encoder, cell: type[nn.GRUCell | nn.LSTMCell], size: int) -> None:
         super().__init__()
-        require_room_for(3 * size * (inner.size + size), "The GRU", "Lower network.memory.")
-        # A loop over a cell compiles, where nn.GRU does not.
-        self.inner, self.cell, self.size = inner, nn.GRUCell(inner.size, size), size
+        self.is_lstm = cell is nn.LSTMCell
+        weights = (4 if self.is_lstm else 3) * size * (inner.size + size)
+        require_room_for(
+            weights, "The LSTM" if self.is_lstm else "The GRU", "Lower network.memory."
+        )
+        # A loop over a cell compiles, where nn.GRU and nn.LSTM do not.
+        self.inner, self.cell, self.size = inner, cell(inner.size, size), size
+        self.memory_size = 2 * size if self.is_lstm else size
 
     def forward(self, observation: Any) -> Tensor:
         memory, outputs = None, []
-        for features in self.inner(observation).unbind(1):
-            memory = self.cell(features, memory)
-            outputs.append(memory)
+        for inputs in self.inner(observation).unbind(1):
+            features, memory = self._remember(inputs, memory)
+            outputs.append(features)
         return torch.stack(outputs, 1)
 
     def step(self, observation: Any, memory: Any) -> tuple[Tensor, Any]:
-        memory = self.cell(self.inner(observation), memory)
-        return memory, memory
+        return self._remember(self.inner(observation), memory)
+
+    def unroll(self, observation: Any, memory: Any = None, first: Any = None) -> Tensor:
+        return _unrolled(self._remember, self.inner(observation), memory, first)
+
+    def _remember(self, inputs: Tensor, memory: Any) -> tuple[Tensor, Tensor]:
+        if not self.is_lstm:
+            memory = self.cell(inputs, memory)
+            return memory, memory
+        output, cell = self.cell(inputs, None if memory is None else memory.chunk(2, -1))
+        return output, torch.cat([output, cell], -1)
 
 
 class Auto:
-    """A CNN for each image, one-hot vectors for categories, then an MLP over all leaves."""
+    """A CNN for each image and grid, one-hot vectors for categories, then an MLP over all."""
 
     def __init__(
         self,
@@ -105,12 +138,19 @@ class Auto:
         channels: Channels = (32, 64, 64),
         image_features: Count = 512,
         layer_norm: bool = False,
+        grid_channels: Sequence[Count] | Literal["auto"] = "auto",
     ) -> None:
         self.hidden, self.activation, self.layer_norm = hidden, activation, layer_norm
         self.channels, self.image_features = channels, image_features
+        self.grid_channels = grid_channels
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        return {"grid_channels": [16] if self.grid_channels == "auto" else [*self.grid_channels]}
 
     def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:
-        inputs = Inputs(observation, self.channels, self.image_features, self.layer_norm)
+        sizes = self.channels, self.image_features, self.chosen["grid_channels"]
+        inputs = Inputs(observation, *sizes, self.layer_norm)
         # Without a layer after it, a critic would be linear in the action.
         hidden = self.hidden or ([self.image_features] if action_size else [])
         return FeedForward(inputs, action_size, hidden, self.activation, self.layer_norm)
@@ -118,6 +158,8 @@ class Auto:
 
 class Gru(Auto):
     """`auto`, followed by a GRU."""
+
+    cell: ClassVar[type[nn.GRUCell | nn.LSTMCell]] = nn.GRUCell
 
     def __init__(
         self,
@@ -127,9 +169,16 @@ class Gru(Auto):
         image_features: Count = 512,
         memory: Count = 128,
         layer_norm: bool = False,
+        grid_channels: Sequence[Count] | Literal["auto"] = "auto",
     ) -> None:
-        super().__init__(hidden, activation, channels, image_features, layer_norm)
+        super().__init__(hidden, activation, channels, image_features, layer_norm, grid_channels)
         self.memory = memory
 
     def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:
-        return Recurrent(super().encoder(observation, action_size), self.memory)
+        return Recurrent(super().encoder(observation, action_size), self.cell, self.memory)
+
+
+class Lstm(Gru):
+    """`auto`, followed by an LSTM."""
+
+    cell = nn.LSTMCell

@@ -1,10 +1,20 @@
 """Heads turn an encoder's features into a distribution over actions, in float32."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
-from rlx.networks.actions import ActionMap, DiscreteActions
-from rlx.networks.distributions import ActionValues, Categorical, Gaussian, Point, SquashedGaussian
+from rlx.networks.actions import ActionMap, DiscreteActions, NestedActions
+from rlx.networks.distributions import (
+    FORBIDDEN,
+    ActionValues,
+    Categorical,
+    Gaussian,
+    Point,
+    Product,
+    SquashedGaussian,
+)
 
 
 class CategoricalHead(nn.Module):
@@ -16,8 +26,7 @@ class CategoricalHead(nn.Module):
         super().__init__()
         assert isinstance(actions, DiscreteActions)
         counts = torch.from_numpy(actions.counts)
-        # Finite, since the entropy would multiply an infinity by zero.
-        padding = -1e9 * (torch.arange(int(counts.max())) >= counts[:, None]).float()
+        padding = FORBIDDEN * (torch.arange(int(counts.max())) >= counts[:, None]).float()
         self.register_buffer("padding", padding, persistent=False)
         self.logits = nn.Linear(features, padding.numel())
 
@@ -86,3 +95,22 @@ class QHead(nn.Module):
         if self.state_value is not None:
             values = self.state_value(features).float() + values - values.mean(-1, keepdim=True)
         return ActionValues(values)
+
+
+class ProductHead(nn.Module):
+    def __init__(self, heads: list[nn.Module], actions: NestedActions) -> None:
+        super().__init__()
+        self.heads, self._split = nn.ModuleList(heads), actions.split
+
+    def forward(self, features: Tensor) -> Product:
+        return Product([head(features) for head in self.heads], self._split)
+
+
+def head_for(
+    features: int, actions: ActionMap, continuous: Callable[[int, ActionMap], nn.Module]
+) -> nn.Module:
+    """A softmax for choices, `continuous` for numbers, and one of these for each nested leaf."""
+    if isinstance(actions, NestedActions):
+        return ProductHead([head_for(features, a, continuous) for a in actions.parts], actions)
+    head = CategoricalHead if isinstance(actions, DiscreteActions) else continuous
+    return head(features, actions)

@@ -10,11 +10,13 @@ from torch import Tensor, nn
 
 from rlx.networks.sizes import require_room_for
 from rlx.spec import Categorical, Spec
-from rlx.spec.env_spec import image_axes, tensor_leaves
+from rlx.spec.env_spec import grid_axes, image_axes, tensor_leaves
 from rlx.spec.leaves import TensorSpec
 
-NATURE_CNN = ((8, 4), (4, 2), (3, 1))  # kernel and stride: Mnih et al. (2015)
+NATURE_CNN = ((8, 4, 0), (4, 2, 0), (3, 1, 0))  # kernel, stride, padding: Mnih et al. (2015)
 SMALLEST_FOR_NATURE_CNN = 36
+GRID_FEATURES = 128
+LARGEST_CODE = 8  # MiniGrid declares bytes up to 255, but its cells hold small codes
 
 
 class Flat(nn.Module):
@@ -60,25 +62,28 @@ class ChannelNorm(nn.LayerNorm):
 
 
 class Cnn(nn.Module):
-    """The Nature CNN, or 3x3 convolutions for an image that is too small for it."""
+    """The Nature CNN, or 3x3 convolutions for an image that is too small for it, or for a grid."""
 
     def __init__(
         self, leaf: TensorSpec, channels: Sequence[int], size: int, layer_norm: bool
     ) -> None:
         super().__init__()
-        axes = image_axes(leaf)
+        axes = image_axes(leaf) or grid_axes(leaf)
         assert axes is not None
         self.shape, self.size = tuple(leaf.shape), size
         self.order = (0, *(1 + a for a in range(len(self.shape)) if a not in axes))
         self.order += tuple(1 + axis for axis in axes)
         self.sides = height, width = [self.shape[axis] for axis in axes]
-        self.byte_range = Flat(leaf).byte_range
+        self.byte_range, depth = Flat(leaf).byte_range, math.prod(self.shape) // (height * width)
 
-        large = min(height, width) >= SMALLEST_FOR_NATURE_CNN
-        geometry = NATURE_CNN if large else ((3, 1), (3, 2), (3, 1))
-        depth, padding = math.prod(self.shape) // (height * width), 0 if large else 1
+        geometry: Sequence[tuple[int, int, int]] = NATURE_CNN
+        if grid_axes(leaf):
+            self.byte_range = min(self.byte_range, LARGEST_CODE)
+            geometry = [(3, 1, int(layer > 0)) for layer in range(len(channels))]
+        elif min(height, width) < SMALLEST_FOR_NATURE_CNN:
+            geometry = ((3, 1, 1), (3, 2, 1), (3, 1, 1))
         layers: list[nn.Module] = []
-        for out, (kernel, stride) in zip(channels, geometry, strict=True):
+        for out, (kernel, stride, padding) in zip(channels, geometry, strict=True):
             require_room_for(depth * out * kernel**2, "A convolution", "Lower network.channels.")
             layers.append(nn.Conv2d(depth, out, kernel, stride, padding))
             layers += [ChannelNorm(out), nn.ReLU()] if layer_norm else [nn.ReLU(inplace=True)]
@@ -106,7 +111,12 @@ class Inputs(nn.Module):
     """Every leaf through its own module, joined in the order of the leaves' names."""
 
     def __init__(
-        self, spec: Spec, channels: Sequence[int], image_features: int, layer_norm: bool
+        self,
+        spec: Spec,
+        channels: Sequence[int],
+        image_features: int,
+        grid_channels: Sequence[int],
+        layer_norm: bool,
     ) -> None:
         super().__init__()
 
@@ -115,6 +125,8 @@ class Inputs(nn.Module):
                 return OneHot(leaf)
             if image_axes(leaf):
                 return Cnn(leaf, channels, image_features, layer_norm)
+            if grid_channels and grid_axes(leaf):
+                return Cnn(leaf, grid_channels, GRID_FEATURES, layer_norm)
             return Flat(leaf)
 
         modules = {path: module_for(leaf) for path, leaf in tensor_leaves(spec).items()}

@@ -30,14 +30,24 @@ def refresh_copies(owner: nn.Module) -> None:
 
 
 class Actor(nn.Module):
-    """Maps a normalised observation to its head's distribution."""
+    """Maps a normalised observation to its head's distribution.
 
-    def __init__(self, encoder: Encoder, head: nn.Module) -> None:
+    Given `actions`, it keeps to the observation's action mask, if the run has one.
+    """
+
+    def __init__(self, encoder: Encoder, head: nn.Module, actions: ActionMap | None = None) -> None:
         super().__init__()
         self.encoder, self.head = encoder, head
+        self.masking: Any = actions if actions is not None and actions.mask_path else None
 
     def forward(self, observation: Any) -> Any:
-        return self.head(self.encoder(observation))
+        return self.distribution(self.encoder(observation), observation)
+
+    def distribution(self, features: Tensor, observation: Any) -> Any:
+        distribution = self.head(features)
+        if self.masking is None:
+            return distribution
+        return distribution.masked(self.masking.legal(observation, features.ndim - 1))
 
 
 class Critic(nn.Module):
@@ -77,9 +87,10 @@ class Policy(nn.Module):
 
     def step(
         self, observation: Any, memory: Any, rng: np.random.Generator | None = None
-    ) -> tuple[Tensor, Any]:
+    ) -> tuple[Any, Any]:
         """The env's action and the next memory. Without `rng` it is the likeliest action."""
-        features, memory = self.actor.encoder.step(self.normalizer(observation), memory)
-        distribution = self.actor.head(features)
+        observation = self.normalizer(observation)
+        features, memory = self.actor.encoder.step(observation, memory)
+        distribution = self.actor.distribution(features, observation)
         action = distribution.mode() if rng is None else distribution.sample(rng)
         return self.actions.decode(action), memory

@@ -12,12 +12,20 @@ from rlx.spec.env_spec import has_images, narrowed, stacked
 
 
 def build_algorithm(
-    parts: PolicyParts, spec: EnvSpec, name: str, *, seed: int, num_envs: int, batch_size: int
+    parts: PolicyParts,
+    spec: EnvSpec,
+    name: str,
+    *,
+    seed: int,
+    num_envs: int,
+    batch_size: int,
+    prioritized: bool = False,
 ) -> Algorithm:
     """On the CPU. `spec` is of one frame, as a `Task` has it."""
     observation = stacked(narrowed(spec.observation), parts.wrapper.stack)
     action = narrowed(spec.action)
-    actions, kinds = ActionMap.of(action), class_of(parts.algo).action_kinds
+    mask, kinds = parts.wrapper.mask, class_of(parts.algo).action_kinds
+    actions = ActionMap.of(action, None if mask is None else mask.path)
     if actions.kind not in kinds:
         raise UnsuitedActions(
             f"algo={name} acts with {' or '.join(kinds)}, but the actions are {actions.kind}: "
@@ -29,7 +37,16 @@ def build_algorithm(
         normalizer = parts.normalization(EnvSpec(observation, action))
         rng = stream(seed, "algorithm")
         return parts.algo(
-            Setup(observation, actions, parts.network, normalizer, rng, num_envs, batch_size)
+            Setup(
+                observation,
+                actions,
+                parts.network,
+                normalizer,
+                rng,
+                num_envs,
+                batch_size,
+                prioritized,
+            )
         )
 
 

@@ -8,8 +8,10 @@ from typing import Any
 import torch
 
 from rlx.algorithms import Algorithm
+from rlx.buffers.hindsight import Hindsight
 from rlx.buffers.options import Rollout
-from rlx.buffers.samplers import NStep, Transitions, layout_of
+from rlx.buffers.prioritized import Prioritized
+from rlx.buffers.samplers import NStep, Sampler, Transitions, layout_of
 from rlx.datasets.options import NoDataset
 from rlx.envs.options import FromDataset, NoEnv
 from rlx.errors import ConfigError
@@ -64,14 +66,20 @@ def check_sources(parts: Parts, names: dict[str, str]) -> None:
                 "Use dataset=none, or an offline algorithm such as algo=bc."
             )
 
+    if getattr(parts.spec, "action_mask", None) and not class_of(parts.algo).takes_masks:
+        others = "bc, iql or cql" if learns_from == "dataset" else "ppo, dqn or pqn"
+        raise ConfigError(f"{algo} would ignore spec.action_mask. Use algo={others}.")
+    if parts.env.info_keys and learns_from == "dataset":
+        raise ConfigError(
+            f"env.info_keys is for steps that a run takes itself, but {algo} learns from a "
+            "dataset. To score such entries, use eval.info_keys."
+        )
+
     on_policy = learns_from == "rollouts"
     if on_policy != isinstance(parts.buffer, Rollout):
         mend = "buffer=rollout" if on_policy else "buffer=replay or buffer=memmap"
         raise ConfigError(f"{algo} cannot learn from buffer={names['buffer']}. Use {mend}.")
-    sequences = layout_of(parts.batch) == "sequences"
-    if (on_policy and not isinstance(parts.batch, Transitions)) or (
-        sequences and not class_of(parts.algo).takes_sequences
-    ):
+    if not _takes_batches(class_of(parts.algo), parts.batch):
         raise ConfigError(
             f"{algo} cannot learn from batch={names['batch']}. Use batch=transitions."
         )
@@ -80,16 +88,39 @@ def check_sources(parts: Parts, names: dict[str, str]) -> None:
         raise ConfigError(f"batch.gamma={parts.batch.gamma} must equal algo.gamma={gamma}.")
 
 
+def _takes_batches(algorithm: type[Algorithm], sampler: Sampler) -> bool:
+    if algorithm.learns_from == "rollouts":
+        return isinstance(sampler, Transitions)
+    if isinstance(sampler, Prioritized):
+        return algorithm.takes_priorities
+    if isinstance(sampler, Hindsight):
+        return algorithm.learns_from == "replay"
+    return layout_of(sampler) == "steps" or algorithm.takes_sequences
+
+
 def check_memory_of_network(algorithm: Algorithm, parts: Parts, names: dict[str, str]) -> None:
-    if not algorithm.policy.actor.encoder.recurrent:
+    if not (encoder := algorithm.policy.actor.encoder).recurrent:
         return
-    network = f"network={names['network']}"
-    if not algorithm.takes_sequences:
+    network, offline = f"network={names['network']}", algorithm.learns_from == "dataset"
+    if not (
+        algorithm.takes_sequences if offline else type(algorithm).forget is not Algorithm.forget
+    ):
         raise ConfigError(
-            f"algo={names['algo']} cannot train {network}. Use network=auto, or algo=bc."
+            f"algo={names['algo']} cannot train {network}. "
+            f"Use network=auto, or algo={'bc' if offline else 'ppo'}."
         )
-    if layout_of(parts.batch) != "sequences":
+    if offline and layout_of(parts.batch) != "sequences":
         raise ConfigError(f"{network} learns from sequences. Use batch=slices or batch=episodes.")
+    if not (offline or encoder.memory_size):
+        raise ConfigError(f"To learn online, the encoder of {network} needs a memory_size.")
+
+
+def check_masking(algorithm: Algorithm, names: dict[str, str]) -> None:
+    if algorithm.policy.actions.mask_path and algorithm.policy.actor.masking is None:
+        raise ConfigError(
+            f"algo={names['algo']} takes masks, but its actor would ignore them. "
+            "Make it as Actor(encoder, head, setup.actions)."
+        )
 
 
 def check_memory_of_update(algorithm: Algorithm, parts: Parts) -> None:

@@ -38,15 +38,17 @@ def load_dataset(task: Task, parts: Parts, config: dict[str, Any]) -> tuple[Fixe
         "shaping": shaping,
         "code": source_hash(user_sources(targets(config["wrapper"]))),
         "libraries": [gym.__version__, cv2.__version__] if wrappers.steps else None,
-    }
+    } | ({"mask": wrappers.mask.text} if wrappers.mask else {})
 
     def wrap(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
         return with_own_randomness(wrappers.wrap(env))
 
-    preprocessing = Preprocessing(task.inner_spec, wrap, not wrappers.are_foreign, *shaping)
+    preprocessing = Preprocessing(
+        task.inner_spec, wrap, not wrappers.are_foreign, *shaping, masked=bool(wrappers.mask)
+    )
     data = converted(dataset.chosen, preprocessing, identity)
     for name, count in data.outside.items():
-        outcome = "are clipped to them" if name == "actions" else "stay as they are"
+        outcome = "are clipped to them" if name.startswith("actions") else "stay as they are"
         notice(f"In {dataset.name}, {count:,} {name} lie outside their bounds, and {outcome}.")
     where = data.lengths.cumsum() - data.lengths, data.lengths
     steps = FixedBuffer(task.inner_spec, wrappers.stack, data.columns, data.finals, *where)

@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from rlx.algorithms import Algorithm, Scalars
+from rlx.algorithms.returns import TD_ERRORS
 from rlx.batch import TimeStepBatch
 from rlx.buffers import Buffer
 from rlx.buffers.mirror import Mirror, is_worth_mirroring
+from rlx.buffers.prioritized import Prioritized
 from rlx.buffers.samplers import joined_samples
 from rlx.errors import DataError, RunError
 from rlx.reproducibility.streams import stream
@@ -39,6 +41,13 @@ class Experience:
     def sample(self, count: int = 1) -> TimeStepBatch:
         return joined_samples(self.sampler, self._sampled, self.rng, count).to(self.device)
 
+    def prioritize(self, batch: TimeStepBatch, scalars: Scalars) -> Scalars:
+        if not isinstance(self.sampler, Prioritized):
+            return scalars
+        rest = dict(scalars)
+        self.sampler.prioritize(batch, rest.pop(TD_ERRORS))
+        return rest
+
     def rollout(self) -> TimeStepBatch:
         raise RunError("A dataset has no rollouts. Use data.sample().")
 
@@ -47,6 +56,8 @@ class Experience:
         """Starts, or carries on from `state`."""
         if state is not None:
             self.rng.bit_generator.state = state["rng"]
+            if isinstance(self.sampler, Prioritized):
+                self.sampler.load_state_dict(state["priorities"])
         yield
 
     def close_envs(self) -> None:
@@ -64,11 +75,18 @@ class Experience:
     def before_update(self) -> None:
         pass
 
-    def validate(self) -> Scalars:
-        return {}
+    def completed(self, row: dict[str, float]) -> Scalars:
+        """A row of the metrics, with what this adds or takes out."""
+        return row
+
+    def conclude(self) -> None:
+        """Training has reached its last step."""
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rng": self.rng.bit_generator.state}
+        state: dict[str, Any] = {"rng": self.rng.bit_generator.state}
+        if isinstance(self.sampler, Prioritized):
+            state["priorities"] = self.sampler.state_dict()
+        return state
 
 
 @contextmanager

@@ -35,15 +35,15 @@ class Offline(Experience):
             self.buffer = steps.subset(np.sort(order[count:]))
 
     @torch.no_grad()
-    def validate(self) -> Scalars:
+    def completed(self, row: dict[str, float]) -> Scalars:
         if self.held_out is None:
-            return {}
+            return row
         meter = Meter()
         self.algorithm.eval()
         for batch in self._validation_batches(self.held_out):
             meter.add(self.algorithm.validate(batch.to(self.device)), weight=len(batch))
         self.algorithm.train()
-        return meter.drain()
+        return row | meter.drain()
 
     def _validation_batches(self, steps: FixedBuffer) -> Iterator[TimeStepBatch]:
         """The same batches each time."""

@@ -75,6 +75,8 @@ class OnDevice(Experience):
     def advance(self, step: int, meter: Meter) -> int:
         self._step, self._meter = step + self.num_envs, meter
         with torch.no_grad(), bad_data_named(self._step):
+            if self.algorithm.policy.actor.encoder.recurrent:
+                self.algorithm.forget(self._age == 0)
             seen = tree.nest(self._present, (self.num_envs,))
             chosen, extras = self.algorithm.act(seen, step)
             action = self.algorithm.policy.actions.decode(chosen)

@@ -8,23 +8,34 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlx.algorithms import Algorithm
+from rlx.algorithms import Algorithm, Scalars
 from rlx.batch import TimeStepBatch
 from rlx.buffers.options import Replay
 from rlx.buffers.ring import RingBuffer
 from rlx.envs.vector.native import NativeVector
 from rlx.envs.vector.per_env import PerEnvVector
 from rlx.envs.vector.protocol import VectorEnv
-from rlx.errors import DataError
+from rlx.errors import DataError, RunError
 from rlx.normalization.normalizer import defines
 from rlx.run.experience import Experience, bad_data_named
 from rlx.run.parts import Parts
 from rlx.run.task import Task
 from rlx.spec import tree
-from rlx.spec.leaves import TensorSpec
 from rlx.spec.tree import Array, Leaves
 from rlx.store.metrics import Meter
+from rlx.util.action_masks import ForbiddenAction
+from rlx.util.info import never_given
 from rlx.util.progress import notice
+
+# An info key of one of these names is logged as train/info.KEY.
+OWN_METRICS = {
+    *("return", "length", "entropy", "kl", "clip_fraction", "explained_variance", "lr"),
+    *("q", "td_error", "epsilon", "temperature"),
+}
+
+
+def metric_of(info_key: str) -> str:
+    return f"train/{'info.' * (info_key in OWN_METRICS)}{info_key}"
 
 
 class Online(Experience):
@@ -42,6 +53,7 @@ class Online(Experience):
         self._actions = algorithm.policy.actions
         self._normalizer: Any = algorithm.policy.normalizer
         self._follows = defines(type(self._normalizer), "observe")
+        self._has_memory = algorithm.policy.actor.encoder.recurrent
         self._updated_at = self._fresh = 0
 
     def rollout(self) -> TimeStepBatch:
@@ -71,22 +83,37 @@ class Online(Experience):
         self._open_envs(self._parked)
 
     def advance(self, step: int, meter: Meter) -> int:
-        def act(present: Leaves | None) -> tuple[Array, dict[str, Array]]:
-            observation = tree.nest(present or self.buffer.present(), (self.num_envs,))
+        def act(ahead: tuple[Leaves, Array] | None) -> tuple[Leaves, Leaves]:
+            observation = tree.nest(ahead[0] if ahead else self.buffer.present(), (self.num_envs,))
             with torch.inference_mode():
+                if self._has_memory:
+                    first = ahead[1] if ahead else self.buffer.first()
+                    self.algorithm.forget(self.algorithm.tensor(first))
                 chosen, extras = self.algorithm.act(observation.to(self.device), step)
-            kept = {name: value.numpy(force=True) for name, value in extras.items()}
-            return self._actions.for_env(chosen.numpy(force=True)), kept
+            kept: Leaves = {("extras", name): x.numpy(force=True) for name, x in extras.items()}
+            action = self._actions.for_env(chosen.numpy(force=True))
+            return action if isinstance(action, dict) else {(): action}, kept
 
         try:
             *transitions, episodes = self._envs.step(act)
+        except ForbiddenAction as error:
+            raise RunError(f"At step {step}, the algorithm ignored the mask. {error}") from error
         except DataError:
             with bad_data_named(step + self.num_envs):  # entered only now, since it costs time
                 raise
         self.buffer.add(*transitions)  # type: ignore[arg-type]
-        for score, length in episodes:
+        for score, length, info in episodes:
             meter.add({"train/return": score, "train/length": length})
+            meter.add({metric_of(name): value for name, value in info.items()})
         return self.num_envs
+
+    def completed(self, row: dict[str, float]) -> Scalars:
+        unseen = {metric_of(key.name) for key in self._envs.totals.unseen()}
+        return {name: value for name, value in row.items() if name not in unseen}
+
+    def conclude(self) -> None:
+        for key in self._envs.totals.unseen():
+            notice(never_given("env.info_keys", key.path, self._task.info.given))
 
     def before_update(self) -> None:
         self._fresh, self._updated_at = self.buffer.time - self._updated_at, self.buffer.time
@@ -111,12 +138,9 @@ class Online(Experience):
             self.exact = False
 
     def _vector_env(self) -> VectorEnv:
-        parts, action, make = self._parts, self._task.spec.action, self._task.make_env
-        assert isinstance(action, TensorSpec)
-        assert make is not None
-        specs = self.buffer.frame_spec.observation, action
+        parts, task = self._parts, self._task
+        assert task.make_env is not None
+        layout = self.buffer.frame_spec.observation, task.spec.action, parts.env, task.info
         if parts.env.vector == "native":
-            return NativeVector(
-                self._task.native_batch(parts), *specs, parts.env, self.buffer.stack
-            )
-        return PerEnvVector(make, *specs, parts.env, parts.seed, parts.imports)
+            return NativeVector(task.native_batch(parts), *layout, task.make_env.wrappers)
+        return PerEnvVector(task.make_env, *layout, parts.seed, parts.imports)

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from rlx.algorithms import Algorithm
+from rlx.buffers.hindsight import Hindsight
 from rlx.buffers.options import Replay
+from rlx.buffers.prioritized import Prioritized
 from rlx.errors import ConfigError
 from rlx.evaluation.evaluator import Evaluator
 from rlx.fastpath.tricks import Tricks
+from rlx.networks.encoders import Auto
 from rlx.normalization.normalizer import defines
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run import compatibility
@@ -21,6 +24,7 @@ from rlx.run.on_device import OnDevice
 from rlx.run.online import Online
 from rlx.run.parts import Parts
 from rlx.run.task import Task, open_task
+from rlx.run.trial_episode import goal_env
 from rlx.run.unsaved_state import UnsavedState
 from rlx.run.warm_start import start_from, starting_point
 from rlx.store.checkpoints import Checkpoints
@@ -60,13 +64,21 @@ def fitted(
             parts.wrapper.key_order = start["key_order"]
         if isinstance(layout_seed := start.get("layout_seed"), int):
             parts.env.adopt_layout(layout_seed)
+        if isinstance(parts.network, Auto) and parts.network.grid_channels == "auto":
+            parts.network.grid_channels = start["settings"].get("network.grid_channels", [])
     task = open_task(parts)
-    sizes = {"num_envs": parts.env.num_envs, "batch_size": parts.batch.size}
+    if isinstance(parts.batch, Hindsight) and task.make_env is not None:
+        parts.batch.goals = goal_env(
+            task.make_env, task.inner_spec.observation, task.info, parts.seed
+        )
+    sizes: dict[str, Any] = {"num_envs": parts.env.num_envs, "batch_size": parts.batch.size}
+    sizes["prioritized"] = isinstance(parts.batch, Prioritized)
     algorithm = build_algorithm(parts, task.spec, names["algo"], seed=parts.seed, **sizes)
     compatibility.check_memory_of_network(algorithm, parts, names)
+    compatibility.check_masking(algorithm, names)
     compatibility.check_input_is_kept(algorithm, names, parts.seed)
     if start is not None:
-        start_from(start, algorithm, task.spec, config)
+        start_from(start, algorithm, task.spec, config | {"network": _network_keys(config, parts)})
     return task, algorithm, start
 
 
@@ -85,6 +97,7 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path, origin: Path) 
 
     for group in ("env", "wrapper", "dataset", "buffer", "device"):
         settled[group] |= getattr(parts, group).chosen
+    settled["network"] = _network_keys(config, parts)
     unsaved = UnsavedState(algorithm)
     return Plan(
         settled,
@@ -99,6 +112,11 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path, origin: Path) 
         tricks,
         notices,
     )
+
+
+def _network_keys(config: dict[str, Any], parts: Parts) -> dict[str, Any]:
+    is_shipped = isinstance(parts.network, Auto) and "grid_channels" in config["network"]
+    return {**config["network"], **(getattr(parts.network, "chosen", {}) if is_shipped else {})}
 
 
 def _evaluator(parts: Parts, task: Task) -> Evaluator:
@@ -132,7 +150,15 @@ def _experience(
             raise ConfigError(f"algo={config['algo']['name']} needs an env. Use env=gym env.id=...")
         if fits:
             normalizer.fit(in_order(load_dataset(task, parts, config)[0]))
-        if task.in_torch and algorithm.learns_from == "rollouts" and parts.wrapper.stack == 1:
+        is_plain = not (
+            parts.wrapper.mask or task.info.size or algorithm.policy.actions.kind == "nested parts"
+        )
+        if (
+            task.in_torch
+            and is_plain
+            and algorithm.learns_from == "rollouts"
+            and parts.wrapper.stack == 1
+        ):
             return OnDevice(parts, algorithm, task), None
         return Online(parts, algorithm, task, folder), None
 

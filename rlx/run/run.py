@@ -161,6 +161,7 @@ class Run:
                 ) from error
             # Saved before the closing rows, so that an extended run matches one that never stopped.
             self._save()
+            self.experience.conclude()
             self.experience.close_envs()
             if self.step > self._logged_step or self._meter.state_dict():
                 self._log_training()
@@ -176,7 +177,9 @@ class Run:
             )
             evaluation, self._video = self._evaluate("Evaluating", video), video
             if baselines:
-                baselines["random"] = evaluator.random_score(self._stop.poll)
+                baselines["random"] = evaluator.random_score(
+                    self._stop.poll, bool(self.plan.task.wrappers.mask)
+                )
         return self._result("finished") | {"eval": evaluation, "baselines": baselines}
 
     def _evaluate(self, label: str | None = None, video: Path | None = None) -> dict[str, Any]:
@@ -208,7 +211,7 @@ class Run:
     def _log_training(self) -> str:
         """Writes a row, and gives a note for the progress bar."""
         self._readings.catch_up()
-        row = self._meter.drain() | dict(self.experience.validate())
+        row = dict(self.experience.completed(self._meter.drain()))
         now = time.monotonic()
         rate = (self.step - self._logged_step) / max(now - self._logged_at, 1e-9)
         self._logged_at, self._logged_step = now, self.step

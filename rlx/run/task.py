@@ -1,6 +1,6 @@
 """What a run learns from and is scored in: env, dataset, and the one spec that they share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +11,7 @@ from rlx.datasets.selection import Collection
 from rlx.envs.factory import EnvFactory
 from rlx.envs.key_order import order_of
 from rlx.envs.layout import with_one_layout
+from rlx.envs.masks import mask_source
 from rlx.envs.native.batch import NativeBatch
 from rlx.envs.native.maker import NativeMaker
 from rlx.envs.native.single import SingleEnv
@@ -19,12 +20,14 @@ from rlx.envs.time_limits import overruled_limits
 from rlx.envs.wrappers import Wrappers
 from rlx.errors import ConfigError, DataError, UserError
 from rlx.run.parts import Parts
+from rlx.run.trial_episode import kept_info
 from rlx.spec import EnvSpec, Text, tree
 from rlx.spec.env_spec import narrowed
 from rlx.spec.options import require_match
 from rlx.spec.spaces import spec_of_env
 from rlx.spec.text import Unsupported
 from rlx.util import gym_values
+from rlx.util.info import KeptInfo
 from rlx.util.progress import log, notice
 
 
@@ -35,6 +38,7 @@ class Task:
     wrappers: Wrappers
     dataset: Collection | None
     in_torch: bool = False  # a native env whose tensors can stay on their device
+    info: KeptInfo = field(default_factory=KeptInfo)
 
     @property
     def inner_spec(self) -> EnvSpec:
@@ -54,6 +58,7 @@ class Task:
 
 def open_task(parts: Parts) -> Task:
     dataset, env, wrappers = parts.dataset.open(), parts.env, parts.wrapper
+    wrappers.mask = mask_source(getattr(parts.spec, "action_mask", None))
     if dataset is not None:
         env.adopt_layout((dataset.first.recorded_env() or {}).get("layout_seed"))
     if isinstance(env, FromDataset):
@@ -61,7 +66,7 @@ def open_task(parts: Parts) -> Task:
             raise ConfigError("env=dataset needs a dataset. Use dataset=minari, or env=gym.")
         env.adopt(dataset.first.recorded_env())
         if env.optional:
-            _try_out(env, parts.seed)
+            _try_out(env, parts.seed, wrappers.mask is None)
     maker, stored = env.maker(parts.seed), None
     if dataset is not None:
         if wrappers.key_order == "auto" and wrappers.steps and len(dataset.first.key_order) > 1:
@@ -82,7 +87,10 @@ def open_task(parts: Parts) -> Task:
         env.give_up(str(error))
         spec, make_env = stored, None
     assert spec is not None
-    return Task(spec, make_env, wrappers, dataset, make_env is not None and _is_in_torch(make_env))
+    if make_env is None:
+        return Task(spec, None, wrappers, dataset)
+    info = kept_info(make_env, env.info_keys, parts.seed) if env.info_keys else KeptInfo()
+    return Task(spec, make_env, wrappers, dataset, _is_in_torch(make_env), info)
 
 
 def _is_in_torch(make_env: EnvFactory) -> bool:
@@ -94,13 +102,14 @@ def _is_in_torch(make_env: EnvFactory) -> bool:
     return env.example_tensor is not None and env.mode != AutoresetMode.NEXT_STEP
 
 
-def _try_out(env: FromDataset, seed: int) -> None:
+def _try_out(env: FromDataset, seed: int, any_action_is_legal: bool) -> None:
     """A dataset may outlive its env. Training needs only the data."""
     try:
         if (maker := env.maker(seed)) is not None:
             with maker() as bare:
                 gym_values.reset(bare, seed % 2**31)
-                gym_values.step(bare, gym_values.sampled_space(bare.action_space, 0).sample())
+                if any_action_is_legal:
+                    gym_values.step(bare, gym_values.sampled_space(bare.action_space, 0).sample())
     except Exception as error:
         log.info("The dataset's env failed:", exc_info=True)
         reason = f"{type(error).__name__}: {str(error).partition(' was raised from')[0]}"
@@ -128,6 +137,8 @@ def _seen(parts: Parts, found: EnvSpec, source: str) -> EnvSpec:
         spec = parts.spec(found)
     except DataError as error:
         raise DataError(f"{source} does not fit: {error}") from None
+    if (mask := parts.wrapper.mask) and mask.path not in dict(spec.observation.leaves()):
+        raise ConfigError(f"spec.exclude hides {'.'.join(mask.path)}, which holds the action mask.")
     for path, leaf in spec.observation.leaves():
         if isinstance(leaf, Text):
             hide = f"Hide it with spec.exclude=[{'.'.join(path)}]"

@@ -1,5 +1,6 @@
 """`init_from`: starting from another run's policy and statistics."""
 
+import re
 from typing import Any
 
 from rlx.algorithms import Algorithm
@@ -57,7 +58,7 @@ def start_from(
     own = policy.state_dict()
     given = {name: value for name, value in start["policy"].items() if name in own}
     given.pop("normalizer._extra_state", None)  # the returns of episodes that do not go on here
-    if odd := sorted(n for n in own.keys() ^ start["policy"].keys() if not n.startswith(OPTIONAL)):
+    if odd := sorted(n for n in own.keys() ^ start["policy"].keys() if not _is_optional(n)):
         part = "normalization" if odd[0].startswith("normalizer") else "algo"
         raise ConfigError(
             f"{source} does not fit {part}={config[part]['name']}: only one of the two policies "
@@ -74,6 +75,10 @@ def start_from(
     policy.load_state_dict(own | given)
     refresh_copies(algorithm)
     notice(f"The policy starts from {config['init_from']}. Critics and optimisers start afresh.")
+
+
+def _is_optional(name: str) -> bool:
+    return re.sub(r"heads\.\d+\.", "", name).startswith(OPTIONAL)  # a nested action has several
 
 
 def _settings(config: dict[str, Any]) -> dict[str, Any]:

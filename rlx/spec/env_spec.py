@@ -12,6 +12,7 @@ from rlx.spec.leaves import Binary, Bounded, Categorical, TensorSpec, Unbounded
 from rlx.util.gym_values import open_bounds
 
 SMALLEST_BYTE_IMAGE, SMALLEST_FLOAT_IMAGE = 8, 16
+SMALLEST_WHOLE_GRID, SMALLEST_FLOAT_GRID = 5, 8
 
 
 @dataclass(frozen=True)
@@ -39,22 +40,30 @@ def tensor_leaves(spec: Spec) -> dict[tuple[str, ...], TensorSpec]:
 
 
 def image_axes(leaf: TensorSpec) -> tuple[int, int] | None:
-    """The axes of height and width if the leaf is an image, else None.
+    """The axes of height and width if the leaf is an image, else None."""
+    if leaf.dtype == torch.uint8:
+        return _plane_axes(leaf, least_rank=2, least_side=SMALLEST_BYTE_IMAGE)
+    return _plane_axes(leaf, least_rank=3, least_side=SMALLEST_FLOAT_IMAGE)
 
-    They are the last two or the two before a last axis of channels, whichever pair is square, or
-    else larger. Every other axis, stacked frames included, counts as channels.
-    """
+
+def grid_axes(leaf: TensorSpec) -> tuple[int, int] | None:
+    """As `image_axes`, for cells with channels that are too few to be an image."""
+    side = SMALLEST_FLOAT_GRID if leaf.dtype.is_floating_point else SMALLEST_WHOLE_GRID
+    return None if image_axes(leaf) else _plane_axes(leaf, least_rank=3, least_side=side)
+
+
+def _plane_axes(leaf: TensorSpec, least_rank: int, least_side: int) -> tuple[int, int] | None:
+    """The last two axes or the two before a last axis of channels, whichever pair is square, or
+    else larger. Every other axis, stacked frames included, counts as channels."""
     shape, rank = leaf.shape, len(leaf.shape)
-    is_bytes = leaf.dtype == torch.uint8
-    if isinstance(leaf, Categorical) or not (2 if is_bytes else 3) <= rank <= 4:
+    if isinstance(leaf, Categorical) or not least_rank <= rank <= 4:
         return None
     height = rank - 2
     if rank > 2:
         first, middle, last = shape[-3:]
         if middle != last and (first == middle or last < first):
             height -= 1
-    smallest = SMALLEST_BYTE_IMAGE if is_bytes else SMALLEST_FLOAT_IMAGE
-    return (height, height + 1) if min(shape[height : height + 2]) >= smallest else None
+    return (height, height + 1) if min(shape[height : height + 2]) >= least_side else None
 
 
 def has_images(spec: Spec) -> bool:

@@ -17,8 +17,8 @@ Excluded = Sequence[str | int | list[str | int]]
 class Infer:
     """Takes the spec as the env or dataset states it."""
 
-    def __init__(self, exclude: Excluded = ()) -> None:
-        self.exclude = exclude
+    def __init__(self, exclude: Excluded = (), action_mask: str | None = None) -> None:
+        self.exclude, self.action_mask = exclude, action_mask
 
     def __call__(self, found: EnvSpec) -> EnvSpec:
         return EnvSpec(without(found.observation, self.exclude), found.action)
@@ -28,9 +28,13 @@ class Declared(Infer):
     """Holds the env and the dataset to a spec written in YAML."""
 
     def __init__(
-        self, observation: dict[str, Any], action: dict[str, Any], exclude: Excluded = ()
+        self,
+        observation: dict[str, Any],
+        action: dict[str, Any],
+        exclude: Excluded = (),
+        action_mask: str | None = None,
     ) -> None:
-        super().__init__(exclude)
+        super().__init__(exclude, action_mask)
         self.declared = EnvSpec(
             from_plain(observation, "spec.observation"), from_plain(action, "spec.action")
         )

@@ -13,12 +13,20 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 # By group and option, where None is every option: the values that keep a stored run's behaviour.
 AS_IT_RAN: dict[tuple[str, str | None], dict[str, Any]] = {
     ("device", None): {"fastpath": True},
-    ("network", "auto"): {"layer_norm": False},
-    ("network", "gru"): {"layer_norm": False},
+    ("network", "auto"): {"layer_norm": False, "grid_channels": []},
+    ("network", "gru"): {"layer_norm": False, "grid_channels": []},
     ("wrapper", None): {"key_order": None},
-    ("env", "gym"): {"layout_seed": None},
-    ("env", "atari"): {"fire_reset": False, "snapshot_reset": False},
-    ("env", "dataset"): {"layout_seed": None, "fire_reset": False, "clip_rewards": False},
+    ("env", "gym"): {"layout_seed": None, "info_keys": []},
+    ("env", "atari"): {"fire_reset": False, "snapshot_reset": False, "info_keys": []},
+    ("env", "dataset"): {
+        "layout_seed": None,
+        "fire_reset": False,
+        "clip_rewards": False,
+        "info_keys": [],
+    },
+    ("spec", "infer"): {"action_mask": None},
+    ("spec", "declared"): {"action_mask": None},
+    ("algo", "ppo"): {"sequence_length": 16},
 }
 
 

@@ -1,7 +1,7 @@
 """Reading what a Gymnasium env gives. Workers use this, so it must not import torch."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from rlx.errors import DataError, mismatch
 
 NO_BOUND_FROM = 1e15
+Path = tuple[str, ...]
 
 
 def open_bounds(low: NDArray[Any], high: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -26,13 +27,36 @@ def open_bounds(low: NDArray[Any], high: NDArray[Any]) -> tuple[NDArray[Any], ND
 
 def sampled_space(space: gym.Space[Any], seed: int) -> gym.Space[Any]:
     """A seeded copy to draw random actions from. An env may draw from its own, or replace it."""
-    if isinstance(space, gym.spaces.Box) and np.issubdtype(space.dtype, np.floating):
-        dtype: Any = space.dtype
-        own: gym.Space[Any] = gym.spaces.Box(*open_bounds(space.low, space.high), None, dtype)
-    else:
-        own = copy.deepcopy(space)
+    own = _opened(space)
     own.seed(seed)
     return own
+
+
+def _opened(space: gym.Space[Any]) -> gym.Space[Any]:
+    if isinstance(space, gym.spaces.Dict):
+        return gym.spaces.Dict([(key, _opened(part)) for key, part in space.items()])
+    if isinstance(space, gym.spaces.Tuple):
+        return gym.spaces.Tuple(map(_opened, space))
+    if isinstance(space, gym.spaces.Box) and np.issubdtype(space.dtype, np.floating):
+        dtype: Any = space.dtype
+        return gym.spaces.Box(*open_bounds(space.low, space.high), None, dtype)
+    return copy.deepcopy(space)
+
+
+def assembled(
+    space: gym.Space[Any], leaf_at: Callable[[Path, gym.Space[Any]], Any], path: Path = ()
+) -> Any:
+    """A value that is nested as `space` is. `leaf_at` takes each leaf's path and space."""
+    if isinstance(space, gym.spaces.Dict):
+        return {key: assembled(part, leaf_at, (*path, key)) for key, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(assembled(part, leaf_at, (*path, str(i))) for i, part in enumerate(space))
+    return leaf_at(path, space)
+
+
+def as_env_takes(action: NDArray[Any], space: gym.Space[Any]) -> Any:
+    """A copy, which the env may keep. A Discrete's is a scalar, which envs use as a key."""
+    return np.array(action)[()] if isinstance(space, gym.spaces.Discrete) else np.array(action)
 
 
 def reset(env: Any, seed: int) -> tuple[Any, dict[str, Any]]:

@@ -24,13 +24,13 @@ def score(*overrides):
 
 @pytest.mark.parametrize(
     ("algo", "continuous"),
-    [("ppo", False), ("ppo", True), ("dqn", False), ("sac", True), ("td3", True)],
+    [("ppo", False), ("ppo", True), ("dqn", False), ("pqn", False), ("sac", True), ("td3", True)],
 )
 def test_walking_to_zero(algo, continuous):
     setting = [
         f"algo={algo}",
         *toy("Walk", continuous=continuous),
-        *(ON_POLICY if algo == "ppo" else OFF_POLICY),
+        *(ON_POLICY if algo in ("ppo", "pqn") else OFF_POLICY),
     ]
     # Standing still scores about -8.5, and random play less. Fixed strides cannot beat about -3.
     assert score(*setting) > (-2.5 if continuous else -4)

@@ -315,3 +315,17 @@ def test_continuous_cql_losses():
     assert loss.item() == pytest.approx(bellman + 2 * 2 * gap, rel=1e-4)
     actor, _ = cql.actor_loss(batch, torch.ones(2, 1))
     assert actor.item() == pytest.approx(math.log(density) - (1.5 + 1.2), rel=1e-4)
+
+
+def test_pqn_targets_and_loss():
+    pqn, spec = algorithm("pqn", "algo.gamma=0.5", "algo.q_lambda=0.5")
+    fill(pqn.policy.actor.head.values, [1.0, 2.0], [0.0, 0.0])  # max Q(s) = 2 s
+    states, rewards = tensor([1.0, 2, 3, 1, 2])[:, None, None], tensor([1.0, 2, 3, 4, 5])[:, None]
+    terminated, truncated = (torch.arange(5)[:, None] == step for step in (3, 2))
+    actions = torch.zeros(5, 1, dtype=torch.int64)
+    samples = pqn.samples(
+        TimeStepBatch(spec, states, actions, rewards, states + 1, terminated, truncated)
+    )
+    # From the timeout back: 3 + 8 / 2; 2 + (7 / 2 + 6 / 2) / 2; 1 + (5.25 / 2 + 4 / 2) / 2.
+    assert samples.target.tolist() == [3.3125, 5.25, 7, 4, 5 + 3]
+    assert pqn.loss(samples, tensor([2, 3]))[0] == 0.5 * (4**2 + 3**2) / 2

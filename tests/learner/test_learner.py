@@ -19,6 +19,7 @@ from helpers import (
     needs_compiler,
     offline,
     record,
+    research,
     result,
     toy,
     train,
@@ -101,7 +102,7 @@ def test_jobs_that_differ_in_seed_and_learning_rate_compile_once(tmp_path):
 
 @pytest.mark.parametrize("name", ALGOS)
 def test_bfloat16_stays_close_to_float32(name):
-    setting = [*ALGOS[name], *toy("Walk", continuous=name != "dqn"), "steps=48"]
+    setting = [*ALGOS[name], *toy("Walk", continuous=name not in ("dqn", "pqn")), "steps=48"]
     full, half = (train(*setting, f"device.precision={kind}") for kind in ("float32", "bfloat16"))
     assert result(full)["fingerprint"] != result(half)["fingerprint"]
     losses = [
@@ -130,3 +131,23 @@ def test_an_offline_algorithm_learns_the_same_when_compiled(algo, continuous):
     weights = [list(run.algorithm.parameters()) for run in (eager, compiled)]
     torch.testing.assert_close(*weights, rtol=0, atol=1e-4)
     assert max((new - old).abs().max() for new, old in zip(weights[0], before, strict=True)) > 1e-3
+
+
+MASKED = [*research("Doors"), "spec.action_mask=info.legal.now", "env.num_envs=2"]
+FEATURES = {
+    "masks, memory": [*ALGOS["ppo"], *MASKED, "network=lstm", "algo.sequence_length=3"],
+    "masks, priorities": [*ALGOS["dqn"], *MASKED, "batch=prioritized", "algo.dueling=true"],
+    "masks, Q(lambda)": [*ALGOS["pqn"], *MASKED],
+    "nested actions": [*ALGOS["ppo"], *research("Panel")],
+    "hindsight": [*ALGOS["td3"], *research("Reach"), "batch=hindsight", "env.info_keys=[effort]"],
+}
+
+
+@pytest.mark.slow
+@needs_compiler
+@pytest.mark.parametrize("name", FEATURES)
+def test_a_feature_learns_the_same_when_compiled(name):
+    setting = [*FEATURES[name], "steps=48", "eval.episodes=0"]
+    eager, compiled = (train(*setting, f"device.compile={flag}") for flag in (False, True))
+    assert "eagerly" not in (compiled / "run.log").read_text()
+    assert metrics(compiled) == [pytest.approx(row, rel=1e-3, abs=1e-5) for row in metrics(eager)]

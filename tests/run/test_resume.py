@@ -21,6 +21,7 @@ from helpers import (
     metrics,
     offline,
     record,
+    research,
     result,
     run_process,
     toy,
@@ -28,7 +29,7 @@ from helpers import (
 )
 
 COMMON = ["imports=[saboteur]", "steps=160", "checkpoint.every=26", "eval.every=50"]
-PPO, DQN, SAC, TD3 = ALGOS.values()
+PPO, DQN, PQN, SAC, TD3 = ALGOS.values()
 WALK = [*DQN, *toy("Walk")]
 ATARI = ["env=atari", "env.id=ALE/Breakout-v5", "wrapper.size=36", *SMALL_CNN]
 SETTINGS = {
@@ -39,6 +40,14 @@ SETTINGS = {
     "dqn, Atari with sticky actions and lost lives": [*DQN, *ATARI],
     "dqn, global generators": [*DQN, *toy("GloballySeeded"), "env.num_envs=2"],
     "dqn, memory across episodes": [*DQN, *toy("Curriculum"), "env.num_envs=2"],
+    "pqn": [*PQN, "env.num_envs=2"],
+    "ppo, masks, memory, info, async": [
+        *(*PPO, *research("Doors"), "env.num_envs=2", "env.vector=async", "network=lstm"),
+        *("network.memory=4", "spec.action_mask=info.legal.now", "env.info_keys=[terms.room:sum]"),
+    ],
+    "ppo, nested actions": [*PPO, *research("Panel")],
+    "dqn, priorities, wrapped round": [*WALK, "batch=prioritized", "buffer.capacity=40"],
+    "sac, hindsight": [*SAC, *research("Reach"), "batch=hindsight"],
     "sac, MuJoCo, memmap": [*SAC, "env.id=Ant-v5", "buffer=memmap", "normalization=running"],
     "td3, nested and stacked": [
         *TD3,

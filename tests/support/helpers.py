@@ -28,6 +28,7 @@ OFF_POLICY = ["algo.warmup_steps=20", "algo.update_every=4", "buffer.capacity=10
 ALGOS = {
     "ppo": ["algo=ppo", "algo.rollout_steps=24", "algo.epochs=2"],
     "dqn": ["algo=dqn", *OFF_POLICY, "algo.target_every=5"],
+    "pqn": ["algo=pqn", "algo.rollout_steps=24"],
     "sac": ["algo=sac", *OFF_POLICY],
     "td3": ["algo=td3", *OFF_POLICY],
 }
@@ -59,6 +60,10 @@ def toy(name, **kwargs):
 
 def odd(name, **kwargs):
     return [f"env.id=odd_envs:{name}-v0", *toy(name, **kwargs)[1:]]
+
+
+def research(name, **kwargs):
+    return [f"env.id=research_envs:{name}-v0", *toy(name, **kwargs)[1:]]
 
 
 def wrapper(target, **keys):

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlx.errors import DataError
-from rlx.util.gym_values import is_tensor, to_numpy
+from rlx.util.gym_values import Path, assembled, is_tensor, pick, to_numpy
 
 
 def autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:
@@ -67,10 +67,12 @@ class SingleEnv(gym.Env[Any, Any]):
         return row_of(observation, 0), self._own(info)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        actions = np.stack([np.asarray(action, self.action_space.dtype)] * self.batch.num_envs)
-        observation, reward, terminated, truncated, info = self.batch.step(
-            as_batch_takes(actions, self.example_tensor)
-        )
+        def for_all(path: Path, leaf: gym.Space[Any]) -> Any:
+            rows = [np.asarray(pick(action, path), leaf.dtype)] * self.batch.num_envs
+            return as_batch_takes(np.stack(rows), self.example_tensor)
+
+        actions = assembled(self.action_space, for_all)
+        observation, reward, terminated, truncated, info = self.batch.step(actions)
         ends = bool(terminated[0]), bool(truncated[0])
         if any(ends) and self.mode == AutoresetMode.SAME_STEP:
             observation, info = final_observation(info), info.get("final_info", info)

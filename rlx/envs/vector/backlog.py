@@ -13,6 +13,7 @@ from rlx.util.progress import notice
 
 # An env whose episodes are always the longer ones would run ever further ahead.
 MOST_AHEAD = 256
+OUTCOME = ("reward", "terminated", "truncated")
 
 
 class Backlog:
@@ -24,6 +25,7 @@ class Backlog:
         self.ended = np.zeros(size, bool)  # so the next step is a filler
         # An env's step after its whole ones still lacks the observation to go on from.
         self._open = np.zeros(size, bool)
+        self.first = np.ones(size, bool)  # whether `present` begins an episode
 
     def present(self) -> Leaves:
         """What each env shows now, stacked."""
@@ -44,33 +46,33 @@ class Backlog:
                 "steps are left out. Same-step autoreset would avoid that.",
                 once=True,
             )
-        outcome = steps.action, steps.reward, steps.terminated, steps.truncated | cut
-        fields: Leaves = {(name,): x for name, x in zip(Steps._fields, outcome, strict=False)}
-        fields |= {("extras", name): values for name, values in steps.extras.items()}
+        outcome = steps.reward, steps.terminated, steps.truncated | cut
+        fields: Leaves = {(name,): x for name, x in zip(OUTCOME, outcome, strict=True)}
+        fields |= {("action", *path): x for path, x in steps.action.items()}
+        fields |= {("more", *path): x for path, x in steps.more.items()}
         self._write(fields | {("final", *path): x for path, x in steps.observation.items()}, real)
 
         goes_on = ~self.ended & np.where(real, ~cut, ahead < MOST_AHEAD)
         self._write({("observation", *p): x for p, x in steps.observation.items()}, goes_on)
+        self.first = filler | (goes_on & ~real)
         for path, frames in self._frames.items():
             frames[:] = np.roll(frames, -1, 1)
             frames[:, -1] = steps.observation[path]
-            anew = filler | (goes_on & ~real)
-            frames[anew] = frames[anew, -1:]
+            frames[self.first] = frames[self.first, -1:]
         self._whole, self._open = self._whole + goes_on, ~goes_on
 
     def pop(self) -> Steps:
         row = {key: ring[self._taken % len(ring)] for key, ring in self._columns.items()}
         self._taken += 1
-        action, reward, terminated, truncated = (row[name,] for name in Steps._fields[:4])
+
+        def field(name: str) -> Leaves:
+            return {key[1:]: x for key, x in row.items() if key[0] == name}
+
+        reward, terminated, truncated = (row[name,] for name in OUTCOME)
         ended = terminated | truncated
-        final = {key[1:]: x[ended] for key, x in row.items() if key[0] == "final"}
-        return Steps(
-            *(action, reward, terminated, truncated),
-            {key[1:]: x for key, x in row.items() if key[0] == "observation"},
-            final if ended.any() else None,
-            {key[1]: x for key, x in row.items() if key[0] == "extras"},
-            [],
-        )
+        final = {path: x[ended] for path, x in field("final").items()} if ended.any() else None
+        outcome = reward, terminated, truncated
+        return Steps(field("action"), *outcome, field("observation"), final, field("more"), [])
 
     def state_dict(self) -> dict[str, Any]:
         return vars(self)

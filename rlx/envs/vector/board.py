@@ -18,11 +18,25 @@ class Board:
     """With `file`, the descriptor of `shared_file`, it is the same in every process."""
 
     def __init__(
-        self, size: int, observation: dict[Path, Row], action: Row, file: int | None = None
+        self,
+        size: int,
+        observation: dict[Path, Row],
+        actions: dict[Path, Row],
+        info: int,
+        file: int | None = None,
     ) -> None:
-        self.layout = size, observation, action
+        self.layout = size, observation, actions, info
+        # A nested action is a record, with a field for each leaf.
+        fields = [(repr(path), dtype, shape) for path, (shape, dtype) in actions.items()]
+        action = actions[()] if () in actions else ((), np.dtype(fields, align=True))
         scalars = [((), np.dtype(code)) for code in ("f4", "?", "?", "f8", "i8", "i8")]
-        rows = [action, *scalars, *observation.values(), *observation.values()]
+        rows = [
+            action,
+            ((info,), np.dtype("f4")),
+            *scalars,
+            *observation.values(),
+            *observation.values(),
+        ]
         lengths = [size * math.prod(shape) * dtype.itemsize for shape, dtype in rows]
         starts = np.cumsum([0, *(math.ceil(n / ALIGNMENT) * ALIGNMENT for n in lengths)]).tolist()
         if file is not None and os.fstat(file).st_size < starts[-1]:
@@ -32,10 +46,11 @@ class Board:
             np.ndarray((size, *shape), dtype, memory, start)
             for (shape, dtype), start in zip(rows, starts, strict=False)
         ]
-        self.action, self.reward, self.terminated, self.truncated, *arrays = arrays
+        self.action, self.info, self.reward, self.terminated, self.truncated, *arrays = arrays
         # Of an episode that has just finished, and otherwise a length of 0.
         self.score, self.length, *arrays = arrays
         self.busy, *arrays = arrays  # in the row of a group's first env: the env that it is in
+        self.actions = {path: self.action[repr(path)] if path else self.action for path in actions}
         self.observation = dict(zip(observation, arrays, strict=False))
         self.final = dict(zip(observation, arrays[len(observation) :], strict=True))
 

@@ -10,6 +10,7 @@ from rlx.envs.vector.board import Board
 from rlx.envs.vector.replayable_env import ReplayableEnv, one_by_one
 from rlx.errors import RunError
 from rlx.reproducibility import generators
+from rlx.util.info import KeptInfo
 
 
 class CannotMakeAnother(RunError):
@@ -26,6 +27,7 @@ class Group:
         first: int,
         seeds: list[np.random.Generator],
         life_loss: bool,
+        kept: KeptInfo,
     ) -> None:
         self._board, self._first = board, first
         self._rows = slice(first, first + len(seeds))
@@ -33,7 +35,7 @@ class Group:
         for number, own in enumerate(seeds, first):
             board.busy[first] = number
             try:
-                self._envs.append(ReplayableEnv(make, board, number, own, life_loss))
+                self._envs.append(ReplayableEnv(make, board, number, own, life_loss, kept))
             except Exception as error:
                 if not self._envs:
                     raise

@@ -1,6 +1,8 @@
 """`env.vector=native`: the env's own batched form, giving the same steps as single envs do."""
 
 import copy
+from collections.abc import Iterable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,13 @@ from rlx.envs.native.single import as_batch_takes, final_observation
 from rlx.envs.options import EnvOption
 from rlx.envs.vector.backlog import Backlog
 from rlx.envs.vector.protocol import SOURCE, Act, Checks, Restored, Steps
+from rlx.envs.wrappers import Wrappers
 from rlx.spec import Spec, tree
 from rlx.spec.env_spec import tensor_leaves
-from rlx.spec.leaves import TensorSpec
 from rlx.spec.tree import Array, Leaves
-from rlx.util.gym_values import conformed, pick
+from rlx.util.action_masks import Choices
+from rlx.util.gym_values import assembled, conformed, pick
+from rlx.util.info import InfoTotals, KeptInfo
 
 FLAG, REAL = np.dtype(bool), np.dtype(float)
 
@@ -27,19 +31,25 @@ class NativeVector:
         self,
         batch: NativeBatch,
         observation: Spec,
-        action: TensorSpec,
+        action: Spec,
         option: EnvOption,
-        stack: int,
+        kept: KeptInfo,
+        wrappers: Wrappers,
     ) -> None:
-        self._batch, self._action, self._option, self._stack = batch, action, option, stack
+        self._batch, self._option, self._stack = batch, option, wrappers.stack
+        self._actions, self._space = tensor_leaves(action), batch.env.single_action_space
         self.size, self._leaves = batch.size, tensor_leaves(observation)
         self._checks = Checks(self._leaves)
+        self._kept, self.totals = kept, InfoTotals(kept, batch.size)
+        self._mask = wrappers.mask and (wrappers.mask.path, Choices(self._space))
         self._backlog: Backlog | None = None
 
     def start(self, envs: list[int] | None = None) -> Leaves:
         """A native env can only start all of its episodes."""
         observation, info = self._batch.reset()
         seen = self._seen(observation)
+        self._note_masks(seen, np.zeros(self.size, bool))
+        self.totals.forget(...)
         self._scores, self._lengths = np.zeros(self.size), np.zeros(self.size, np.int64)
         self._lives = np.array(info["lives"]) if self._option.life_loss else np.zeros(self.size)
         if self._batch.mode == AutoresetMode.NEXT_STEP:
@@ -52,7 +62,8 @@ class NativeVector:
         episodes = []
         while not self._backlog.has_a_step_of_each():
             filler = self._backlog.ended
-            self._backlog.add(steps := self._stepped(*act(self._backlog.present()), filler))
+            acted = act((self._backlog.present(), self._backlog.first))
+            self._backlog.add(steps := self._stepped(*acted, filler))
             episodes += steps.episodes
         return self._backlog.pop()._replace(episodes=episodes)
 
@@ -61,11 +72,15 @@ class NativeVector:
             {
                 "native": self._batch.state_dict(),
                 "episodes": [self._scores, self._lengths, self._lives],
+                "info": self.totals.state_dict(),
+                "masks": self._masks if self._mask else None,
                 "backlog": self._backlog and self._backlog.state_dict(),
             }
         )
 
     def load_state_dict(self, state: dict[str, Any]) -> Restored:
+        self.totals.load_state_dict(state["info"])
+        self._masks = state["masks"]
         if reason := self._batch.load_state_dict(state["native"]):
             return Restored(list(range(self.size)), [reason])
         self._scores, self._lengths, self._lives = state["episodes"]
@@ -75,13 +90,17 @@ class NativeVector:
     def close(self) -> None:
         self._batch.env.close()
 
-    def _stepped(
-        self, action: Array, extras: dict[str, Array], filler: Array | None = None
-    ) -> Steps:
+    def _stepped(self, action: Leaves, more: Leaves, filler: Array | None = None) -> Steps:
         """In next-step mode, an env that has ended shows its last observation, not a new one."""
         batch = self._batch
-        given = as_batch_takes(self._action.recast(action).copy(), batch.example_tensor)
-        observation, *outcome, info = batch.env.step(given)
+        if self._mask:
+            self._mask[1].require_allowed(self._masks, action[()])
+
+        def given(path: tree.Path, _: Any) -> Any:
+            own = self._actions[path].recast(action[path]).copy()
+            return as_batch_takes(own, batch.example_tensor)
+
+        observation, *outcome, info = batch.env.step(assembled(self._space, given))
         names = {"reward": REAL, "terminated": FLAG, "truncated": FLAG}
         reward, terminated, truncated = (
             conformed(value, dtype, (self.size,), name, "env.num_envs").copy()
@@ -93,9 +112,18 @@ class NativeVector:
         self._lengths += 1 if filler is None else ~filler
         seen, ended, episodes = self._seen(observation), terminated | truncated, []
         last = seen
+        summaries: Iterable[dict[str, float]] = repeat({})
+        if self._kept.size:
+            more |= self._kept.columns(rows := self._info_rows(info, ended, filler))
+            summaries = self.totals.add(rows, ended)
         if np.count_nonzero(ended):
             episodes = list(
-                zip(self._scores[ended].tolist(), self._lengths[ended].tolist(), strict=True)
+                zip(
+                    self._scores[ended].tolist(),
+                    self._lengths[ended].tolist(),
+                    summaries,
+                    strict=False,
+                )
             )
             self._scores[ended], self._lengths[ended] = 0, 0
             if batch.mode == AutoresetMode.SAME_STEP:
@@ -103,6 +131,7 @@ class NativeVector:
             elif batch.mode == AutoresetMode.DISABLED:
                 last = {path: leaf.copy() for path, leaf in seen.items()}  # it may reuse its arrays
                 seen = self._seen(batch.reset_some(ended.copy()))
+        self._note_masks(seen, ended & (filler is not None))
         if self._option.life_loss:
             lives, self._lives = self._lives, np.where(ended, 0, info["lives"])
             terminated |= (self._lives < lives) & ~ended
@@ -111,7 +140,25 @@ class NativeVector:
             reward = self._checks.rewards(reward.astype(np.float32))
         reward = np.sign(reward) if self._option.clip_rewards else reward
         final = {path: leaf[ended] for path, leaf in last.items()} if ended.any() else None
-        return Steps(action, reward, terminated, truncated, seen, final, extras, episodes)
+        return Steps(action, reward, terminated, truncated, seen, final, more, episodes)
+
+    def _info_rows(self, info: dict[str, Any], ended: Array, filler: Array | None) -> Array:
+        """Of the steps that were taken, not of the resets that came with them."""
+        rows, finals = np.empty((2, self.size, self._kept.size), np.float32)
+        self._kept.read(info, rows)
+        if self._batch.mode == AutoresetMode.SAME_STEP and "final_info" in info:
+            self._kept.read(info["final_info"], finals)
+            rows[ended] = finals[ended]
+        if filler is not None:
+            rows[filler] = np.nan
+        return rows
+
+    def _note_masks(self, seen: Leaves, idle: Array) -> None:
+        """An `idle` env ignores its next action."""
+        if self._mask:
+            path, choices = self._mask
+            self._masks = seen[path] | idle[:, None]
+            choices.require_a_choice(self._masks)
 
     def _seen(self, observation: Any) -> Leaves:
         return self._checks.observations(

@@ -2,23 +2,23 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise, repeat
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rlx.envs.options import EnvOption
-from rlx.envs.vector.board import Board, shared_file
+from rlx.envs.vector.board import Board, Row, shared_file
 from rlx.envs.vector.group import CannotMakeAnother, Group
 from rlx.envs.vector.protocol import Act, Checks, Restored, Steps
 from rlx.envs.vector.worker import PATIENCE_SECONDS, Worker
 from rlx.reproducibility.streams import derive_seed, stream
 from rlx.spec import Spec
 from rlx.spec.env_spec import tensor_leaves
-from rlx.spec.leaves import TensorSpec
-from rlx.spec.tree import Leaves
+from rlx.spec.tree import Leaves, Path
+from rlx.util.info import InfoTotals, KeptInfo
 from rlx.util.progress import notice
 
 
@@ -32,27 +32,28 @@ class PerEnvVector:
         self,
         make: Callable[[], gym.Env[Any, Any]],
         observation: Spec,
-        action: TensorSpec,
+        action: Spec,
         option: EnvOption,
+        kept: KeptInfo,
         seed: int,
         imports: Sequence[str] = (),
     ) -> None:
-        self.size, self._option, self._action = option.num_envs, option, action
-        self._checks = Checks(leaves := tensor_leaves(observation))
-        rows = {path: (tuple(leaf.shape), leaf.numpy_dtype) for path, leaf in leaves.items()}
-        layout = self.size, rows, (tuple(action.shape), action.numpy_dtype)
+        self.size, self._option, self._actions = option.num_envs, option, tensor_leaves(action)
+        self._kept, self.totals = kept, InfoTotals(kept, self.size)
+        self._checks = Checks(tensor_leaves(observation))
+        layout = self.size, _rows(observation), _rows(action), kept.size
         seeds = [stream(seed, f"env {number}") for number in range(self.size)]
         self._group: Group | None = None
         self._workers: list[Worker] = []
         if option.vector == "sync":
             self._board = Board(*layout)
-            self._group = Group(make, self._board, 0, seeds, option.life_loss)
+            self._group = Group(make, self._board, 0, seeds, option.life_loss, kept)
             return
 
         def start_workers(count: int) -> None:
             self._starts = [self.size * n // count for n in range(count + 1)]
             for first, stop in pairwise(self._starts):
-                group = make, first, seeds[first:stop], option.life_loss
+                group = make, first, seeds[first:stop], option.life_loss, kept
                 own_seed = derive_seed(seed, f"env {first}")
                 self._workers.append(Worker(self._board, file, group, imports, own_seed))
             for worker in self._workers:
@@ -79,19 +80,30 @@ class PerEnvVector:
     def start(self, envs: list[int] | None = None) -> Leaves:
         chosen = list(range(self.size)) if envs is None else envs
         self._call("start", chosen)
+        self.totals.forget(chosen)
         return self._checks.observations({p: x[chosen] for p, x in self._board.observation.items()})
 
     def step(self, act: Act) -> Steps:
-        board, (action, extras) = self._board, act(None)
-        board.action[:] = self._action.recast(action)
+        board, (action, more) = self._board, act(None)
+        for path, leaf in self._actions.items():
+            board.actions[path][:] = leaf.recast(action[path])
         self._call("step")
         reward = self._checks.rewards(board.reward)
         final, episodes = None, []
+        summaries: Iterable[dict[str, float]] = repeat({})
+        if self._kept.size:
+            more |= self._kept.columns(board.info)
+            summaries = self.totals.add(board.info, board.length > 0)
         if np.count_nonzero(ended := board.terminated | board.truncated):
             final = self._checks.observations({p: x[ended] for p, x in board.final.items()})
             whole = board.length > 0
             episodes = list(
-                zip(board.score[whole].tolist(), board.length[whole].tolist(), strict=True)
+                zip(
+                    board.score[whole].tolist(),
+                    board.length[whole].tolist(),
+                    summaries,
+                    strict=False,
+                )
             )
         return Steps(
             action,
@@ -100,14 +112,17 @@ class PerEnvVector:
             board.truncated,
             self._checks.observations(board.observation),
             final,
-            extras,
+            more,
             episodes,
         )
 
     def state_dict(self) -> dict[str, Any]:
-        return {"players": [state for states in self._call("state_dict") for state in states]}
+        players = [state for states in self._call("state_dict") for state in states]
+        return {"players": players, "info": self.totals.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> Restored:
+        if self._kept.size:
+            self.totals.load_state_dict(state["info"])
         if self._group is not None:
             outcomes = self._group.load_state_dict(state["players"])
         else:
@@ -147,3 +162,7 @@ class PerEnvVector:
 
     def _answers(self) -> list[Any]:
         return [worker.receive(self._option.timeout) for worker in self._workers]
+
+
+def _rows(spec: Spec) -> dict[Path, Row]:
+    return {path: (tuple(x.shape), x.numpy_dtype) for path, x in tensor_leaves(spec).items()}

@@ -6,14 +6,18 @@ from typing import Any, NamedTuple, Protocol
 from rlx.spec import tree
 from rlx.spec.leaves import TensorSpec, check_finite
 from rlx.spec.tree import Array, Leaves
+from rlx.util.info import InfoTotals
 
 SOURCE = "the env's observation space"
 
-Act = Callable[[Leaves | None], tuple[Array, dict[str, Array]]]
-"""Gives the env's actions, and extras to store with them.
+Act = Callable[[tuple[Leaves, Array] | None], tuple[Leaves, Leaves]]
+"""Gives the env's actions, and more columns to store with them.
 
-It takes stacked observations, or None for those that the last `Steps` ended on.
+It takes stacked observations and which of them begin an episode, or None for those that the last
+`Steps` ended on.
 """
+Finished = tuple[float, int, dict[str, float]]
+"""An episode's return, length, and summaries of `env.info_keys`."""
 
 
 class Steps(NamedTuple):
@@ -22,14 +26,14 @@ class Steps(NamedTuple):
     The arrays may be written over by the next step.
     """
 
-    action: Array
+    action: Leaves
     reward: Array
     terminated: Array
     truncated: Array
     observation: Leaves
     final: Leaves | None  # the true successor, with a row for each env that ended
-    extras: dict[str, Array]
-    episodes: list[tuple[float, int]]  # the return and length of those that finished
+    more: Leaves  # under "extras" and "info"
+    episodes: list[Finished]
 
 
 class Restored(NamedTuple):
@@ -39,6 +43,7 @@ class Restored(NamedTuple):
 
 class VectorEnv(Protocol):
     size: int
+    totals: InfoTotals
 
     def start(self, envs: list[int] | None = None) -> Leaves:
         """Begins an episode in `envs`, or in all."""

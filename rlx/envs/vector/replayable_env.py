@@ -13,6 +13,7 @@ from rlx.envs.attributes import checksums, differing_attributes, layers
 from rlx.envs.own_randomness import OwnRandomness
 from rlx.envs.vector.board import Board
 from rlx.util import gym_values
+from rlx.util.info import KeptInfo
 
 SOURCE = "the env's observation space"
 
@@ -31,9 +32,11 @@ class ReplayableEnv:
         number: int,
         seeds: np.random.Generator,
         life_loss: bool,
+        kept: KeptInfo,
     ) -> None:
         self.env, self._board, self._number = make(), board, number
-        self._seeds, self._life_loss = seeds, life_loss
+        self._seeds, self._life_loss, self._kept = seeds, life_loss, kept
+        self._nested = board.action.dtype.names is not None
         self._rows = [(path, leaf[number, ...]) for path, leaf in board.observation.items()]
         self._seeding = [layer for layer in layers(self.env) if isinstance(layer, OwnRandomness)]
         self._stateful = [layer for layer in layers(self.env) if hasattr(layer, "state_dict")]
@@ -103,8 +106,12 @@ class ReplayableEnv:
 
     def _advance(self, action: Any) -> tuple[float, bool, bool, bool]:
         self._actions += action.tobytes()
+        if self._nested:
+            action = _unpacked(action, self.env.action_space)
         observation, reward, terminated, truncated, info = gym_values.step(self.env, action)
         self._show(observation)
+        if self._kept.size:
+            self._kept.read(info, self._board.info[self._number])
         self._rewards.append(reward)
         self._score += reward
         if not self._life_loss:
@@ -127,6 +134,12 @@ class ReplayableEnv:
 
 def one_by_one(actions: Any, space: gym.Space[Any]) -> list[Any]:
     """Rows of a copy, which the env may keep. A Discrete's are scalars, which envs use as keys."""
-    if isinstance(space, gym.spaces.Discrete) or actions.ndim > 1:
+    if isinstance(space, gym.spaces.Discrete) or actions.ndim > 1 or actions.dtype.names:
         return list(actions.copy())
     return [np.array(action) for action in actions]
+
+
+def _unpacked(record: Any, space: gym.Space[Any]) -> Any:
+    return gym_values.assembled(
+        space, lambda path, leaf: gym_values.as_env_takes(record[repr(path)], leaf)
+    )

@@ -19,6 +19,7 @@ from rlx.envs.vector.board import Board
 from rlx.envs.vector.group import CannotMakeAnother, WorkersGroup
 from rlx.errors import DataError, RunError
 from rlx.reproducibility.imports import edited_since_import, import_own, inherit
+from rlx.util.action_masks import ForbiddenAction
 from rlx.util.processes import cause_of_death, leave_with, start_module
 
 PATIENCE_SECONDS = 3
@@ -122,8 +123,8 @@ def _group(
     for module in imports:
         import_own(module)
     make, *arguments = cloudpickle.loads(group)
-    size, observation, action = layout
-    return WorkersGroup(make, Board(size, observation, action, file), *arguments)
+    size, observation, actions, info = layout
+    return WorkersGroup(make, Board(size, observation, actions, info, file), *arguments)
 
 
 def _serve(pipe: "Connection[Any, Any]", file: int) -> None:
@@ -137,7 +138,7 @@ def _serve(pipe: "Connection[Any, Any]", file: int) -> None:
                 else:
                     answer = getattr(group, method)(*arguments), None
             except Exception as error:
-                known = isinstance(error, DataError | CannotMakeAnother)
+                known = isinstance(error, DataError | CannotMakeAnother | ForbiddenAction)
                 pipe.send((None, error if known else traceback.format_exc()))
                 return
             pipe.send(answer)

@@ -1,0 +1,109 @@
+"""Gymnasium-Robotics' goal interface, called on many rows at once."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from rlx.errors import ConfigError
+from rlx.util.gym_values import Path, as_number
+
+Array = NDArray[Any]
+Info = dict[Path, Array]
+KEY = "batch=hindsight"
+
+
+class Example(NamedTuple):
+    """Steps that the env has taken, a row each."""
+
+    achieved: Array
+    desired: Array
+    info: Info
+    reward: Array
+    terminated: Array
+
+
+class GoalFunction:
+    """Many envs' functions take only one row, and some then give a wrong result without an error.
+
+    So whole batches go in only if that gave, on `example`, what single rows did.
+    """
+
+    def __init__(self, function: Callable[..., Any], example: Example) -> None:
+        self._function, self._takes_batches = function, False
+        # With its own achievements as goals too, so that both outcomes of a sparse reward occur.
+        trials = [example[:3], (example.achieved, example.achieved[::-1], example.info)]
+        trials.append((example.achieved, example.achieved, example.info))
+        one_by_one = [self(*rows) for rows in trials]
+        self._takes_batches = True
+        try:
+            self._takes_batches = all(
+                np.shape(found := self(*rows)) == expected.shape and np.allclose(found, expected)
+                for rows, expected in zip(trials, one_by_one, strict=True)
+            )
+        except Exception:
+            self._takes_batches = False
+
+    def __call__(self, achieved: Array, desired: Array, info: Info) -> Array:
+        infos = [_info_at(info, row) for row in range(len(achieved))]
+        if self._takes_batches and len(achieved) > 1:
+            return np.asarray(self._function(achieved, desired, np.array(infos)), float)
+        results = map(self._function, achieved, desired, infos)
+        return np.array([as_number(result, self._function.__name__) for result in results])
+
+
+class GoalEnv:
+    """`env` may have been closed: only its two functions are used."""
+
+    def __init__(self, env: gym.Env[Any, Any], example: Example, info_keys: Sequence[str]) -> None:
+        self._terminated = None
+        if not env.has_wrapper_attr("compute_reward"):
+            raise ConfigError(
+                f"{KEY} needs the env's compute_reward(achieved_goal, desired_goal, info). "
+                "Add it, or use batch=transitions."
+            )
+        try:
+            self.reward = GoalFunction(env.get_wrapper_attr("compute_reward"), example)
+            if env.has_wrapper_attr("compute_terminated"):
+                self._terminated = _offered(env.get_wrapper_attr("compute_terminated"), example)
+        except KeyError as error:
+            keys = ",".join([*info_keys, str(error.args[0])])
+            raise ConfigError(
+                f"For {KEY}, the env's functions read info[{error}]. Add env.info_keys=[{keys}]."
+            ) from None
+        computed = self.reward(*example[:3])
+        if (wrong := ~np.isclose(computed, example.reward, rtol=1e-3, atol=1e-4)).any():
+            raise ConfigError(
+                f"{KEY} takes rewards from compute_reward, which gives {computed[wrong][0]:g} for "
+                f"a step that paid {example.reward[wrong][0]:g}. A wrapper that changes rewards or "
+                "goals needs a compute_reward of its own."
+            )
+        if (self.terminated(*example[:3]) & ~example.terminated).any():
+            raise ConfigError(
+                f"{KEY} takes ends from compute_terminated, which is true for a step that did not "
+                "terminate. A wrapper that changes ends needs a compute_terminated of its own."
+            )
+
+    def terminated(self, achieved: Array, desired: Array, info: Info) -> Array:
+        if self._terminated is None:
+            return np.zeros(len(achieved), bool)
+        return self._terminated(achieved, desired, info).astype(bool)
+
+
+def _offered(function: Callable[..., Any], example: Example) -> GoalFunction | None:
+    try:
+        return GoalFunction(function, example)
+    except NotImplementedError:  # as in Gymnasium-Robotics' base class
+        return None
+
+
+def _info_at(info: Info, row: int) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for (*parents, last), values in info.items():
+        level = nested
+        for key in parents:
+            level = level.setdefault(key, {})
+        level[last] = values[row]
+    return nested

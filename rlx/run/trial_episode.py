@@ -1,0 +1,57 @@
+"""Playing at random before training, to see what the env's info and goals are like."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from rlx.buffers.hindsight import ACHIEVED, DESIRED
+from rlx.envs.factory import EnvFactory
+from rlx.envs.goals import KEY, Example, GoalEnv
+from rlx.envs.masks import random_steps
+from rlx.errors import ConfigError
+from rlx.spec import Spec
+from rlx.spec.env_spec import tensor_leaves
+from rlx.util.info import KeptInfo, entries, never_given
+from rlx.util.progress import notice
+
+INFO_STEPS, GOAL_STEPS = 1000, 32
+
+
+def kept_info(make_env: EnvFactory, keys: Sequence[str], seed: int) -> KeptInfo:
+    examples: dict[Any, Any] = {}
+    with make_env() as env:
+        for *_, terminated, truncated, info in islice(random_steps(env, seed), INFO_STEPS):
+            examples = dict(entries(info)) | examples
+            if terminated or truncated:
+                break
+    kept = KeptInfo(keys, examples)
+    for name in (".".join(path) for path in kept.shapes if path not in examples):
+        notice(never_given("env.info_keys", name, kept.given, "did not give in a trial episode"))
+    return kept
+
+
+def goal_env(make_env: EnvFactory, observation: Spec, kept: KeptInfo, seed: int) -> GoalEnv:
+    leaves = tensor_leaves(observation)
+    achieved, desired = leaves.get((ACHIEVED,)), leaves.get((DESIRED,))
+    if achieved is None or desired is None or achieved.shape != desired.shape:
+        raise ConfigError(
+            f"{KEY} needs the leaves {ACHIEVED} and {DESIRED}, of one shape, but the policy "
+            f"observes {observation!r}. Use batch=transitions."
+        )
+    steps, info = [], np.empty((GOAL_STEPS, kept.size), np.float32)
+    with make_env() as env:
+        for row, (seen, reward, terminated, _, given) in zip(
+            info, random_steps(env, seed), strict=False
+        ):
+            kept.read(given, row)
+            goals = (
+                np.array(seen[ACHIEVED], achieved.numpy_dtype),
+                np.array(seen[DESIRED], desired.numpy_dtype),
+            )
+            steps.append((*goals, reward, terminated))
+    reached, wanted, rewards, ends = map(np.array, zip(*steps, strict=True))
+    columns = {key[1:]: values for key, values in kept.columns(info).items()}
+    names = [".".join(path) for path in kept.shapes]
+    return GoalEnv(env, Example(reached, wanted, columns, rewards, ends), names)

@@ -1,0 +1,175 @@
+"""The entries of an env's info that the user names, and their summaries over an episode."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlx.errors import ConfigError, DataError, mismatch, nearest
+from rlx.util.gym_values import Path, conformed, to_numpy
+
+SUMMARIES = ("last", "mean", "sum")
+FLOAT = np.dtype(np.float32)
+Shapes = dict[Path, tuple[int, ...]]
+
+
+class InfoKey(NamedTuple):
+    """Written as `path` or `path:summary`."""
+
+    path: str
+    summary: str
+    name: str  # in the metrics
+
+
+def info_keys(written: Sequence[str]) -> list[InfoKey]:
+    """A key goes by its path, unless that is listed with several summaries."""
+    parsed = {}
+    for text in written:
+        path, _, summary = text.rpartition(":")
+        parsed[text] = (path, summary) if path and summary in SUMMARIES else (text, "last")
+    paths = [path for path, _ in parsed.values()]
+    return [
+        InfoKey(path, summary, path if paths.count(path) == 1 else text)
+        for text, (path, summary) in parsed.items()
+    ]
+
+
+def entry(info: Any, path: str) -> Any:
+    """The value at a dotted path, or None. A key may hold dots itself."""
+    if not isinstance(info, Mapping) or path in info:
+        return info[path] if isinstance(info, Mapping) else None
+    for dot in (place for place, letter in enumerate(path) if letter == "."):
+        if (found := entry(info.get(path[:dot]), path[dot + 1 :])) is not None:
+            return found
+    return None
+
+
+def entries(info: Mapping[Any, Any], path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    for key, value in info.items():
+        if isinstance(value, Mapping):
+            yield from entries(value, (*path, str(key)))
+        elif value is not None:
+            yield (*path, str(key)), value
+
+
+def never_given(key: str, path: str, given: Iterable[str], when: str = "never gave") -> str:
+    known = sorted(given)
+    near = hint if (hint := nearest(path, known)).startswith("Did") else ""
+    gives = f"It gives: {', '.join(known) or 'nothing'}."
+    return " ".join(filter(None, (f"{key} names {path}, which the env {when}.", near, gives)))
+
+
+def summed_up(summary: str, last: Any, total: Any, count: Any) -> Any:
+    """An episode that never gave the key counts as zero."""
+    return (
+        last if summary == "last" else total if summary == "sum" else total / np.maximum(count, 1)
+    )
+
+
+class KeptInfo:
+    """`env.info_keys` as one row of numbers a step, with NaN for an entry that was not given.
+
+    `examples` holds what the env was seen to give. Any other key is taken to be one number.
+    """
+
+    def __init__(self, written: Sequence[str] = (), examples: Mapping[Path, Any] = {}) -> None:
+        self.given = [".".join(path) for path in examples]
+        self.shapes: Shapes = {}
+        self.keys: list[tuple[InfoKey, Path]] = []  # of single numbers, which are logged
+        for key in info_keys(written):
+            within = {
+                p: v for p, v in examples.items() if f"{'.'.join(p)}.".startswith(key.path + ".")
+            }
+            for path, value in (within or {tuple(key.path.split(".")): 0.0}).items():
+                self.shapes[path] = _shape_of(value, path)
+                if math.prod(self.shapes[path]) == 1:
+                    self.keys.append(
+                        (key._replace(name=key.name + ".".join(path)[len(key.path) :]), path)
+                    )
+        ends = np.cumsum([0, *map(math.prod, self.shapes.values())]).tolist()
+        self.spans = dict(zip(self.shapes, map(slice, ends, ends[1:]), strict=False))
+        self.size: int = ends[-1]
+
+    def read(self, info: Mapping[str, Any], out: NDArray[Any]) -> None:
+        """Writes to `out`, which has the shape (size,), or (envs, size) for a batched info."""
+        batch = out.shape[:-1]
+        for path, shape in self.shapes.items():
+            name, rows = ".".join(path), out[..., self.spans[path]]
+            if (value := entry(info, name)) is None:
+                rows[...] = np.nan
+                continue
+            values = conformed(value, FLOAT, None, f"info[{name!r}]", "env.info_keys")
+            if values.size != rows.size:
+                has, wanted = f"shape {values.shape}", f"shape {(*batch, *shape)}"
+                raise mismatch(f"info[{name!r}]", has, wanted, "its first value")
+            rows[...], given = values.reshape(rows.shape), _given_by(info, path, batch)
+            if not np.isfinite(rows[given]).all():
+                raise DataError(f"info[{name!r}], which env.info_keys keeps, is not finite.")
+            rows[~given] = np.nan
+
+    def columns(self, rows: NDArray[Any]) -> dict[Path, NDArray[Any]]:
+        """As `batch.info` has them, with zero for an entry that was not given."""
+        filled = np.where(np.isnan(rows), np.float32(0), rows)
+        return {
+            ("info", *path): filled[:, span].reshape(len(rows), *self.shapes[path])
+            for path, span in self.spans.items()
+        }
+
+
+class InfoTotals:
+    """What each env's episode has given so far, of the keys that are logged."""
+
+    def __init__(self, kept: KeptInfo, envs: int) -> None:
+        self._keys = [key for key, _ in kept.keys]
+        self._places = [kept.spans[path].start for _, path in kept.keys]
+        self._sums = np.zeros((3, envs, len(self._keys)))  # the last value, the sum and the count
+        self._seen = np.zeros(len(self._keys), bool)
+
+    def add(self, rows: NDArray[Any], finished: NDArray[Any]) -> list[dict[str, float]]:
+        """Takes a step of every env, and gives the summaries of the episodes that it finished."""
+        values, (last, total, count) = rows[:, self._places], self._sums
+        given = ~np.isnan(values)
+        np.copyto(last, values, where=given)
+        np.add(total, values, out=total, where=given)
+        count += given
+        self._seen |= given.any(0)
+        summaries = [
+            {
+                key.name: summed_up(key.summary, *self._sums[:, env, n])
+                for n, key in enumerate(self._keys)
+            }
+            for env in np.flatnonzero(finished)
+        ]
+        self.forget(finished)
+        return summaries
+
+    def forget(self, envs: Any) -> None:
+        self._sums[:, envs] = 0
+
+    def unseen(self) -> list[InfoKey]:
+        return [key for key, seen in zip(self._keys, self._seen, strict=True) if not seen]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"sums": self._sums.copy(), "seen": self._seen.copy()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._sums, self._seen = state["sums"].copy(), state["seen"].copy()
+
+
+def _shape_of(value: Any, path: Path) -> tuple[int, ...]:
+    with suppress(ValueError):  # ragged
+        if (array := to_numpy(value)).dtype.kind in "biuf":
+            return array.shape
+    raise ConfigError(
+        f"env.info_keys keeps numbers, but {'.'.join(path)} is {value!r:.60}. Name the other "
+        "entries one by one, or encode it in a wrapper."
+    )
+
+
+def _given_by(info: Any, path: Path, batch: tuple[int, ...]) -> NDArray[Any]:
+    """In a batched info, Gymnasium marks under `_key` the envs that gave `key`."""
+    marks = entry(info, ".".join((*path[:-1], f"_{path[-1]}"))) if batch else None
+    return np.ones(batch, bool) if marks is None else to_numpy(marks).astype(bool)
