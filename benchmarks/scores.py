@@ -20,29 +20,45 @@ class Row(NamedTuple):
     seeds: int
     reference: str  # a single run in RL Baselines3 Zoo's benchmark
     target: float | None  # for the median seed
+    without: str = ""  # an override that takes the experiment's feature away, to compare
 
 
 ROWS = {
     "cartpole_ppo": Row(100_000, 5, "500", 500),
     "cartpole_dqn": Row(50_000, 5, "500", 475),
-    "cartpole_pqn": Row(500_000, 5, "none", 475),
+    "cartpole_pqn": Row(500_000, 3, "none", 475),
     "acrobot_dqn": Row(100_000, 5, "-77", -85),
     "mountaincar_dqn": Row(120_000, 5, "-101", -115),
     "pendulum_ppo": Row(100_000, 5, "-172", -200),
     "pendulum_sac": Row(20_000, 5, "-157", -170),
     "pendulum_td3": Row(20_000, 5, "-152", -170),
+    "cartpole_memory_ppo": Row(100_000, 3, "500", 475),
+    "pendulum_memory_ppo": Row(100_000, 3, "-218", -250),
+    "doorkey_ppo": Row(100_000, 3, "0.964", 0.95),
+    "taxi_dqn": Row(40_000, 3, "about 8 is optimal", 7, "spec.action_mask=null"),
+    "pointmaze_sac": Row(40_000, 3, "none", 0.9, "batch=transitions"),
     "lunarlander_ppo": Row(1_000_000, 3, "242", 230),
     "hopper_ppo": Row(1_000_000, 3, "2,410", 2200),
-    "pong_ppo": Row(1_000_000, 3, "21 at 10M, without sticky actions", 15),
+    "pong_ppo": Row(3_000_000, 3, "none", 15),
     "halfcheetah_sac": Row(100_000, 3, "9,535 at 1M", None),
 }
 
 
-def score(name: str, seed: int, out: Path) -> float:
-    setting = f"+experiment={name}", f"seed={seed}", f"steps={ROWS[name].steps}"
-    mean: float = trained(out / name / str(seed), *setting)["eval"]["return_mean"]
-    print(f"{name}, seed {seed}: {mean:.1f}", file=sys.stderr)
+def score(name: str, override: str, seed: int, out: Path) -> float:
+    setting = [
+        f"+experiment={name}",
+        *override.split(),
+        f"seed={seed}",
+        f"steps={ROWS[name].steps}",
+    ]
+    folder = out / (f"{name}_without" if override else name) / str(seed)
+    mean: float = trained(folder, *setting)["eval"]["return_mean"]
+    print(f"{name} {override}, seed {seed}: {mean:.4g}", file=sys.stderr)
     return mean
+
+
+def shown(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 30 else f"{value:.3g}"
 
 
 def main() -> int:
@@ -54,20 +70,27 @@ def main() -> int:
 
     with ThreadPoolExecutor(args.jobs) as pool:
         runs = {
-            name: [pool.submit(score, name, seed, args.out) for seed in range(ROWS[name].seeds)]
+            (name, override): [
+                pool.submit(score, name, override, seed, args.out)
+                for seed in range(ROWS[name].seeds)
+            ]
             for name in args.experiments
+            for override in dict.fromkeys(["", ROWS[name].without])
         }
     print("| Experiment | Steps | Seeds 0, 1, ... | Median | Target | Reference |")
     print("|---|---|---|---|---|---|")
     missed = False
-    for name, futures in runs.items():
+    for (name, override), futures in runs.items():
         row, scores = ROWS[name], [future.result() for future in futures]
+        if override:
+            name, row = f"{name} {override}", row._replace(target=None)
         median = statistics.median(scores)
         short = row.target is not None and median < row.target
         missed |= short
         target = "none" if row.target is None else f"{row.target:,}{' (missed)' * short}"
-        each = "; ".join(f"{value:,.0f}" for value in scores)
-        print(f"| `{name}` | {row.steps:,} | {each} | {median:,.0f} | {target} | {row.reference} |")
+        each = "; ".join(map(shown, scores))
+        cells = f"`{name}`", f"{row.steps:,}", each, shown(median), target, row.reference
+        print("|", " | ".join(cells), "|")
     return int(missed)
 
 

@@ -9,12 +9,11 @@ env:
   id: rlx/CartPoleNoVel-v0
   num_envs: 8
 algo:
-  lr: 1e-3
+  lr: 2e-3
   lr_final: 0.0
-  gamma: 0.98
-  gae_lambda: 0.8
-  rollout_steps: 32
-  epochs: 10
+  rollout_steps: 64
+  epochs: 8
+  entropy_weight: 0.01
   sequence_length: 8
 batch:
   size: 256

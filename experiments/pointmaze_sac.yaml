@@ -3,16 +3,16 @@ defaults:
   - override /algo: sac
   - override /batch: hindsight
 
-steps: 20_000
+steps: 40_000
 env:
   id: gymnasium_robotics:PointMaze_UMaze-v3
   num_envs: 4
   kwargs: {continuing_task: false}
   info_keys: [success]
 algo:
-  gamma: 0.98
-  tau: 0.02
-  temperature: 0.01
+  lr: 2e-3
+  tau: 0.03
+  temperature: 0.1
   update_every: 2
 network:
   hidden: [64, 64]
