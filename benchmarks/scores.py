@@ -39,7 +39,7 @@ ROWS = {
     "pointmaze_sac": Row(40_000, 3, "none", 0.9, "batch=transitions"),
     "lunarlander_ppo": Row(1_000_000, 3, "242", 230),
     "hopper_ppo": Row(1_000_000, 3, "2,410", 2200),
-    "pong_ppo": Row(3_000_000, 3, "none", 15),
+    "pong_ppo": Row(1_600_000, 3, "none", 15),
     "halfcheetah_sac": Row(100_000, 3, "9,535 at 1M", None),
 }
 

@@ -7,21 +7,21 @@ defaults:
 steps: 100_000
 env:
   id: rlx/PendulumNoVel-v0
-  num_envs: 8
+  num_envs: 16
 algo:
-  lr: 3e-3
+  lr: 2e-3
   lr_final: 0.0
-  gamma: 0.95
+  gamma: 0.97
   gae_lambda: 0.9
-  rollout_steps: 128
-  epochs: 10
+  rollout_steps: 64
   sequence_length: 8
 batch:
-  size: 256
+  size: 128
 network:
-  hidden: [64]
-  activation: relu
+  hidden: []
   memory: 64
+  hidden_after: [64]
+  activation: relu
 eval:
   episodes: 100
   num_envs: 20

@@ -4,23 +4,22 @@ defaults:
   - override /env: atari
   - override /normalization: running
 
-steps: 1_000_000
+steps: 1_600_000
 env:
-  num_envs: 16
+  num_envs: 32
   vector: async
 wrapper:
   size: 64
 algo:
-  lr: 1e-3
-  lr_final: 5e-5
-  rollout_steps: 32
+  lr: 7e-4
+  lr_final: 1e-4
+  rollout_steps: 64
   epochs: 3
-  gae_lambda: 0.9
-  clip: 0.2
   entropy_weight: 0.01
+  value_weight: 4.0  # at 0.5 the shared CNN learns little from the values, and scores stall below 0
   share_encoder: true
 batch:
-  size: 128
+  size: 256
 # Without the still background, the small ball is learnt much sooner.
 normalization:
   images: true

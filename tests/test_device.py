@@ -92,10 +92,11 @@ def test_without_a_compiler_updates_run_eagerly(monkeypatch, capsys):
 def test_an_accelerator_trains_and_resumes_exactly(name, compile, algo, cli):
     if name not in device.available():
         pytest.skip(f"no {name} device")
-    spaces = toy("Spaces", observation="float64", action="discrete" if algo == "dqn" else "float64")
+    by_values = algo in ("dqn", "pqn")
+    spaces = toy("Spaces", observation="float64", action="discrete" if by_values else "float64")
     setting = [*ALGOS[algo], *spaces, "normalization=running", f"device={name}"]
     setting.append(f"device.compile={compile}")
-    lengths = ["algo.epsilon_steps=50"] if algo == "dqn" else []
+    lengths = ["algo.epsilon_steps=50", "algo.schedule_steps=99"] if by_values else []
     folder = train(*setting, *lengths, "steps=50")
     assert cli("resume", folder, "steps=100").status == 0
     assert result(folder)["exact"]

@@ -7,3 +7,4 @@ image_features: 512  # the width that an image ends up as
 memory: 128  # the GRU's width
 layer_norm: ${oc.select:suggested.layer_norm,false}  # before each activation
 grid_channels: auto  # of a small grid's 3x3 convolutions; [] flattens it; auto: [16], or as init_from has it
+hidden_after: []  # the widths of an MLP after the memory, which helps in continuous control

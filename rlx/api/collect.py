@@ -27,10 +27,9 @@ from rlx.evaluation.episodes import Episode
 from rlx.networks import ContinuousActions, NestedActions
 from rlx.reproducibility.streams import derive_seed, seeded_globals, stream
 from rlx.store.folder import RunFolder
-from rlx.util.action_masks import LEAF, METHOD, Choices, random_action
+from rlx.util.action_masks import LEAF, random_action
 from rlx.util.files import build_once
 from rlx.util.gym_values import as_number, assembled, pick, sampled_space
-from rlx.util.info import entry
 from rlx.util.progress import Progress
 
 COLLECT_MAY_CHANGE = ("seed", "env", "eval.max_steps")
@@ -50,11 +49,12 @@ class Request:
 
 
 class Recorder(gym.Wrapper[Any, Any, Any, Any]):
-    """Of the info, it keeps what a dataset's playback needs: Atari's lives, and action masks."""
+    """It also keeps what a dataset's playback needs: Atari's lives, and action masks."""
 
     def __init__(self, env: gym.Env[Any, Any], lives: bool, mask: MaskSource | None) -> None:
         super().__init__(env)
-        self._lives, self._mask = lives, None if mask and mask.kind == "observation" else mask
+        self._lives = lives
+        self._mask_key = None if mask is None or mask.kind == "observation" else mask.key or LEAF
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -64,7 +64,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         self._actions: list[Any] = []
         self._rewards: list[float] = []
         self._infos: dict[str, list[Any]] = defaultdict(list)
-        self._keep(info, terminated=False)
+        self._keep_lives(info)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
@@ -72,28 +72,21 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         result = observation, reward, self._terminated, self._truncated, info = self.env.step(
             action
         )
-        self._keep(info, self._terminated)
+        self._keep_lives(info)
         self._observations.append(copy.deepcopy(observation))
         self._rewards.append(as_number(reward, "The reward"))
         return result
 
-    def _keep(self, info: dict[str, Any], terminated: bool) -> None:
+    def keep_mask(self, outermost: gym.Env[Any, Any]) -> None:
+        """The one that the policy sees now. A state that a wrapper skipped allows every action."""
+        if self._mask_key is not None:
+            masks, mask = self._infos[self._mask_key], outermost.get_wrapper_attr("latest_mask")
+            masks += [np.ones_like(mask)] * (len(self._rewards) - len(masks))
+            masks[len(self._rewards) :] = [mask]
+
+    def _keep_lives(self, info: dict[str, Any]) -> None:
         if self._lives:
             self._infos["lives"].append(info["lives"])
-        if self._mask is None:
-            return
-        masks = self._infos[self._mask.key or LEAF]
-        if terminated:
-            masks.append(np.zeros_like(masks[0]))
-        elif self._mask.kind == "info" and (given := entry(info, self._mask.key)) is not None:
-            masks.append(Choices(self.action_space).mask(given))
-        elif self._mask.kind == METHOD and self.env.has_wrapper_attr(METHOD):
-            masks.append(Choices(self.action_space).mask(self.env.get_wrapper_attr(METHOD)()))
-        else:
-            raise ConfigError(
-                f"The mask {self._mask.text} comes from a wrapper, but a dataset records the env "
-                "beneath. Put that wrapper into the env's own registration."
-            )
 
     def episode(self) -> EpisodeBuffer:
         """One that a wrapper or the step limit ended counts as a timeout."""
@@ -135,8 +128,10 @@ def collect(
         for number in range(request.episodes):
             playing = Episode(env, derive_seed(seed, f"{request.id} {number}"), max_steps)
             agent.reset()
+            recorder.keep_mask(env)
             while not playing.over:
                 playing.step(_action(agent, playing, space, request, rng))
+                recorder.keep_mask(env)
             recorded = recorder.episode()
             returns.append(float(recorded.rewards.sum()))
             progress.update(number + 1)

@@ -63,10 +63,14 @@ class Hindsight:
         rows, following = slice(len(goals)), batch.next_observation
         achieved, old = (_newest(following[key][rows], buffer) for key in (ACHIEVED, DESIRED))
         info = {path: leaf[rows] for path, leaf in tree.to_leaves(batch.info).items()}
-        reward = self.goals.reward(achieved, goals, info).astype(np.float32)
+        # What the old goal does not explain, such as the cost of a crash, stays.
+        rest = tree.to_array(batch.reward[rows]) - self.goals.reward(achieved, old, info).astype(
+            np.float32
+        )
+        reward = rest + self.goals.reward(achieved, goals, info).astype(np.float32)
         check_finite(reward, "compute_reward's result", "what can be learnt from")
         terminated = self.goals.terminated(achieved, goals, info)
-        # An end that the old goal does not explain, such as a crash, stays.
+        # And so does the crash's end.
         if (ended := np.flatnonzero(tree.to_array(batch.terminated[rows]))).size:
             own = {path: leaf[ended] for path, leaf in info.items()}
             terminated[ended] |= ~self.goals.terminated(achieved[ended], old[ended], own)

@@ -20,6 +20,7 @@ LIMITS = {
     "wrapper.stack": 1_024,
     "wrapper.size": 4_096,
     "network.hidden": 65_536,
+    "network.hidden_after": 65_536,
     "network.channels": 4_096,
     "network.grid_channels": 4_096,
     "algo.sequence_length": 100_000,
@@ -47,7 +48,7 @@ def check_sizes(config: dict[str, Any]) -> None:
     for group, node in config.items():
         for name, value in node.items() if isinstance(node, dict) else ():
             key, items = f"{group}.{name}", value if isinstance(value, list) else [value]
-            if key in ("network.hidden", "network.grid_channels") and len(items) > MOST_LAYERS:
+            if group == "network" and key in LIMITS and len(items) > MOST_LAYERS:
                 raise ConfigError(f"{key} has more than the limit of {MOST_LAYERS:,} layers.")
             for item in items:
                 # A huge norm has always been a way to say none.

@@ -28,6 +28,8 @@ NEEDS_A_SIMULATOR = (
 class StandIn(gym.Env[Any, Any]):
     """An env that shows what one episode recorded."""
 
+    is_recording = True
+
     def __init__(self, dataset: StoredDataset, number: int, episode: Episode | None) -> None:
         self.observation_space, self.action_space = dataset.observation_space, dataset.action_space
         self.dataset, self.number, self.time = dataset, number, 0

@@ -1,12 +1,14 @@
 """Gymnasium-Robotics' goal interface, called on many rows at once."""
 
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from rlx.envs.attributes import layers
 from rlx.errors import ConfigError
 from rlx.util.gym_values import Path, as_number
 
@@ -57,7 +59,9 @@ class GoalFunction:
 class GoalEnv:
     """`env` may have been closed: only its two functions are used."""
 
-    def __init__(self, env: gym.Env[Any, Any], example: Example, info_keys: Sequence[str]) -> None:
+    def __init__(
+        self, env: gym.Env[Any, Any], example: Example, info_keys: Sequence[str], wrapped: bool
+    ) -> None:
         self._terminated = None
         if not env.has_wrapper_attr("compute_reward"):
             raise ConfigError(
@@ -73,17 +77,22 @@ class GoalEnv:
             raise ConfigError(
                 f"For {KEY}, the env's functions read info[{error}]. Add env.info_keys=[{keys}]."
             ) from None
-        computed = self.reward(*example[:3])
-        if (wrong := ~np.isclose(computed, example.reward, rtol=1e-3, atol=1e-4)).any():
-            raise ConfigError(
-                f"{KEY} takes rewards from compute_reward, which gives {computed[wrong][0]:g} for "
-                f"a step that paid {example.reward[wrong][0]:g}. A wrapper that changes rewards or "
-                "goals needs a compute_reward of its own."
-            )
+        if wrapped:
+            self._require_rewards_kept(env, example)
         if (self.terminated(*example[:3]) & ~example.terminated).any():
             raise ConfigError(
                 f"{KEY} takes ends from compute_terminated, which is true for a step that did not "
                 "terminate. A wrapper that changes ends needs a compute_terminated of its own."
+            )
+
+    def _require_rewards_kept(self, env: gym.Env[Any, Any], example: Example) -> None:
+        """A sparse reward that a wrapper scales may not have shown in `example`."""
+        outer = takewhile(lambda layer: not hasattr(layer, "compute_reward"), layers(env))
+        changing = [type(x).__name__ for x in outer if isinstance(x, gym.RewardWrapper)]
+        if changing or not np.allclose(self.reward(*example[:3]), example.reward, 1e-3, 1e-4):
+            raise ConfigError(
+                f"{KEY} takes rewards from compute_reward, but {next(iter(changing), 'a wrapper')} "
+                "changes rewards or goals. Give that wrapper a compute_reward of its own."
             )
 
     def terminated(self, achieved: Array, desired: Array, info: Info) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from rlx.errors import ConfigError, nearest
 from rlx.util.action_masks import LEAF, METHOD, REST, Choices, MaskError, random_action, replaced
@@ -56,10 +57,16 @@ def mask_source(text: str | None) -> MaskSource | None:
 
 
 class MaskedEnv(gym.Wrapper[Any, Any, Any, Any]):
+    latest_mask: NDArray[Any]
+
     def __init__(self, env: Env, source: MaskSource) -> None:
         super().__init__(env)
         self.choices, self._source, space = Choices(env.action_space), source, env.observation_space
         _require_source(env, source)
+        if source.kind == METHOD:
+            # A wrapper's own method would ask the simulator, which a dataset lacks.
+            is_recording = getattr(env.unwrapped, "is_recording", False)
+            self._method = (env.unwrapped if is_recording else env).get_wrapper_attr(METHOD)
         leaf = gym.spaces.MultiBinary(self.choices.size)
         self.observation_space = _as_space(source.put(leaf, assembled(space, lambda _, s: s)))
 
@@ -70,32 +77,36 @@ class MaskedEnv(gym.Wrapper[Any, Any, Any, Any]):
         return self._with_mask(observation, info), info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        self.choices.require_allowed(self._mask, action)
+        self.choices.require_allowed(self.latest_mask, action)
         observation, reward, terminated, truncated, info = self.env.step(action)
-        if terminated:  # nothing is chosen there, so the env need not give a mask
-            seen = self._source.put(np.ones(self.choices.size, np.int8), observation)
-        else:
+        try:
             seen = self._with_mask(observation, info)
+        except Exception:
+            if not terminated:
+                raise
+            # Nothing is chosen there, so the env need not have a mask. Only hindsight reads it.
+            self.latest_mask = np.ones(self.choices.size, np.int8)
+            seen = self._source.put(self.latest_mask, observation)
         return seen, reward, terminated, truncated, info
 
     def random_legal_action(self, rng: np.random.Generator) -> Any:
-        return self.choices.sample(self._mask, rng)
+        return self.choices.sample(self.latest_mask, rng)
 
     def _with_mask(self, observation: Any, info: dict[str, Any]) -> Any:
         source = self._source
         if source.kind == "observation":
             given = pick(observation, source.path)
         elif source.kind == METHOD:
-            given = self.env.get_wrapper_attr(METHOD)()
+            given = self._method()
         elif (given := entry(info, source.key)) is None:
             found = ", ".join(".".join(path) for path, _ in entries(info)) or "nothing"
             raise MaskError(
                 f"spec.action_mask={source.text} must come with every reset and every step that "
                 f"is not terminal, but one info holds: {found}."
             )
-        self._mask = self.choices.mask(given)
-        self.choices.require_a_choice(self._mask)
-        return source.put(self._mask.copy(), observation)
+        self.latest_mask = self.choices.mask(given)
+        self.choices.require_a_choice(self.latest_mask)
+        return source.put(self.latest_mask.copy(), observation)
 
 
 def random_steps(env: Env, seed: int) -> Iterator[tuple[Any, float, bool, bool, dict[str, Any]]]:

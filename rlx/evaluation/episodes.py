@@ -67,7 +67,8 @@ class Episode:
         self.score, self.length = 0.0, 0
         self.over = self.cut_short = False
         self.info: dict[str, Any] = {}  # the latest value of each entry
-        self.kept: dict[str, list[Any]] = {key.path: [] for key in kept}  # every value of these
+        # Every value of these paths, by the rest of the path, if one is a branch.
+        self.kept: dict[str, dict[str, list[float]]] = {key.path: {} for key in kept}
         self.add_frame: Callable[[], None] = lambda: None
 
     def step(self, action: Any) -> None:
@@ -79,9 +80,9 @@ class Episode:
         if not math.isfinite(self.score):
             raise DataError(f"the reward of step {self.length} is {reward}")
         self.info.update(info)
-        for path, values in self.kept.items():
-            if (value := entry(info, path)) is not None:
-                values.append(_number_or_nan(value))
+        for path, leaves in self.kept.items():
+            for rest, value in entries({"": entry(info, path)}):
+                leaves.setdefault(".".join(rest), []).append(_number_or_nan(value))
         self.add_frame()
         self.cut_short = self.length >= self.max_steps and not (terminated or truncated)
         self.over = bool(terminated or truncated or self.cut_short)
@@ -177,12 +178,15 @@ def _info_means(episodes: Sequence[Episode], keys: Sequence[str]) -> dict[str, f
         if not any(given):
             seen = {".".join(path) for episode in episodes for path, _ in entries(episode.info)}
             notice(never_given("eval.info_keys", key.path, seen))
-            continue
-        summaries = [summed_up(key.summary, v[-1], sum(v), len(v)) if v else 0 for v in given]
-        if math.isfinite(mean := float(np.mean(summaries))):
-            means[key.name] = mean
-        else:
-            notice(f"eval.info_keys names {key.path}, which is not always a finite number.")
+        for rest in dict.fromkeys(rest for leaves in given for rest in leaves):
+            series = [leaves.get(rest, [0.0]) for leaves in given]
+            mean = float(np.mean([summed_up(key.summary, v[-1], sum(v), len(v)) for v in series]))
+            if math.isfinite(mean):
+                means[key.name + rest] = mean
+            else:
+                notice(
+                    f"eval.info_keys names {key.path}{rest}, which is not always a finite number."
+                )
     return means
 
 

@@ -12,6 +12,7 @@ from rlx.networks.inputs import Inputs
 from rlx.networks.sizes import require_room_for
 from rlx.ranges import Count
 from rlx.spec import Spec
+from rlx.spec.env_spec import grid_axes, tensor_leaves
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "silu": nn.SiLU}
 Activation = Literal["relu", "tanh", "elu", "silu"]
@@ -40,10 +41,10 @@ class Encoder(nn.Module):
         return _unrolled(self.step, observation, memory, first)
 
 
-def _unrolled(step: Any, inputs: Any, memory: Tensor, first: Tensor) -> Tensor:
+def _unrolled(step: Any, inputs: Any, memory: Any, first: Tensor | None) -> Tensor:
     outputs = []
-    for now, kept in zip(inputs.unbind(1), (~first[..., None]).unbind(1), strict=True):
-        features, memory = step(now, memory * kept)
+    for time, now in enumerate(inputs.unbind(1)):
+        features, memory = step(now, memory if first is None else memory * ~first[:, time, None])
         outputs.append(features)
     return torch.stack(outputs, 1)
 
@@ -62,6 +63,18 @@ def orthogonal_(module: nn.Module, gain: float) -> None:
                 nn.init.zeros_(layer.bias)
 
 
+def _mlp(widths: Sequence[int], activation: Activation, layer_norm: bool) -> nn.Sequential:
+    weights = sum(before * after for before, after in pairwise(widths))
+    require_room_for(weights, f"An MLP on {widths[0]:,} inputs", "Lower network.hidden.")
+    layers = nn.Sequential()
+    for before, after in pairwise(widths):
+        layers.append(nn.Linear(before, after))
+        if layer_norm:
+            layers.append(nn.LayerNorm(after))
+        layers.append(ACTIVATIONS[activation]())
+    return layers
+
+
 class FeedForward(Encoder):
     def __init__(
         self,
@@ -73,15 +86,8 @@ class FeedForward(Encoder):
     ) -> None:
         super().__init__()
         widths = [inputs.size + action_size, *hidden]
-        weights = sum(before * after for before, after in pairwise(widths))
-        require_room_for(weights, f"An MLP on {widths[0]:,} inputs", "Lower network.hidden.")
         self.inputs, self.size = inputs, widths[-1]
-        self.layers = nn.Sequential()
-        for before, after in pairwise(widths):
-            self.layers.append(nn.Linear(before, after))
-            if layer_norm:
-                self.layers.append(nn.LayerNorm(after))
-            self.layers.append(ACTIVATIONS[activation]())
+        self.layers = _mlp(widths, activation, layer_norm)
 
     def forward(self, observation: Any, action: Tensor | None = None) -> Tensor:
         joined = self.inputs(observation)
@@ -96,29 +102,31 @@ class Recurrent(Encoder):
 
     recurrent = True
 
-    def __init__(self, inner: Encoder, cell: type[nn.GRUCell | nn.LSTMCell], size: int) -> None:
+    def __init__(self, inner: Encoder, network: "Gru") -> None:
         super().__init__()
-        self.is_lstm = cell is nn.LSTMCell
-        weights = (4 if self.is_lstm else 3) * size * (inner.size + size)
+        self.is_lstm, width = network.cell is nn.LSTMCell, network.memory
+        weights = (4 if self.is_lstm else 3) * width * (inner.size + width)
         require_room_for(
-            weights, "The LSTM" if self.is_lstm else "The GRU", "Lower network.memory."
+            weights, f"The {'LSTM' if self.is_lstm else 'GRU'}", "Lower network.memory."
         )
         # A loop over a cell compiles, where nn.GRU and nn.LSTM do not.
-        self.inner, self.cell, self.size = inner, cell(inner.size, size), size
-        self.memory_size = 2 * size if self.is_lstm else size
+        self.inner, self.cell = inner, network.cell(inner.size, width)
+        widths = [width, *network.hidden_after]
+        self.after = _mlp(widths, network.activation, network.layer_norm)
+        self.size, self.memory_size = widths[-1], 2 * width if self.is_lstm else width
 
     def forward(self, observation: Any) -> Tensor:
-        memory, outputs = None, []
-        for inputs in self.inner(observation).unbind(1):
-            features, memory = self._remember(inputs, memory)
-            outputs.append(features)
-        return torch.stack(outputs, 1)
+        return self.unroll(observation)
 
     def step(self, observation: Any, memory: Any) -> tuple[Tensor, Any]:
-        return self._remember(self.inner(observation), memory)
+        output, memory = self._remember(self.inner(observation), memory)
+        return self.after(output), memory
 
     def unroll(self, observation: Any, memory: Any = None, first: Any = None) -> Tensor:
-        return _unrolled(self._remember, self.inner(observation), memory, first)
+        features: Tensor = self.after(
+            _unrolled(self._remember, self.inner(observation), memory, first)
+        )
+        return features
 
     def _remember(self, inputs: Tensor, memory: Any) -> tuple[Tensor, Tensor]:
         if not self.is_lstm:
@@ -142,13 +150,16 @@ class Auto:
     ) -> None:
         self.hidden, self.activation, self.layer_norm = hidden, activation, layer_norm
         self.channels, self.image_features = channels, image_features
-        self.grid_channels = grid_channels
+        self.grid_channels, self._has_grids = grid_channels, False
 
     @property
     def chosen(self) -> dict[str, Any]:
-        return {"grid_channels": [16] if self.grid_channels == "auto" else [*self.grid_channels]}
+        if self.grid_channels != "auto":
+            return {"grid_channels": [*self.grid_channels]}
+        return {"grid_channels": [16] if self._has_grids else []}
 
     def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:
+        self._has_grids |= any(map(grid_axes, tensor_leaves(observation).values()))
         sizes = self.channels, self.image_features, self.chosen["grid_channels"]
         inputs = Inputs(observation, *sizes, self.layer_norm)
         # Without a layer after it, a critic would be linear in the action.
@@ -170,12 +181,13 @@ class Gru(Auto):
         memory: Count = 128,
         layer_norm: bool = False,
         grid_channels: Sequence[Count] | Literal["auto"] = "auto",
+        hidden_after: Sequence[Count] = (),
     ) -> None:
         super().__init__(hidden, activation, channels, image_features, layer_norm, grid_channels)
-        self.memory = memory
+        self.memory, self.hidden_after = memory, hidden_after
 
     def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:
-        return Recurrent(super().encoder(observation, action_size), self.cell, self.memory)
+        return Recurrent(super().encoder(observation, action_size), self)
 
 
 class Lstm(Gru):

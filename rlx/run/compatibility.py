@@ -75,6 +75,9 @@ def check_sources(parts: Parts, names: dict[str, str]) -> None:
             "dataset. To score such entries, use eval.info_keys."
         )
 
+    if isinstance(parts.batch, Hindsight) and parts.env.clip_rewards:
+        raise ConfigError("batch=hindsight computes rewards anew. Use env.clip_rewards=false.")
+
     on_policy = learns_from == "rollouts"
     if on_policy != isinstance(parts.buffer, Rollout):
         mend = "buffer=rollout" if on_policy else "buffer=replay or buffer=memmap"

@@ -68,9 +68,7 @@ def fitted(
             parts.network.grid_channels = start["settings"].get("network.grid_channels", [])
     task = open_task(parts)
     if isinstance(parts.batch, Hindsight) and task.make_env is not None:
-        parts.batch.goals = goal_env(
-            task.make_env, task.inner_spec.observation, task.info, parts.seed
-        )
+        parts.batch.goals = goal_env(task.make_env, task.inner_spec.observation, task.info)
     sizes: dict[str, Any] = {"num_envs": parts.env.num_envs, "batch_size": parts.batch.size}
     sizes["prioritized"] = isinstance(parts.batch, Prioritized)
     algorithm = build_algorithm(parts, task.spec, names["algo"], seed=parts.seed, **sizes)

@@ -89,7 +89,7 @@ def open_task(parts: Parts) -> Task:
     assert spec is not None
     if make_env is None:
         return Task(spec, None, wrappers, dataset)
-    info = kept_info(make_env, env.info_keys, parts.seed) if env.info_keys else KeptInfo()
+    info = kept_info(make_env, env.info_keys) if env.info_keys else KeptInfo()
     return Task(spec, make_env, wrappers, dataset, _is_in_torch(make_env), info)
 
 

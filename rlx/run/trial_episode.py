@@ -17,12 +17,13 @@ from rlx.util.info import KeptInfo, entries, never_given
 from rlx.util.progress import notice
 
 INFO_STEPS, GOAL_STEPS = 1000, 32
+SEED = 0  # so that all jobs of a sweep come to the same result
 
 
-def kept_info(make_env: EnvFactory, keys: Sequence[str], seed: int) -> KeptInfo:
+def kept_info(make_env: EnvFactory, keys: Sequence[str]) -> KeptInfo:
     examples: dict[Any, Any] = {}
     with make_env() as env:
-        for *_, terminated, truncated, info in islice(random_steps(env, seed), INFO_STEPS):
+        for *_, terminated, truncated, info in islice(random_steps(env, SEED), INFO_STEPS):
             examples = dict(entries(info)) | examples
             if terminated or truncated:
                 break
@@ -32,7 +33,7 @@ def kept_info(make_env: EnvFactory, keys: Sequence[str], seed: int) -> KeptInfo:
     return kept
 
 
-def goal_env(make_env: EnvFactory, observation: Spec, kept: KeptInfo, seed: int) -> GoalEnv:
+def goal_env(make_env: EnvFactory, observation: Spec, kept: KeptInfo) -> GoalEnv:
     leaves = tensor_leaves(observation)
     achieved, desired = leaves.get((ACHIEVED,)), leaves.get((DESIRED,))
     if achieved is None or desired is None or achieved.shape != desired.shape:
@@ -43,7 +44,7 @@ def goal_env(make_env: EnvFactory, observation: Spec, kept: KeptInfo, seed: int)
     steps, info = [], np.empty((GOAL_STEPS, kept.size), np.float32)
     with make_env() as env:
         for row, (seen, reward, terminated, _, given) in zip(
-            info, random_steps(env, seed), strict=False
+            info, random_steps(env, SEED), strict=False
         ):
             kept.read(given, row)
             goals = (
@@ -54,4 +55,6 @@ def goal_env(make_env: EnvFactory, observation: Spec, kept: KeptInfo, seed: int)
     reached, wanted, rewards, ends = map(np.array, zip(*steps, strict=True))
     columns = {key[1:]: values for key, values in kept.columns(info).items()}
     names = [".".join(path) for path in kept.shapes]
-    return GoalEnv(env, Example(reached, wanted, columns, rewards, ends), names)
+    return GoalEnv(
+        env, Example(reached, wanted, columns, rewards, ends), names, bool(make_env.wrappers.steps)
+    )

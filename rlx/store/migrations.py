@@ -14,7 +14,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 AS_IT_RAN: dict[tuple[str, str | None], dict[str, Any]] = {
     ("device", None): {"fastpath": True},
     ("network", "auto"): {"layer_norm": False, "grid_channels": []},
-    ("network", "gru"): {"layer_norm": False, "grid_channels": []},
+    ("network", "gru"): {"layer_norm": False, "grid_channels": [], "hidden_after": []},
     ("wrapper", None): {"key_order": None},
     ("env", "gym"): {"layout_seed": None, "info_keys": []},
     ("env", "atari"): {"fire_reset": False, "snapshot_reset": False, "info_keys": []},

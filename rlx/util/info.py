@@ -101,6 +101,12 @@ class KeptInfo:
             if (value := entry(info, name)) is None:
                 rows[...] = np.nan
                 continue
+            if isinstance(value, Mapping):
+                leaves = ",".join(".".join(leaf) for leaf, _ in entries(value, path))
+                raise DataError(
+                    f"info[{name!r}] is a branch that the trial episode did not show. In "
+                    f"env.info_keys, name its entries: {leaves}."
+                )
             values = conformed(value, FLOAT, None, f"info[{name!r}]", "env.info_keys")
             if values.size != rows.size:
                 has, wanted = f"shape {values.shape}", f"shape {(*batch, *shape)}"

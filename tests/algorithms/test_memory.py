@@ -8,7 +8,13 @@ import rlx
 
 from helpers import ALGOS, QUIET, SMALL, build, toy
 
-PPO = [*ALGOS["ppo"], "network.memory=5", "env.num_envs=3", "algo.lr=1e-30"]
+PPO = [
+    *ALGOS["ppo"],
+    "network.memory=5",
+    "network.hidden_after=[4]",
+    "env.num_envs=3",
+    "algo.lr=1e-30",
+]
 
 
 def played(network, *keys):

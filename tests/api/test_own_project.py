@@ -14,7 +14,7 @@ from helpers import ALGOS, SMALL, offline, record, result, toy, train
 def test_an_unedited_copy_of_an_algorithm_gives_its_fingerprint(shipped, cli):
     assert cli("new", "algo", f"my_{shipped}", "--from", shipped).status == 0
     if shipped in ALGOS:
-        setting = [*ALGOS[shipped], *toy("Walk", continuous=shipped != "dqn"), "steps=48"]
+        setting = [*ALGOS[shipped], *toy("Walk", continuous="qn" not in shipped), "steps=48"]
     else:
         setting = [*offline(record("Pendulum-v1", 2, 20)), "steps=4"]
     copy = train(*setting, f"algo=my_{shipped}", "imports=[toy_envs]")

@@ -50,7 +50,9 @@ class Feeder:
             ended, shown = np.array(ended), np.array([stack[-1] for stack in self.stacks])
             final = {(): np.array(finals)} if finals else None
             ones = np.ones(len(ended))
-            self.buffer.add(ones, ones, ended & False, ended, {(): shown}, final, {"x": shown})
+            self.buffer.add(
+                {(): ones}, ones, ended & False, ended, {(): shown}, final, {("extras", "x"): shown}
+            )
         return self
 
 
@@ -174,7 +176,7 @@ def test_only_termination_cancels_the_bootstrap(terminated, target):
     buffer, one = RingBuffer(SPEC, 1, 1, 4), np.ones(1, int)
     buffer.begin({(): 0 * one})
     buffer.add(
-        one, one, np.array([terminated]), np.array([True]), {(): 77 * one}, {(): 10 * one}, {}
+        {(): one}, one, np.array([terminated]), np.array([True]), {(): 77 * one}, {(): 10 * one}, {}
     )
     batch = Transitions(1).sample(buffer, RNG(0))
     assert td_target(batch, batch.reward, batch.next_observation, 0.99).item() == pytest.approx(
@@ -185,9 +187,9 @@ def test_only_termination_cancels_the_bootstrap(terminated, target):
 def test_an_n_step_target_stops_at_a_timeout():
     buffer, one, no = RingBuffer(SPEC, 1, 1, 4), np.ones(1, int), np.array([False])
     buffer.begin({(): 0 * one})
-    buffer.add(one, one, no, no, {(): one}, None, {})
-    buffer.add(one, one, no, ~no, {(): 77 * one}, {(): 5 * one}, {})
-    buffer.add(one, 1000 * one, no, no, {(): 78 * one}, None, {})
+    buffer.add({(): one}, one, no, no, {(): one}, None, {})
+    buffer.add({(): one}, one, no, ~no, {(): 77 * one}, {(): 5 * one}, {})
+    buffer.add({(): one}, 1000 * one, no, no, {(): 78 * one}, None, {})
     batch = NStep(30, n=3, gamma=0.9).sample(buffer, RNG(0))
     targets = td_target(batch, batch.reward, batch.next_observation, 0.9)
     assert targets[batch.observation == 0].unique().item() == pytest.approx(5.95)
@@ -202,7 +204,9 @@ def test_replay_keeps_an_atari_step_in_7500_bytes(tmp_path):
     buffer.begin(frame)
     for time in range(5000):
         lost_life = np.array([time % 30 == 29])
-        buffer.add(0, 0, lost_life, np.array([False]), frame, frame if lost_life[0] else None, {})
+        buffer.add(
+            {(): 0}, 0, lost_life, np.array([False]), frame, frame if lost_life[0] else None, {}
+        )
     held = sum(array.nbytes for array in (*buffer.columns.values(), *buffer.finals.values()))
     assert held / len(buffer) <= 7500
 

@@ -52,7 +52,7 @@ def test_rewards_and_ends_are_those_of_the_new_goal(batches):
     place, goal = (newest(batch.next_observation[k]) for k in ("achieved_goal", "desired_goal"))
     reached, fell = abs(place - goal) < 0.3, abs(place) > 3
     explained = fell & (place > 0) & (place < 3.2)  # these may have ended at their own goal too
-    assert np.array_equal(batch.reward, reached - 1.0)
+    assert np.array_equal(batch.reward, reached - 1.0 - 5 * fell)
     assert np.array_equal(batch.terminated[~explained], (reached | fell)[~explained])
     assert (fell & ~reached & ~explained).any()
     assert np.array_equal(batch.step_type == 2, batch.terminated)
@@ -60,7 +60,7 @@ def test_rewards_and_ends_are_those_of_the_new_goal(batches):
 
 def test_info_reaches_the_envs_functions():
     batch = filled("env.info_keys=[effort]", needs_info=True).sample()
-    assert set(batch.reward.tolist()) == {-0.25, -1.25}
+    assert set(batch.reward[batch.reward > -5].tolist()) == {-0.25, -1.25}
 
 
 @pytest.mark.parametrize("algo", ["dqn", "td3"])
@@ -76,8 +76,8 @@ def test_the_other_off_policy_algorithms_take_it(algo):
         ([*research("Reach"), "spec.exclude=[achieved_goal]"], "needs the leaves"),
         (research("Reach", needs_info=True), "Add env.info_keys=[effort]"),
         (
-            [*research("Reach"), wrapper("gymnasium.wrappers.ClipReward", min_reward=-0.5)],
-            "gives -1 for a step that paid -0.5",
+            [*research("Reach"), wrapper("gymnasium.wrappers.ClipReward", min_reward=-9)],
+            "ClipReward changes rewards",
         ),
     ],
 )

@@ -31,7 +31,8 @@ def test_entries_are_kept_summed_up_and_logged(vector):
 
 
 def test_a_branch_keeps_all_of_its_entries():
-    assert metrics(train(*DOORS, "env.info_keys=[terms:sum]"))[0]["train/terms.room"] == 15
+    rows = metrics(train(*DOORS, "env.info_keys=[terms:sum]", "eval.info_keys=[terms:sum]"))
+    assert (rows[0]["train/terms.room"], rows[1]["eval/terms.room"]) == (15, 15)
 
 
 def test_keeping_info_changes_nothing_that_is_learnt():
@@ -54,7 +55,9 @@ def test_mistakes_are_refused(cli):
     assert (done.status, "use eval.info_keys" in done.err) == (2, True)
 
 
-@pytest.mark.parametrize(("value", "message"), [(np.nan, "not finite"), ([1, 2], "shape")])
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.nan, "not finite"), ([1, 2], "shape"), ({"y": 1}, "x.y")]
+)
 def test_a_bad_value_is_named(value, message):
     with pytest.raises(ValueError, match=rf"info\['x'\].*{message}"):
         KeptInfo(["x"]).read({"x": value}, np.zeros(1))

@@ -12,7 +12,18 @@ from torch import tensor
 import rlx
 from rlx.networks import ActionValues, Categorical
 
-from helpers import ALGOS, SMALL, build, episode, offline, research, result, train, write_minari
+from helpers import (
+    ALGOS,
+    SMALL,
+    build,
+    episode,
+    offline,
+    research,
+    result,
+    train,
+    wrapper,
+    write_minari,
+)
 from research_envs import Doors
 
 SOURCES = {
@@ -191,3 +202,24 @@ def test_an_algorithm_that_breaks_the_mask_is_stopped_before_the_env(cli):
     source.write_text(source.read_text().replace("explorers, observation)", "explorers)"))
     done = cli(*SMALL, *DQN, *INFO, "algo=careless")
     assert (done.status, "the algorithm ignored the mask" in done.err) == (1, True), done.err
+
+
+def test_a_resume_that_meets_other_masks_starts_fresh_episodes(cli):
+    run = train(*PPO, *INFO, "env.kwargs.seeded=false", "env.num_envs=8", "steps=32")
+    assert "fresh episodes" in cli("resume", run, "steps=64").err
+    assert (result(run)["status"], result(run)["exact"]) == ("finished", False)
+
+
+def test_a_terminal_state_keeps_a_mask_that_the_env_gives():
+    run = build(*DQN, *SOURCES["observation"], "steps=5")
+    run.train()
+    last = run.experience.buffer.read(np.array([4]))
+    assert (last.terminated.item(), last.next_observation["open"].sum()) == (True, 2)
+
+
+def test_a_wrappers_mask_is_recorded(cli):
+    keys = "spec.action_mask=action_masks", wrapper("research_envs.LowestDoor")
+    run = train(*PPO, *research("Doors"), *keys, "steps=24")
+    assert cli("collect", run, "--id", "doors/lowest-v0", "--episodes", 3).status == 0
+    clone = build(*offline("doors/lowest-v0"), *keys)
+    assert (clone.experience.sample().observation["action_mask"].sum(1) == 1).all()

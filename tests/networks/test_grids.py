@@ -1,15 +1,11 @@
-import shutil
-from pathlib import Path
-
 import pytest
 import torch
-import yaml
 
 from rlx.networks.encoders import Auto
 from rlx.networks.inputs import Cnn
 from rlx.spec import Binary, Bounded, Unbounded
 
-from helpers import ALGOS, REPOSITORY, train
+from helpers import build, toy, train
 
 GRIDS = {
     "MiniGrid": (Bounded(0, 255, (7, 7, 3), torch.uint8), 3),
@@ -34,15 +30,12 @@ def test_a_table_stays_flat(spec):
     assert not isinstance(Auto().encoder(spec).inputs.leaves[0], Cnn)
 
 
-def test_a_run_that_starts_from_a_released_one_keeps_its_network():
-    source = shutil.copytree(REPOSITORY / "tests/format_1/runs/dqn", "source")
-    stored = yaml.safe_load(Path("source/config.yaml").read_text())
-    keys = [f"env.id={stored['env']['id']}", f"network.hidden={stored['network']['hidden']}"]
-    run = train(
-        *ALGOS["dqn"],
-        *keys,
-        f"wrapper.stack={stored['wrapper']['stack']}",
-        f"init_from={source}",
-        "steps=4",
-    )
-    assert yaml.safe_load((run / "config.yaml").read_text())["network"]["grid_channels"] == []
+def chosen(*keys):
+    return build(*toy("Spaces", observation="cells"), *keys).config["network"]["grid_channels"]
+
+
+def test_what_auto_chooses():
+    flat = train(*toy("Spaces", observation="cells"), "network.grid_channels=[]", "steps=1")
+    assert (chosen(), chosen(f"init_from={flat}")) == ([16], [])
+    # As a run of the first release has it, so that a report takes both for one setting.
+    assert chosen("env.kwargs.observation=vector") == []

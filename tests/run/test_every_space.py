@@ -30,7 +30,7 @@ from toy_envs import ACTIONS, OBSERVATIONS, Spaces
 READABLE = [name for name in OBSERVATIONS if name not in ("text", "ragged", "sequence")]
 BOUNDED = ["box", "scalar", "float64"]
 SUITED = {
-    "ppo": [n for n in ACTIONS if n != "dict"],
+    "ppo": list(ACTIONS),
     "dqn": ["discrete"],
     "sac": BOUNDED,
     "td3": BOUNDED,
@@ -55,14 +55,14 @@ def online(algo, observation, action):
 
 
 @pytest.mark.parametrize("observation", READABLE)
-@pytest.mark.parametrize("algo", ALGOS)
+@pytest.mark.parametrize("algo", SUITED)
 def test_every_observation(algo, observation):
     stack = 2 if algo in ("dqn", "td3") else 1
     assert_trains(*online(algo, observation, SUITED[algo][0]), f"wrapper.stack={stack}")
 
 
 @pytest.mark.parametrize("action", ACTIONS)
-@pytest.mark.parametrize("algo", ALGOS)
+@pytest.mark.parametrize("algo", SUITED)
 def test_every_action(algo, action, cli):
     if action in SUITED[algo]:
         assert_trains(*online(algo, "vector", action))

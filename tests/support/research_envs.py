@@ -1,5 +1,7 @@
 """Envs with action masks, info, nested actions and goals."""
 
+import secrets
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -9,17 +11,20 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 class Doors(gym.Env):
     """Each room has other doors open, and a higher door pays more. A closed one is a crash."""
 
-    def __init__(self, several=False, shown=False, fault=None, ends=True):
+    def __init__(self, several=False, shown=False, fault=None, ends=True, seeded=True):
         self.counts = [4, 2] if several else [4]
-        self.shown, self.fault, self.ends = shown, fault, ends
+        self.shown, self.fault, self.ends, self.seeded = shown, fault, ends, seeded
         self.action_space = (
             spaces.MultiDiscrete([4, 2], start=[1, 1]) if several else spaces.Discrete(4, start=1)
         )
-        parts = {"room": spaces.Box(0, 9, (1,)), "open": spaces.Box(0, 1, (sum(self.counts),))}
+        parts = {
+            "room": spaces.Box(0, 9, (1,)),
+            "open": spaces.Box(0, 1, (sum(self.counts) // 2, 2)),
+        }
         self.observation_space = spaces.Dict(parts if shown else {"room": parts["room"]})
 
     def reset(self, seed=None, options=None):
-        super().reset(seed=seed)
+        super().reset(seed=seed if self.seeded else secrets.randbits(31))
         self.room = 0
         return self.enter()
 
@@ -43,11 +48,19 @@ class Doors(gym.Env):
             self.open[0] = {"stuck": np.zeros(4), "short": np.ones(3), "logits": -np.ones(4)}[
                 self.fault
             ]
-        seen = {"room": np.array([self.room], np.float32), "open": np.concatenate(self.open)}
+        seen = {
+            "room": np.array([self.room], np.float32),
+            "open": np.resize(np.concatenate(self.open), (sum(self.counts) // 2, 2)),
+        }
         legal = tuple(self.open) if len(self.open) > 1 else self.open[0]
         terms = {"room": self.room, "place": np.array([self.room, -self.room])}
         info = {"legal": {"now": legal}, "terms": terms, "name": "hall", "length": 7}
         return {key: seen[key] for key in self.observation_space}, info
+
+
+class LowestDoor(gym.Wrapper):
+    def action_masks(self):
+        return np.arange(4) == self.unwrapped.open[0].argmax()
 
 
 def batched(env, num_envs, mode="SAME_STEP", **kwargs):
@@ -80,7 +93,7 @@ class Panel(gym.Env):
 
 
 class Reach(gym.Env):
-    """A walk along a line. It ends at the goal, or by falling off beyond 3."""
+    """A walk along a line. It ends at the goal, or by falling off beyond 3, which costs 5."""
 
     place = spaces.Box(-9, 9, (1,))
     observation_space = spaces.Dict(observation=place, achieved_goal=place, desired_goal=place)
@@ -98,7 +111,7 @@ class Reach(gym.Env):
         self.at = self.at + (np.float32(action - 0.5) if self.discrete else action)
         rows, fell = (self.at, self.goal, {"effort": 0.25}), abs(self.at[0]) > 3
         ended = self.compute_terminated(*rows) or fell
-        return self.show(), self.compute_reward(*rows), ended, False, rows[2]
+        return self.show(), self.compute_reward(*rows) - 5 * fell, ended, False, rows[2]
 
     def compute_reward(self, achieved, desired, info):
         axis = -1 if self.batches == "right" else None

@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 VECTOR = spaces.Box(-1, 1, (3,))
 OBSERVATIONS = {
+    "cells": spaces.Box(0, 255, (7, 7, 3), np.uint8),
     "vector": VECTOR,
     "scalar": spaces.Box(-1, 1, ()),
     "float64": spaces.Box(-1, 1, (3,), np.float64),
@@ -61,8 +62,12 @@ class Spaces(gym.Env):
 
     def step(self, action):
         assert action in self.action_space, action
-        assert action.dtype == self.action_space.dtype, action.dtype
-        assert action.shape == self.action_space.shape, action.shape
+        leaf, space = (
+            (action["a"], self.action_space["a"])
+            if isinstance(action, dict)
+            else (action, self.action_space)
+        )
+        assert (leaf.dtype, leaf.shape) == (space.dtype, space.shape), leaf
         self.received.append(action)
         reward = np.float64(self.np_random.random())
         return self.observation_space.sample(), reward, reward < 0.15, False, {}

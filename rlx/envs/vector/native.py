@@ -18,7 +18,7 @@ from rlx.spec import Spec, tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.spec.tree import Array, Leaves
 from rlx.util.action_masks import Choices
-from rlx.util.gym_values import assembled, conformed, pick
+from rlx.util.gym_values import assembled, conformed, pick, to_numpy
 from rlx.util.info import InfoTotals, KeptInfo
 
 FLAG, REAL = np.dtype(bool), np.dtype(float)
@@ -167,9 +167,11 @@ class NativeVector:
 
     def _leaf(self, observation: Any, path: tree.Path, batch: tuple[int, ...]) -> Array:
         leaf, name = self._leaves[path], tree.leaf_name("observation", path)
-        return conformed(
-            pick(observation, path), leaf.numpy_dtype, (*batch, *leaf.shape), name, SOURCE
-        )
+        value = pick(observation, path)
+        if self._mask and path == self._mask[0]:  # flat, as `MaskedEnv` makes it for single envs
+            parts = value if isinstance(value, tuple) else [value]
+            value = np.concatenate([to_numpy(part).reshape(*batch, -1) for part in parts], -1)
+        return conformed(value, leaf.numpy_dtype, (*batch, *leaf.shape), name, SOURCE)
 
     def _finals(self, given: Any, seen: Leaves, ended: Array) -> Leaves:
         """`seen`, with the last observation where an episode has ended."""

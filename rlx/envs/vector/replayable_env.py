@@ -4,6 +4,7 @@ import copy
 import zlib
 from array import array
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ from rlx.envs.attributes import checksums, differing_attributes, layers
 from rlx.envs.own_randomness import OwnRandomness
 from rlx.envs.vector.board import Board
 from rlx.util import gym_values
+from rlx.util.action_masks import ForbiddenAction
 from rlx.util.info import KeptInfo
 
 SOURCE = "the env's observation space"
@@ -81,7 +83,9 @@ class ReplayableEnv:
             layer.load_state_dict(copy.deepcopy(memory))
         for layer, calls in zip(self._seeding, self._watching, strict=False):
             layer.calls_to_watch = calls
-        repeated, saved = self._replay(state), state.get("attributes")
+        repeated, saved = False, state.get("attributes")
+        with suppress(ForbiddenAction):  # it met other masks
+            repeated = self._replay(state)
         return repeated, [] if saved is None else differing_attributes(saved, checksums(self.env))
 
     def _replay(self, state: dict[str, Any]) -> bool:
