@@ -3,17 +3,16 @@ defaults:
   - override /algo: sac
   - override /batch: hindsight
 
-steps: 40_000
+steps: 10_000
 env:
   id: gymnasium_robotics:PointMaze_UMaze-v3
-  num_envs: 4
+  num_envs: 8
   kwargs: {continuing_task: false}
   info_keys: [success]
 algo:
   lr: 2e-3
-  tau: 0.03
+  tau: 0.05
   temperature: 0.1
-  update_every: 2
 network:
   hidden: [64, 64]
 eval:

@@ -98,7 +98,7 @@ def test_compiled_updates_resume_exactly_and_agree_with_eager_ones(algo, cli):
     elif algo == "images":
         setting = [*PPO, *ATARI]
     else:
-        setting = [*ALGOS[algo], *toy("Walk", continuous=algo != "dqn"), "normalization=running"]
+        setting = [*ALGOS[algo], *toy("Walk", continuous="qn" not in algo), "normalization=running"]
     straight = train(*COMMON, *setting, "device.compile=true")
     assert "cannot be compiled" not in (straight / "run.log").read_text()
     folder = killed([*setting, "device.compile=true"], "SIGKILL step 73")
