@@ -205,6 +205,12 @@ class Gated(Walk):
             time.sleep(1)
         return super().step(action)
 
+    def state_dict(self):
+        return {}  # the count changes no result
+
+    def load_state_dict(self, state):
+        pass
+
 
 class Cue(gym.Env):
     """Shows a sign at the start, and pays for naming it at the end."""
