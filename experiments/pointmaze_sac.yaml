@@ -3,7 +3,7 @@ defaults:
   - override /algo: sac
   - override /batch: hindsight
 
-steps: 10_000
+steps: 14_000
 env:
   id: gymnasium_robotics:PointMaze_UMaze-v3
   num_envs: 8
