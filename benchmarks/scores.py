@@ -36,7 +36,7 @@ ROWS = {
     "pendulum_memory_ppo": Row(100_000, 5, "-218", -250),
     "doorkey_ppo": Row(100_000, 3, "0.964", 0.95),
     "taxi_dqn": Row(40_000, 3, "about 8 is optimal", 7, "spec.action_mask=null"),
-    "pointmaze_sac": Row(14_000, 5, "none", 0.9, "batch=transitions"),
+    "pointmaze_sac": Row(14_000, 3, "none", 0.9, "batch=transitions"),
     "lunarlander_ppo": Row(1_000_000, 3, "242", 230),
     "hopper_ppo": Row(1_000_000, 3, "2,410", 2200),
     "pong_ppo": Row(1_600_000, 3, "none", 15),
