@@ -33,7 +33,7 @@ class Choices:
         counts = np.ravel(space.n if isinstance(space, gym.spaces.Discrete) else space.nvec)
         self._space, self._starts = space, np.ravel(space.start).astype(np.int64)
         self._firsts = (counts.cumsum() - counts).astype(np.int64)
-        self.size = int(counts.sum())
+        self.size, self._shift = int(counts.sum()), self._firsts - self._starts
 
     def mask(self, given: Any) -> NDArray[Any]:
         """From one flat array, as sb3-contrib has it, or from one for each element."""
@@ -42,17 +42,18 @@ class Choices:
             raise MaskError(
                 f"The action mask has {flags.size} flags, but {self._space} needs {self.size}."
             )
-        if flags.dtype != bool and not ((flags == 1) | (flags == 0)).all():
+        if not set(flags.tolist()) <= {0, 1}:
             raise MaskError(f"The action mask must hold 0 and 1, where 1 is legal, but is {given}.")
         return flags.astype(np.int8)
 
     def require_a_choice(self, masks: NDArray[Any]) -> None:
-        if not np.logical_or.reduceat(masks, self._firsts, axis=-1).all():
+        """This and `require_allowed` take one env's mask, or a batch of them."""
+        if not _all(np.logical_or.reduceat(masks, self._firsts, axis=-1)):
             raise MaskError("The action mask allows no action, in a state that is not terminal.")
 
     def require_allowed(self, masks: NDArray[Any], actions: Any) -> None:
-        places = np.reshape(actions, (*masks.shape[:-1], -1)) - self._starts + self._firsts
-        if not np.take_along_axis(masks, places.astype(np.int64), -1).all():
+        places = np.asarray(actions, np.int64).reshape(*masks.shape[:-1], -1) + self._shift
+        if not _all(masks[places] if masks.ndim == 1 else np.take_along_axis(masks, places, -1)):
             raise ForbiddenAction(f"The action {actions} is forbidden by the env's action mask.")
 
     def sample(self, mask: NDArray[Any], rng: np.random.Generator) -> Any:
@@ -65,6 +66,10 @@ def random_action(env: gym.Env[Any, Any], space: gym.Space[Any]) -> Any:
     if env.has_wrapper_attr("random_legal_action"):
         return env.get_wrapper_attr("random_legal_action")(space.np_random)
     return space.sample()
+
+
+def _all(flags: NDArray[Any]) -> bool:
+    return bool(np.count_nonzero(flags) == flags.size)  # a third of the time of `all`
 
 
 def _flat(given: Any) -> NDArray[Any]:
