@@ -245,8 +245,8 @@ with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedrive
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
 def test_the_page_in_a_browser(runs, report):
-    runs([3, 4], env_kwargs={"x": HOSTILE})
-    runs([1, 2], env_kwargs={"x": "plain"})
+    runs([3, 4], algo_x=HOSTILE)
+    runs([1, 2], algo_x="plain")
     runs([0], status="failed")
     report()
     alone = Path(shutil.copy("out/report.html", "alone.html")).absolute()
@@ -256,9 +256,9 @@ def test_the_page_in_a_browser(runs, report):
         "title": "rlx report: eval/return_mean",
         "images": [True, True],
         "videos": [True, True],
-        "settings": [f"env.kwargs.x={HOSTILE}", "env.kwargs.x=plain"],
+        "settings": [f"algo.x={HOSTILE}", "algo.x=plain"],
         "leftOut": ["failed"],
-        "differences": ["env.kwargs.x"],
+        "differences": ["algo.x"],
         "requests": [],
         "fits": True,
     }
