@@ -1,14 +1,8 @@
 """Reinforcement-learning experiments from YAML. Importing this package imports nothing heavy."""
 
-import os
 from typing import TYPE_CHECKING
 
 from rlx.util.lazy import lazy_attributes
-
-# torch's threads spin for milliseconds between jobs. Where two of them share a core, that is nearly
-# all that they do. OpenMP reads this once, as torch is imported.
-if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 __all__ = ["build", "compose", "load_env", "load_policy", "register", "system_info"]
 PUBLIC_MODULES = (
