@@ -19,6 +19,8 @@ from rlx.spec.env_spec import narrowed
 
 REQUIRED = ("observation", "action", "reward", "next_observation", "terminated", "truncated")
 FIELDS = (*REQUIRED, "step_type", "info", "extras")
+# torch 2.11 has no `where` for the wider unsigned integers.
+AS_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -161,7 +163,10 @@ class TimeStepBatch:
             keep = mask.view(*mask.shape, *[1] * (leaf.ndim - mask.ndim))
             if isinstance(leaf, np.ndarray):
                 return np.where(keep.cpu().numpy(), leaf, "")
-            return torch.where(keep, leaf, leaf.new_zeros(()))
+            if leaf.dtype not in AS_SIGNED:
+                return torch.where(keep, leaf, leaf.new_zeros(()))
+            bits = leaf.view(AS_SIGNED[leaf.dtype])
+            return torch.where(keep, bits, bits.new_zeros(())).view(leaf.dtype)
 
         batch = self._mapped(blank, mask.shape)
         batch.extras["mask"] = mask
