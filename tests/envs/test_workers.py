@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -71,6 +72,26 @@ def test_a_signal_to_every_process_leaves_a_checkpoint_and_no_worker(under_way, 
     assert run.exitcode == 128 + number
     assert not alive(workers)
     assert Path(f"run/checkpoints/step_{result('run')['steps']:012d}.pt").exists()
+
+
+@pytest.mark.slow
+def test_the_time_that_a_job_is_suspended_does_not_count_as_a_hang(under_way):
+    keys = "env.timeout=2", "device.compile=false"
+    run, workers = under_way(*toy("Walk"), *keys, sign="run/metrics.jsonl")
+    wait_for(lambda: Path("run/metrics.jsonl").stat().st_size)
+    driver = psutil.Process(run.pid)
+    for worker in workers:
+        worker.suspend()
+    time.sleep(0.2)  # until the run waits for them
+    driver.suspend()
+    time.sleep(3)
+    driver.resume()
+    time.sleep(0.2)
+    for worker in alive(workers):
+        worker.resume()
+    written = Path("run/metrics.jsonl").stat().st_size
+    wait_for(lambda: not run.is_alive() or Path("run/metrics.jsonl").stat().st_size > written)
+    assert result("run")["status"] == "running"
 
 
 @pytest.mark.slow

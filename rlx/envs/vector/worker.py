@@ -4,7 +4,6 @@ import random
 import signal
 import subprocess
 import sys
-import time
 import traceback
 from collections.abc import Sequence
 from multiprocessing import Pipe
@@ -23,7 +22,7 @@ from rlx.reproducibility.imports import edited_since_import, import_own, inherit
 from rlx.util.action_masks import ForbiddenAction
 from rlx.util.processes import cause_of_death, leave_with, start_module
 
-PATIENCE_SECONDS = 3
+PATIENCE_SECONDS, POLL_SECONDS = 3, 0.5
 SLACK = 10  # a call may take so many times as long as the longest before it
 
 
@@ -98,12 +97,12 @@ class Worker:
         """The time counts for each env. Making, restoring and a first step get more of it."""
         routine = self._method == "step" and self._has_stepped
         self._has_stepped |= self._method == "step"
-        env, since = self._env(), time.monotonic()
-        while not self._answers.poll(500):
-            waited = time.monotonic() - since
+        env, waited = self._env(), 0.0
+        while not self._answers.poll(1000 * POLL_SECONDS):
+            waited += POLL_SECONDS  # not by the clock, which runs on while a job is suspended
             if self._env() != env:
-                env, since = self._env(), time.monotonic()
                 self._longest = max(self._longest, waited * routine)
+                env, waited = self._env(), 0.0
             elif timeout and waited > max(
                 timeout * (1 if routine else SLACK), SLACK * self._longest
             ):
@@ -112,7 +111,7 @@ class Worker:
                     f"The worker of {env} has hung: it gave no answer for {waited:.0f} seconds. If "
                     "the env is only slow, resume with a higher env.timeout."
                 )
-        self._longest = max(self._longest, (time.monotonic() - since) * routine)
+        self._longest = max(self._longest, waited * routine)
 
 
 def _group(
