@@ -17,8 +17,8 @@ from rlx.util.progress import notice
 
 # With an empty cache the compiler takes about as long as this many small eager updates.
 COMPILE_FROM_UPDATES = 10_000
-# Weights times batch size. Below this, a second thread or a GPU costs more than it gives.
-HEAVY_FROM_WORK = 30_000_000
+# Weights times batch size. Below these, a second thread or a GPU costs more than it gives.
+THREADS_FROM_WORK, GPU_FROM_WORK = 15_000_000, 30_000_000
 MOST_THREADS = 8
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
@@ -102,13 +102,12 @@ class Device:
         self, *, updates: int, work: int, images: bool, debug: bool, env_in_torch: bool = False
     ) -> None:
         """Chooses what is `auto`, for `updates` gradient steps of the given `work`."""
-        heavy = images or work >= HEAVY_FROM_WORK
-        if self._may_choose and not (heavy or env_in_torch):
+        if self._may_choose and not (images or env_in_torch or work >= GPU_FROM_WORK):
             self.torch = torch.device("cpu")
         on_cpu = self.torch.type == "cpu"
         if self._asked_threads != "auto":
             self.threads = self._asked_threads
-        elif on_cpu and heavy:
+        elif on_cpu and (images or work >= THREADS_FROM_WORK):
             self.threads = min(usable_cores(), MOST_THREADS)
 
         if self._asked_compile == "auto":

@@ -34,7 +34,7 @@ def test_auto_goes_by_what_is_available(monkeypatch, cuda, mps, chosen):
 @pytest.mark.parametrize(
     ("work", "more", "chosen"),
     [
-        (1e6, {}, "cpu"),
+        (2e7, {}, "cpu"),
         (1e8, {}, "cuda"),
         (1e6, {"images": True}, "cuda"),
         (1, {"env_in_torch": True}, "cuda"),
@@ -67,7 +67,7 @@ def test_an_absent_device_is_an_error_but_a_recorded_one_falls_back(monkeypatch,
     [
         (100, 1e5, False, (1, False)),
         (1e5, 1e5, False, (1, True)),
-        (1e5, 1e8, False, (4, True)),
+        (1e5, 2e7, False, (4, True)),
         (1e5, 1e5, True, (4, True)),
         (100, 1e5, True, (4, False)),
     ],

@@ -23,8 +23,6 @@ from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, GaussianHead, Policy, head_for, orthogonal_
 from rlx.ranges import Count, Fraction, NonNegative, Positive
 
-VALUES_AT_ONCE = 256  # a whole rollout of frames, as floats, is slow to allocate
-
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: Tensor) -> Tensor:
     """Equation 7, negated to be a loss."""
@@ -93,6 +91,8 @@ class PPO(Algorithm):
         self.value_head = nn.Linear(encoder.size, 1)
         # With a shared CNN, store values while acting, so the update need not compute them again.
         self.values_as_it_acts = share_encoder and setup.has_images and not setup.normalizer_moves
+        # Values are computed in parts, whose activations stay in the cache.
+        self.values_at_once = 256 if setup.has_images else 1024
         gains = [
             (encoder, 2**0.5),
             (self.value_encoder, 2**0.5),
@@ -193,7 +193,7 @@ class PPO(Algorithm):
     def values(self, rollout: TimeStepBatch, unknown: Tensor) -> tuple[Tensor, Tensor]:
         """Of every observation, and of the next observations at `unknown`."""
         if (value := rollout.extras.get("value", None)) is None:
-            parts = rollout.observation.split(max(VALUES_AT_ONCE // self.num_envs, 1))
+            parts = rollout.observation.split(max(self.values_at_once // self.num_envs, 1))
             value = torch.cat([self.value(self.policy.normalizer(part)) for part in parts])
         return value, self.value(self.policy.normalizer(rollout.next_observation[unknown]))
 
@@ -201,7 +201,7 @@ class PPO(Algorithm):
         """A timeout's last observation is valued with the memory of the episode that it ends."""
         normalizer = self.policy.normalizer
         seen, memory = rollout.observation.flatten(0, 1), rollout.extras["memory"].flatten(0, 1)
-        parts = zip(seen.split(VALUES_AT_ONCE), memory.split(VALUES_AT_ONCE), strict=True)
+        parts = zip(*(each.split(self.values_at_once) for each in (seen, memory)), strict=True)
         recalled = [self.recall(normalizer(part), before)[1:] for part, before in parts]
         value, after = (torch.cat(each) for each in zip(*recalled, strict=True))
         last = normalizer(rollout.next_observation[unknown])

@@ -19,8 +19,9 @@ from rlx.normalization.normalizer import Normalizer
 from rlx.normalization.standardizing import RunningNormalizer
 from rlx.spec.tree import Array
 
-# Multiply-adds in a layer. From here on NumPy's library may start threads of its own.
+# Multiply-adds in a product. From here on NumPy's library may start threads of its own.
 MOST_WORK = 2**18
+MOST_PRODUCTS = 4  # that a layer's rows are split into. With more work, torch is as fast
 Layer = Callable[[Array], Array]
 
 
@@ -50,10 +51,14 @@ def _layer(module: nn.Module, rows: int) -> Layer:
         return lambda values: np.maximum(values, 0)
     if isinstance(layer, nn.LayerNorm):
         return _layer_norm(layer)
-    if layer.bias is None or rows * layer.weight.numel() > MOST_WORK:
+    at_once = MOST_WORK // layer.weight.numel()
+    if layer.bias is None or rows > MOST_PRODUCTS * at_once:
         raise Untranslatable
     weight, bias = _view(layer.weight).T, _view(layer.bias)
-    return lambda values: values.dot(weight) + bias
+    if rows <= at_once:
+        return lambda values: values.dot(weight) + bias
+    parts = [slice(first, first + at_once) for first in range(0, rows, at_once)]
+    return lambda values: np.concatenate([values[part].dot(weight) for part in parts]) + bias
 
 
 def _layer_norm(layer: nn.LayerNorm) -> Layer:

@@ -50,6 +50,15 @@ def test_a_small_policy_acts_in_numpy_as_it_would_in_torch(algo, action, key):
     assert algorithm._in_numpy is not None
 
 
+@pytest.mark.parametrize(("envs", "in_numpy"), [(200, True), (257, False)])
+def test_many_envs_act_in_numpy_in_several_products(envs, in_numpy):
+    keys = [*toy("Spaces", action="discrete"), f"env.num_envs={envs}", "network.hidden=[64,64]"]
+    algorithm = build(*ALGOS["ppo"], *keys).algorithm
+    nn.init.normal_(algorithm.policy.actor.head.logits.weight, generator=torch.Generator())
+    assert_draws_as_its_policy(algorithm)
+    assert (algorithm._in_numpy is not None) == in_numpy
+
+
 @pytest.mark.parametrize(("normalization", "kept"), [("none", True), ("running", False)])
 def test_values_kept_from_acting_are_those_that_the_update_would_compute(normalization, kept):
     keys = [*toy("Spaces", observation="channels_first"), *SMALL_CNN, "algo.share_encoder=true"]

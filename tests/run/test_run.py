@@ -258,3 +258,9 @@ def test_check_shows_the_run_and_leaves_nothing(cli):
         assert part in done.out
     assert list(Path().iterdir()) == []
     assert cli("check", *toy("Faulty", fault="nan_observation")).status == 2
+
+
+@pytest.mark.parametrize(("envs", "logged"), [(50, [1000, 2000, 3000, 4000]), (80, [2000, 4000])])
+def test_many_envs_get_fewer_rows(envs, logged):
+    run = train(*ALGOS["ppo"], f"env.num_envs={envs}", "steps=4000", "batch.size=500")
+    assert [row["step"] for row in metrics(run) if "train/return" in row] == logged

@@ -24,7 +24,6 @@ class Experience:
     buffer: Buffer
     num_envs = 1
     unit: str
-    log_every: int
     exact = True  # false once an env could not be brought back as it was
     has_open_envs = False
     runs_ahead = False  # of the device: an env's next step needs its answer, and a dataset does not
@@ -32,6 +31,11 @@ class Experience:
     def __init__(self, parts: Parts, algorithm: Algorithm) -> None:
         self.algorithm, self.sampler, self.device = algorithm, parts.batch, parts.device.torch
         self.rng = stream(parts.seed, "batches")
+
+    @cached_property
+    def log_every(self) -> int:
+        """A row takes as long as a few steps of all envs, so many envs get fewer rows."""
+        return 1000 * max(self.num_envs // 32, 1)
 
     @cached_property
     def _sampled(self) -> Buffer:

@@ -28,7 +28,7 @@ NO_FINAL = "An episode ended in same-step autoreset mode, but info had no 'final
 
 
 class OnDevice(Experience):
-    unit, log_every = "steps", 1000
+    unit = "steps"
 
     def __init__(self, parts: Parts, algorithm: Algorithm, task: Task) -> None:
         super().__init__(parts, algorithm)

@@ -53,7 +53,7 @@ def _sampled(parts: Parts) -> int:
 
 class Online(Experience):
     buffer: RingBuffer
-    unit, log_every = "steps", 1000
+    unit = "steps"
 
     def __init__(
         self,
