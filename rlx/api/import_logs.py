@@ -15,6 +15,7 @@ import gymnasium as gym
 import numpy as np
 from minari.dataset.minari_dataset import DATASET_ID_RE
 
+from rlx.config.compose import import_modules
 from rlx.datasets.logs import spaces
 from rlx.datasets.logs.arrays import read_arrays, read_hdf5, read_npz
 from rlx.datasets.logs.episodes import Episodes, cut
@@ -132,9 +133,7 @@ def _imported(
     _require_new(folder := minari_folder(id))
     require_writable(folder.parent, ANOTHER_FOLDER)
     home = next(place for place in folder.parents if place.exists())
-    made = None if env is None else EnvMaker(registered(env), {})()
-    if made is not None:
-        made.close()
+    made = None if env is None else _closed_env(env)
     record = None if made is None else made.spec
     with (
         writing(folder, NO_ROOM),
@@ -164,7 +163,15 @@ def _imported(
         _require_new(folder)
         folder.parent.mkdir(parents=True, exist_ok=True)
         new.rename(folder)  # which fails, should another import have filled it meanwhile
+    if module := (env or "").rpartition(":")[0]:
+        notice(f"A dataset imports no code. To score a run in {env}, add 'imports=[{module}]'.")
     return imported
+
+
+def _closed_env(env_id: str) -> gym.Env[Any, Any]:
+    import_modules([])  # its module may be in the working directory
+    with EnvMaker(registered(env_id), {})() as env:
+        return env
 
 
 def _require_alike(logs: list[Log]) -> None:

@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> int:
     difference = compare(original, repeated)
     rows = [("System", "\n".join(system_differences(original, repeated)) or "as it was")]
     for label, folder in (("Original", original), ("Repeated", repeated)):
-        evaluation = folder.read_result()["eval"]
+        evaluation = folder.read_result()["eval"] if args.checkpoint is None else None
         score = f", return {evaluation['return_mean']:.2f}" if evaluation else ""
         rows.append((label, f"{folder.path}{score}"))
     if not original.read_result()["exact"]:

@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+from typing import TYPE_CHECKING
 
 from rlx.cli.status import job_table
 from rlx.cli.summary import columns, show, table
@@ -12,6 +13,9 @@ from rlx.sweep.launcher import Launcher
 from rlx.sweep.status import status_of
 from rlx.sweep.sweep import driving, reopen_sweep, start_sweep
 from rlx.util.progress import notice
+
+if TYPE_CHECKING:
+    from optuna.trial import FrozenTrial
 
 
 def start(composer: Composer) -> None:
@@ -64,8 +68,7 @@ def _study(launcher: Launcher, retry_failed: bool, place: str) -> None:
         winner = study.carry_on(launcher, retry_failed)
     finally:
         rows = [
-            [str(t.number), label_of(t.params), t.state.name.lower(), _number(t.value)]
-            for t in study.trials()
+            [str(t.number), label_of(t.params), _state(t), _number(t.value)] for t in study.trials()
         ]
         show(columns(["Trial", "Setting", "State", study.tuning.metric], rows))
     scores = ", ".join(_number(score) for score in winner["final_scores"].values())
@@ -77,6 +80,12 @@ def _study(launcher: Launcher, retry_failed: bool, place: str) -> None:
         ("To run it", f"rlx --config-dir {place} +experiment=best"),
     ]
     show(f"\n{table(closing)}")
+
+
+def _state(trial: "FrozenTrial") -> str:
+    """A pruned trial's score is an early one, and does not compare with the others."""
+    state = trial.state.name.lower()
+    return f"{state} at evaluation {trial.last_step}" if state == "pruned" else state
 
 
 def _number(value: float | None) -> str:

@@ -16,6 +16,7 @@ from omegaconf import DictConfig
 
 from rlx.config.compose import ROOT, Composer, explained, settle
 from rlx.util.files import require_writable
+from rlx.util.progress import notice
 
 GRID = "hydra._internal.core_plugins.basic_sweeper.BasicSweeper"
 
@@ -50,8 +51,10 @@ def launch(
                 else:
                     hydra.show_info(args.info, name, overrides)
         elif args.multirun or _implies_sweep(composer):
+            _tell_if_unused(args.overrides, "hydra.run.dir", "A sweep's folder is hydra.sweep.dir.")
             sweep(composer)
         else:
+            _tell_if_unused(args.overrides, "hydra.sweep.dir", "A sweep needs -m.")
             # Checked before Hydra makes the folder, so that a mistake leaves none behind.
             settled = settle(config := composer.compose(), composer.origin)
             with explained():
@@ -61,6 +64,11 @@ def launch(
                 raise error
     finally:
         GlobalHydra.instance().clear()
+
+
+def _tell_if_unused(overrides: list[str], key: str, hint: str) -> None:
+    if any(override.startswith(f"{key}=") for override in overrides):
+        notice(f"{key} has no effect here. {hint}")
 
 
 def _implies_sweep(composer: Composer) -> bool:

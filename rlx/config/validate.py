@@ -185,7 +185,8 @@ def _refuse_left_over(group: str, name: str, strays: list[str], origin: Origin) 
         removals = " ".join(f"'~{group}.{key}'" for key in left)
         raise ConfigError(
             f"{_named(f'{group}.{left[0]}', origin)} is a key of {group}={owner}, but not of "
-            f"{group}={name}. Remove {'it' if len(left) == 1 else 'all such'} with {removals}."
+            f"{group}={name}. Choose {group}={owner}, or remove "
+            f"{'it' if len(left) == 1 else 'all such'} with {removals}."
         )
 
 

@@ -36,8 +36,9 @@ def registered(env_id: str) -> EnvSpec:
         except ModuleNotFoundError as error:
             if not f"{module}.".startswith(f"{error.name}."):
                 raise  # the module is there, and one of its own imports is not
+            hint = " Leave out the .py." if module.endswith(".py") else ""
             raise ConfigError(
-                f"env.id={env_id} names the module {module}, which is absent."
+                f"env.id={env_id} names the module {module}, which is absent.{hint}"
             ) from None
     if versions := [s for s in gym.registry.values() if s.id == f"{name}-v{s.version}"]:
         return max(versions, key=lambda registration: registration.version or 0)

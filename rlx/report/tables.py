@@ -117,7 +117,7 @@ def unnamed_differences(report: Report) -> list[list[str]]:
     keys = [key for key in differing(settings) if len({s[key] for s in settings if key in s}) > 1]
     rows = []
     for group in report.groups:
-        named = f" {group.label}"
+        named = f" {group.label}".replace("(", " ")  # a user's label has the keys in brackets
         own = [
             k for k in keys if k in group.setting and f" {k.removesuffix('.name')}=" not in named
         ]

@@ -181,7 +181,8 @@ def _live_spec(parts: Parts, make_env: EnvFactory, stored: EnvSpec | None) -> En
         try:
             require_match(live, stored, "the dataset", observation_bounds=False)
         except DataError as error:
-            raise DataError(f"{name} does not fit: {error}") from None
+            hint = "A dataset from `rlx import` has an env's spaces only with --env."
+            raise DataError(f"{name} does not fit: {str(error).rstrip('.')}. {hint}") from None
     for warning in overruled_limits(make_env.maker, make_env.wrappers, parts.eval.max_steps):
         notice(warning)
     return live

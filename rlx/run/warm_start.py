@@ -53,6 +53,7 @@ def starting_point(parts: Parts, own: Checkpoints) -> dict[str, Any]:
         "policy": state["policy"],
         "others": other_parts(state.get("algorithm", {})) if parts.init_parts == "all" else {},
         "settings": _settings(config),
+        "normalization": config["normalization"]["name"],
         "key_order": config["wrapper"]["key_order"],
         "layout_seed": config["seed"] if layout_seed == "seed" else layout_seed,
         "source": digest(setting_of(config)),
@@ -62,21 +63,21 @@ def starting_point(parts: Parts, own: Checkpoints) -> dict[str, Any]:
 def start_from(
     start: dict[str, Any], algorithm: Algorithm, spec: EnvSpec, config: dict[str, Any]
 ) -> None:
-    source, ours = f"init_from={config['init_from']}", _settings(config)
+    source = f"init_from={config['init_from']}"
     try:
         require_match(spec, spec_of(start), source, observation_bounds=False)
     except DataError as error:
         raise ConfigError(str(error)) from None
-    theirs = start["settings"]
-    if differing := [key for key in theirs if key in ours and ours[key] != theirs[key]]:
-        mends = " ".join(f"{key}={typed(theirs[key])}" for key in differing)
-        raise ConfigError(f"{source} has another shape of policy. To match it, add: {mends}")
-
     policy = algorithm.policy
     own = policy.state_dict()
+    odd = sorted(name for name in own.keys() ^ start["policy"].keys() if not _is_optional(name))
+    if mends := _mends(start, config, odd, algorithm):
+        overrides = " ".join(f"{key}={typed(value)}" for key, value in mends.items())
+        raise ConfigError(f"{source} has another shape of policy. To match it, add: {overrides}")
+
     given = {name: value for name, value in start["policy"].items() if name in own}
     given.pop("normalizer._extra_state", None)  # the returns of episodes that do not go on here
-    if odd := sorted(n for n in own.keys() ^ start["policy"].keys() if not _is_optional(n)):
+    if odd:
         part = "normalization" if odd[0].startswith("normalizer") else "algo"
         raise ConfigError(
             f"{source} does not fit {part}={config[part]['name']}: only one of the two policies "
@@ -108,6 +109,21 @@ def start_from(
     epsilon = config["algo"].get("epsilon")
     if isinstance(epsilon, float) and epsilon > 0.5:
         notice(f"With algo.epsilon={epsilon} it will act mostly at random at first. Try 0.1.")
+
+
+def _mends(
+    start: dict[str, Any], config: dict[str, Any], odd: list[str], algorithm: Algorithm
+) -> dict[str, Any]:
+    """All overrides that the source needs. `odd` names the tensors that only one policy has."""
+    ours, theirs = _settings(config), start["settings"]
+    mends = {key: value for key, value in theirs.items() if ours.get(key, value) != value}
+    wanted = start.get("normalization", current := config["normalization"]["name"])
+    if wanted == "running" and algorithm.learns_from == "dataset":
+        wanted = "dataset"  # which holds the same statistics
+    if wanted != current and any(name.startswith("normalizer") for name in odd):
+        mends["normalization"] = wanted
+    of_new_options = [key for key in theirs if key not in ours and key.partition(".")[0] in mends]
+    return mends | {key: theirs[key] for key in of_new_options}
 
 
 def _fitting_parts(

@@ -62,6 +62,7 @@ def test_every_shipped_experiment_is_sound(path):
         ("env.kwargs.gravity=1", "CartPole-v1 cannot be made with env.kwargs={'gravity': 1}"),
         ("env.id=FrozenLake-v1 env.kwargs.map_name=5x5", "KeyError: '5x5'"),
         ("env.id=./envs/my:B-v0", "a module, not a file"),
+        ("env.id=my.py:B-v0", "Leave out the .py"),
         ("algo.name=sac", "write algo=sac"),
         ("eval.every=0", "or null"),
         ("algo=sac", "Use algo=ppo or algo=dqn"),
@@ -117,8 +118,9 @@ def test_every_shipped_experiment_is_sound(path):
         (
             "+experiment=cartpole_ppo algo=dqn",
             "cartpole_ppo.yaml) is a key of algo=ppo, but not of algo=dqn. "
-            "Remove all such with '~algo.gae_lambda' '~algo.rollout_steps' '~algo.epochs' ",
+            "Choose algo=ppo, or remove all such with '~algo.gae_lambda' '~algo.rollout_steps' ",
         ),
+        ("algo=iql dataset.id=mine/plant-v0", "Choose dataset=minari, or"),
         ("-m algo.lr=0.1,-1", "algo.lr=-1"),
     ],
 )

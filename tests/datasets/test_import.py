@@ -1,3 +1,4 @@
+import sys
 import uuid
 from pathlib import Path
 
@@ -241,6 +242,33 @@ def test_an_envs_spaces_are_kept_to_and_its_runs_are_scored():
         rlx.import_arrays(new_id(), env="CartPole-v1", **steps | {"action": MOVE})
     with pytest.raises(DataError, match=r"shape \(4,\)"):
         rlx.import_arrays(new_id(), env="Pendulum-v1", **steps)
+
+
+def test_an_env_may_be_in_the_working_directory(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", [p for p in sys.path if p not in ("", str(tmp_path))])
+    Path("own_pole.py").write_text(
+        "import gymnasium as gym\ngym.register('OwnPole-v0', gym.spec('CartPole-v1').entry_point)"
+    )
+    np.savez("log.npz", observations=np.zeros((6, 4)), actions=MOVE % 2, rewards=GAIN)
+    done = cli("import", "log.npz", "--id", new_id(), "--env", "own_pole:OwnPole-v0")
+    assert (done.status, "imports=[own_pole]" in done.err) == (0, True), done.err
+
+
+@pytest.mark.parametrize(
+    ("actions", "space", "never"),
+    [
+        (MOVE + 1, gym.spaces.Discrete(3, start=1), ""),
+        (40 + 10 * MOVE, gym.spaces.Discrete(21, start=40), "18 of the 21"),
+        (np.c_[MOVE - 1, 2 * MOVE], gym.spaces.MultiDiscrete([3, 5], start=[-1, 0]), "2 of the 8"),
+    ],
+)
+def test_choices_have_the_bounds_of_the_data_and_gaps_are_named(actions, space, never, cli):
+    np.savez("log.npz", **ARRAYS | {"actions": actions})
+    done = cli("import", "log.npz", "--id", name := new_id())
+    assert minari.load_dataset(name).action_space == space
+    assert f"{never} choices" in done.err if never else "never occur" not in done.err
+    policy = rlx.load_policy(train(*offline(name), "steps=2"))
+    assert policy(np.zeros(1, np.float32)) in space
 
 
 def test_nested_observations_and_continuous_actions():

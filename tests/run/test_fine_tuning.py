@@ -124,7 +124,9 @@ def test_every_command_takes_a_checkpoints_step(cli):
         assert tensor_files.fingerprint(policy.state_dict()) == short["fingerprint"]
     assert json.loads(cli("eval", run, "--checkpoint", 40, "--json").out) == short["eval"]
     assert "It has: 20, 40, 60" in cli("export", run, "--checkpoint", 30, "--out", "p.onnx").err
-    assert "identical" in cli("reproduce", run, "--checkpoint", 40).out
+    repeated = cli("reproduce", run, "--checkpoint", 40).out
+    assert "identical" in repeated
+    assert ", return" not in repeated  # the original's is that of a later step
     before = contents(run / "checkpoints")
     assert cli("resume", run, "--checkpoint", 20, "steps=5").status == 2
     assert contents(run / "checkpoints") == before

@@ -206,7 +206,7 @@ def test_a_fine_tuned_run_resumes_without_its_source(walks, cli):
         (["algo=dqn"], "does not fit algo=dqn"),
         (
             ["algo=ppo", "network.activation=relu", "normalization=running"],
-            "does not fit normalization=running",
+            "add: normalization=none",
         ),
         (["algo=dqn", "env.id=CartPole-v1"], "observation has spec"),
         (["init_from=nowhere"], "is not a run's folder"),
@@ -216,6 +216,15 @@ def test_what_does_not_fit_is_refused_by_name(change, message, walks, cli):
     source = train(*offline(walks[False]), "steps=1")
     done = cli(*SMALL, *toy("Walk"), f"init_from={source}", *change)
     assert (done.status, message in done.err) == (2, True), done.err
+
+
+def test_one_refusal_names_every_override_that_is_needed(walks, cli):
+    shape = ["network=gru", "network.memory=4", "normalization=dataset", "normalization.clip=3"]
+    source = train(*offline(walks[False]), *shape, "batch=slices", "steps=1")
+    going_on = [*ALGOS["ppo"], *toy("Walk"), f"init_from={source}", "steps=16"]
+    mends = cli(*going_on).err.partition("To match it, add: ")[2].split()
+    assert mends
+    assert cli(*going_on, *mends).status == 0
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,14 @@ def test_a_label_names_a_setting_and_changes_no_run(cli):
     for name, wanted in escaped.items():
         assert wanted in Path("out", name).read_text()
     train(*WALK, "label=other", "algo.lr=0.1", folder="sweep/more")
-    assert "other (algo.lr=0.1)" in cli("report", "sweep").out
+    text = cli("report", "sweep").out
+    assert "other (algo.lr=0.1)" in text
+    assert "other (algo.lr=0.1)" not in text.partition("Also has")[2]
+
+
+def test_the_other_modes_folder_key_is_said_to_have_no_effect(cli):
+    assert "A sweep's folder is hydra.sweep.dir" in cli(*SWEEP, "hydra.run.dir=run").err
+    assert "A sweep needs -m" in cli(*WALK, "hydra.sweep.dir=other").err
 
 
 @pytest.mark.slow

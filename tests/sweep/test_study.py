@@ -138,7 +138,8 @@ def test_bad_trials_are_pruned_and_a_study_that_was_stopped_ends_the_same(pruner
         "env.kwargs.level=interval(0.0,1.0)",
     ]
     keys = {"n_trials": 7, "seeds": 1, "sampler": "random", "pruner": pruner}
-    assert cli(*levels, *tuning(**keys)).status == 0
+    done = cli(*levels, *tuning(**keys))
+    assert (done.status, "pruned at evaluation 1" in done.out) == (0, True)
     found = trials()
     pruned = [number for number, (_, state, _) in enumerate(found) if state == "PRUNED"]
     assert pruned

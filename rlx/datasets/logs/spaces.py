@@ -99,13 +99,26 @@ def _actions(spools: list[Spool], kind: Actions) -> Space:
     if kind == "discrete" and not (whole and np.max(high - low) < 2**31 > np.abs(low).max()):
         names = ", ".join(spools[0].names)
         raise DataError(f"{names} holds fractions or huge numbers, so it cannot be discrete.")
-    start = np.minimum(low, 0)
-    if kind == "discrete" or (kind == "auto" and whole and np.max(high - start) < MOST_CHOICES):
-        counts, start = (high - start + 1).astype(np.int64), start.astype(np.int64)
+    is_small = whole and np.max(np.maximum(high, 0) - np.minimum(low, 0)) < MOST_CHOICES
+    if kind == "discrete" or (kind == "auto" and is_small):
+        counts, start = (high - low + 1).astype(np.int64), low.astype(np.int64)
+        _tell_of_gaps(spools, counts.ravel())
         if counts.size == 1:
             return gym.spaces.Discrete(counts.item(), start=start.item())
         return gym.spaces.MultiDiscrete(counts, start=start)
     return gym.spaces.Box(low.astype(np.float32), high.astype(np.float32))
+
+
+def _tell_of_gaps(spools: list[Spool], counts: Array) -> None:
+    taken = [np.empty(0)] * len(counts)
+    for _, block in (each for spool in spools for each in spool.blocks()):
+        taken = [np.union1d(old, new) for old, new in zip(taken, block.T, strict=True)]
+    if never := int(counts.sum() - sum(np.isfinite(values).sum() for values in taken)):
+        names = ", ".join(spools[0].names)
+        notice(
+            f"{never:,} of the {counts.sum():,} choices of {names} never occur, but a policy may "
+            "make them. Number the choices without gaps, or pass --actions continuous."
+        )
 
 
 def _nested(leaves: dict[Field, Space]) -> Space:
