@@ -170,8 +170,9 @@ def _imported(
 
 def _closed_env(env_id: str) -> gym.Env[Any, Any]:
     import_modules([])  # its module may be in the working directory
-    with EnvMaker(registered(env_id), {})() as env:
-        return env
+    env = EnvMaker(registered(env_id), {})()
+    env.close()
+    return env
 
 
 def _require_alike(logs: list[Log]) -> None:
