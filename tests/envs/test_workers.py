@@ -1,5 +1,6 @@
 """Workers: no process is left, nothing hangs, and failures are named."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from _pytest.logging import LogCaptureHandler
 
 from rlx.store.checkpoints import Checkpoints
 
@@ -126,18 +128,27 @@ def test_the_number_of_workers_changes_nothing_and_may_change_on_resume(cli):
     assert_same_run(run, train(*setting, "steps=120"))
 
 
+def shared_memory():
+    """The boards that this process has mapped. They have no name, and end with their last user."""
+    gc.collect()
+    maps = Path("/proc/self/maps").read_text().splitlines()
+    return {line for line in maps if "memfd:rlx" in line}
+
+
 @pytest.mark.parametrize(
     ("fault", "message"), [("hang", "has hung"), ("killed", "died of signal 9")]
 )
 @pytest.mark.slow
-def test_the_env_at_fault_is_named_among_a_workers_many(fault, message, cli):
+def test_the_env_at_fault_is_named_among_a_workers_many(fault, message, cli, monkeypatch):
+    # pytest keeps logged tracebacks, and through them the run.
+    monkeypatch.setattr(LogCaptureHandler, "emit", lambda *_: None)
     Path("third.py").write_text(THIRD)
-    before = set(Path("/dev/shm").glob("*"))
+    before = shared_memory()
     env = ["env.id=third:Third-v0", f"env.kwargs.fault={fault}", "env.num_envs=4", "env.workers=1"]
     done = cli(*ASYNC, *env, "env.timeout=1", "checkpoint.every=100", "hydra.run.dir=run")
     sys.modules.pop("third")
     assert (done.status, f"The worker of env 2 {message}" in done.err) == (1, True), done.err
-    assert (workers_of(os.getpid()), set(Path("/dev/shm").glob("*")) - before) == ([], set())
+    assert (workers_of(os.getpid()), shared_memory() - before) == ([], set())
     assert Checkpoints(Path("run/checkpoints")).newest()["step"] == 100
 
 
