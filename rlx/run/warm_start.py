@@ -117,7 +117,8 @@ def _mends(
     """All overrides that the source needs. `odd` names the tensors that only one policy has."""
     ours, theirs = _settings(config), start["settings"]
     mends = {key: value for key, value in theirs.items() if ours.get(key, value) != value}
-    wanted = start.get("normalization", current := config["normalization"]["name"])
+    current = config["normalization"]["name"]
+    wanted = start.get("normalization", current)  # a release's initial.pt lacks it
     if wanted == "running" and algorithm.learns_from == "dataset":
         wanted = "dataset"  # which holds the same statistics
     if wanted != current and any(name.startswith("normalizer") for name in odd):

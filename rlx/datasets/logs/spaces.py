@@ -99,6 +99,7 @@ def _actions(spools: list[Spool], kind: Actions) -> Space:
     if kind == "discrete" and not (whole and np.max(high - low) < 2**31 > np.abs(low).max()):
         names = ", ".join(spools[0].names)
         raise DataError(f"{names} holds fractions or huge numbers, so it cannot be discrete.")
+    # Counted from 0, since set points such as 1,000 to 1,010 are a quantity.
     is_small = whole and np.max(np.maximum(high, 0) - np.minimum(low, 0)) < MOST_CHOICES
     if kind == "discrete" or (kind == "auto" and is_small):
         counts, start = (high - low + 1).astype(np.int64), low.astype(np.int64)
