@@ -16,17 +16,22 @@ constexpr int64_t THREADS_FROM = 1 << 20;  // multiply-adds
 struct Matrix {
   const float* data;
   int64_t rows, columns, row_step, column_step;
+
+  Matrix transposed() const { return {data, columns, rows, column_step, row_step}; }
 };
 
-// Up to PANEL columns of `right`, packed, with their part of the bias and of the result.
+// Up to PANEL columns of `right`, in whole vectors, with their part of the bias and of the result.
 struct Panel {
-  const float *packed, *bias;
+  const float *data, *bias;
   float* out;
-  int64_t width, out_step;
+  int64_t width, row_step, out_step;
 };
 
-// Copies `right` into rows of PANEL numbers, with zeros up to a whole vector.
-static void pack(Matrix right, float* packed) {
+// A copy of `right` in rows of PANEL numbers, with zeros up to a whole vector.
+static Matrix pack(Matrix right) {
+  thread_local std::vector<Vec> room;
+  room.resize(std::max<size_t>(room.size(), right.rows * TILE_VECTORS));
+  float* packed = reinterpret_cast<float*>(room.data());
   for (int64_t j = 0; j < right.columns; j += LANES) {
     const float* from = right.data + j * right.column_step;
     const int64_t count = std::min(LANES, right.columns - j);
@@ -44,6 +49,7 @@ static void pack(Matrix right, float* packed) {
         packed[k * PANEL + j + lane] = from[k * right.row_step + lane * right.column_step];
     }
   }
+  return {packed, right.rows, right.columns, PANEL, 1};
 }
 
 // The rows from `row` up to `end`, in tiles of ROWS rows and then in smaller ones.
@@ -62,7 +68,7 @@ static void multiply(Matrix left, Panel panel, int64_t row, int64_t end) {
 #pragma GCC unroll 4
         for (int v = 0; v < VECTORS; v++)
           sums[i][v] = fmadd(Vec(factors[i * left.row_step]),
-                             Vec::loadu(panel.packed + k * PANEL + v * LANES), sums[i][v]);
+                             Vec::loadu(panel.data + k * panel.row_step + v * LANES), sums[i][v]);
 #pragma GCC unroll 4
     for (int v = 0; v < VECTORS; v++) {
       const int64_t count = std::min(LANES, panel.width - v * LANES);
@@ -96,15 +102,9 @@ static void dot(Matrix left, Matrix right, const float* bias, float* out, int64_
   if constexpr (ROWS > 1) dot<1>(left, right, bias, out, row);
 }
 
-extern "C" void kernel(const float* left, const float* right, const float* bias, float* out,
-                       int64_t has_bias, int64_t rows, int64_t terms, int64_t columns,
-                       int64_t left_row_step, int64_t left_column_step, int64_t right_row_step,
-                       int64_t right_column_step) {
-  if (columns <= NARROW && terms % LANES == 0 && left_column_step == 1 && right_row_step == 1)
-    return dot<8>({left, rows, terms, left_row_step, 1},
-                  {right, terms, columns, 1, right_column_step}, has_bias ? bias : nullptr, out, 0);
-
-  const int64_t threads = rows * terms * columns < THREADS_FROM ? 1 : omp_get_max_threads();
+static void by_panels(Matrix left, Matrix right, const float* bias, float* out) {
+  const int64_t rows = left.rows, columns = right.columns;
+  const int64_t threads = rows * right.rows * columns < THREADS_FROM ? 1 : omp_get_max_threads();
   const int64_t panels = (columns + PANEL - 1) / PANEL;
   // Where the panels cannot be shared out evenly, their rows are.
   const int64_t bands = panels >= 4 * threads ? 1 : threads / std::gcd(threads, panels);
@@ -112,14 +112,14 @@ extern "C" void kernel(const float* left, const float* right, const float* bias,
   const auto work_on = [&](int64_t part) {
     const int64_t first = part / bands * PANEL, band = part % bands;
     const int64_t width = std::min(PANEL, columns - first);
-    thread_local std::vector<Vec> room;
-    room.resize(std::max<size_t>(room.size(), terms * TILE_VECTORS));
-    float* packed = reinterpret_cast<float*>(room.data());
-    pack({right + first * right_column_step, terms, width, right_row_step, right_column_step},
-         packed);
+    Matrix panel{right.data + first * right.column_step, right.rows, width, right.row_step,
+                 right.column_step};
+    // A copy does not pay if the panel is compact already, or is read only once.
+    const bool whole_vectors = panel.column_step == 1 && width % LANES == 0;
+    if (!whole_vectors || (panel.row_step > PANEL && rows > TILE_ROWS)) panel = pack(panel);
+    const float* own_bias = bias ? bias + first : nullptr;
     multiply<TILE_ROWS, TILE_VECTORS>(
-        {left, rows, terms, left_row_step, left_column_step},
-        {packed, has_bias ? bias + first : nullptr, out + first, width, columns},
+        left, {panel.data, own_bias, out + first, width, panel.row_step, columns},
         rows * band / bands, rows * (band + 1) / bands);
   };
   if (threads == 1) {  // even a team of one takes time to start
@@ -128,4 +128,28 @@ extern "C" void kernel(const float* left, const float* right, const float* bias,
 #pragma omp parallel for
     for (int64_t part = 0; part < panels * bands; part++) work_on(part);
   }
+}
+
+// The gradient of a layer with few inputs has few columns, so here the lanes run along its rows.
+static void by_transposes(Matrix left, Matrix right, float* out) {
+  std::vector<float> turned(right.columns * left.rows);
+  by_panels(right.transposed(), left.transposed(), nullptr, turned.data());
+  for (int64_t i = 0; i < left.rows; i++)
+    for (int64_t j = 0; j < right.columns; j++)
+      out[i * right.columns + j] = turned[j * left.rows + i];
+}
+
+extern "C" void kernel(const float* left_data, const float* right_data, const float* bias,
+                       float* out, int64_t has_bias, int64_t rows, int64_t terms, int64_t columns,
+                       int64_t left_row_step, int64_t left_column_step, int64_t right_row_step,
+                       int64_t right_column_step) {
+  const Matrix left{left_data, rows, terms, left_row_step, left_column_step};
+  const Matrix right{right_data, terms, columns, right_row_step, right_column_step};
+  if (!has_bias) bias = nullptr;
+  if (columns <= NARROW && terms % LANES == 0 && left_column_step == 1 && right_row_step == 1)
+    dot<8>(left, right, bias, out, 0);
+  else if (columns <= NARROW && rows >= LANES && left_row_step == 1 && !bias)
+    by_transposes(left, right, out);
+  else
+    by_panels(left, right, bias, out);
 }
