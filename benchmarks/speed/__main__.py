@@ -14,7 +14,7 @@ from statistics import median
 
 import torch
 from speed.conditions import CONDITIONS
-from speed.contestants import NAMES, Bench, Timing, verdict
+from speed.contestants import NAMES, Bench, Timing, spread, verdict
 from speed.floor import floor_seconds, peak_flops
 from speed.work import WHOLE, WORK, Work
 
@@ -24,7 +24,7 @@ HEADS = {
     "steady": ["Work", "rlx, a second", "Peer (threads)", "Ratio (range)", "Target"],
     "floor": ["Work", "Env, µs", "Arithmetic, µs", "rlx, µs", "Times the floor"],
     "whole": ["Experiment", "Steps", "rlx, cold", "SB3 (threads)", "Ratio", "Target"],
-    "short": ["Work", "Steps", "rlx", "Peer", "Ratio", "Target"],
+    "short": ["Work", "Steps", "rlx", "Peer", "Ratio (range)", "Target"],
     "busy": ["Experiment", "Idle, a second", "Beside a busy process", "Share", "Target"],
     "collecting": ["`env.vector`", "rlx, steps a second", "Bare loop", "Ratio", "Target"],
 }
@@ -76,7 +76,7 @@ def tabulate(
                 title,
                 f"{middle(precision, 'rate') * work.per_step:,.0f} {work.unit}",
                 f"{NAMES[peer]} {middle(peer, 'rate') * work.per_step:,.0f} ({threads[peer]})",
-                f"**{median(ratios):.2f}** ({min(ratios):.2f} to {max(ratios):.2f})",
+                spread(ratios),
                 verdict(median(ratios), target if plain else work.in_bfloat16),
             ]
         )

@@ -8,7 +8,7 @@ from statistics import median
 
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
-from speed.contestants import NAMES, Bench, verdict
+from speed.contestants import NAMES, Bench, Timing, spread, verdict
 from speed.work import WORK
 
 from rlx.util.processes import usable_cores
@@ -29,18 +29,25 @@ COLLECTING_ENVS, COLLECTED = 32, (10_000, 50_000)
 def short_runs(bench: Bench, rounds: int) -> Rows:
     """Whole processes with default settings and an empty cache."""
     for name in SHORT:
-        work = WORK[name]
-        bench.forget_compiled()
-        ours, peer = bench.ours(bench.as_typed(name)), next(iter(work.targets))
-        tried = [bench.theirs(peer, name, n, window=work.window) for n in {1, usable_cores()}]
-        theirs = min(tried, key=lambda timing: timing.seconds)
-        ratio = theirs.seconds / ours.seconds
+        work, counts = WORK[name], {1, usable_cores()}
+        peer, ours, theirs = next(iter(work.targets)), [], []
+        for _ in range(rounds):
+            bench.forget_compiled()
+            ours.append(bench.ours(bench.as_typed(name)))
+            tried = {n: bench.theirs(peer, name, n, window=work.window) for n in counts}
+            best, timing = min(tried.items(), key=lambda each: each[1].seconds)
+            counts = {best}
+            theirs.append(timing)
+        ratios = [b.seconds / a.seconds for a, b in zip(ours, theirs, strict=True)]
         yield [
-            *(work.title, f"{work.window[1]:,}"),
-            f"{ours.seconds:.1f} s, {ours.peak_bytes / 1e9:.2f} GB",
-            f"{NAMES[peer]} {theirs.seconds:.1f} s, {theirs.peak_bytes / 1e9:.2f} GB",
-            *(f"**{ratio:.2f}**", verdict(ratio, 1)),
+            *(work.title, f"{work.window[1]:,}", _cost(ours), f"{NAMES[peer]} {_cost(theirs)}"),
+            *(spread(ratios), verdict(median(ratios), 1)),
         ]
+
+
+def _cost(timings: list[Timing]) -> str:
+    seconds = median(timing.seconds for timing in timings)
+    return f"{seconds:.1f} s, {max(timing.peak_bytes for timing in timings) / 1e9:.2f} GB"
 
 
 def beside_a_busy_process(bench: Bench, rounds: int) -> Rows:

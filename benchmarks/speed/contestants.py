@@ -6,6 +6,7 @@ import shutil
 import sys
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 from running import PEERS, peer_python, watched, write_for_d3rlpy
@@ -29,6 +30,10 @@ class Timing(NamedTuple):
 
 def verdict(ratio: float, target: float) -> str:
     return f"{target:g}{' (missed)' * (ratio < target)}"
+
+
+def spread(ratios: list[float]) -> str:
+    return f"**{median(ratios):.2f}** ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 class Bench:

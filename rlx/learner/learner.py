@@ -126,9 +126,10 @@ class Learner(nn.Module):
         size = len(over) // parts
         spans = [slice(start, start + size) for start in range(0, len(over), size)]
         rows: list[Scalars] = []
+        # A replay writes the later parts over this one, which must then be a copy.
+        may_replay = self._compiled is not None and self.descent.device.type == "cpu"
         for span in spans:
-            # On the CPU a copy, since the later parts may be written over it.
-            part = over[np.r_[span] if self.descent.device.type == "cpu" else span]
+            part = over[np.r_[span] if may_replay else span]
             rows.append(scalars := self(*inputs, part))
             left = spans[len(rows) :]
             if left and self._compiled and (replay := self._compiled.replay_of(scalars)):
