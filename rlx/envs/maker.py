@@ -43,8 +43,9 @@ def registered(env_id: str) -> EnvSpec:
     if versions := [s for s in gym.registry.values() if s.id == f"{name}-v{s.version}"]:
         return max(versions, key=lambda registration: registration.version or 0)
     if name not in gym.registry:
+        hint = other_versions(name) or nearest(name, gym.registry)
         raise ConfigError(
-            f"env.id={env_id} is not a registered env. {nearest_id(name)} "
+            f"env.id={env_id} is not a registered env. {hint} "
             "For one of your own, write env.id=module:Name-v0."
         )
     return gym.registry[name]
@@ -54,12 +55,12 @@ def is_atari(registration: EnvSpec) -> bool:
     return str(registration.entry_point).startswith("ale_py.")
 
 
-def nearest_id(name: str) -> str:
-    """Other versions of the same env come before other envs."""
+def other_versions(name: str) -> str:
+    """A sentence that names the registered versions of the same env, if there are any."""
     stem = name.rpartition("-v")[0]
     if versions := [s.id for s in gym.registry.values() if s.id == f"{stem}-v{s.version}"]:
         return f"It is registered as {' and '.join(versions)}."
-    return nearest(name, gym.registry)
+    return ""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from annotated_types import Interval
 
 from rlx.envs.atari import Console
 from rlx.envs.factory import EnvFactory
-from rlx.envs.maker import EnvMaker, is_atari, nearest_id, registered
+from rlx.envs.maker import EnvMaker, is_atari, other_versions, registered
 from rlx.envs.native.ale import batched_atari
 from rlx.envs.native.env_pool import PREFIX, registration_of
 from rlx.envs.native.maker import NativeMaker, is_only_batched
@@ -217,10 +217,10 @@ class FromDataset(Gym):
         if self.guessed and recorded is None:
             self.give_up("The dataset names no env")
         elif self.guessed and (":" in self.id or self.id not in gym.registry):
-            self.give_up(f"The dataset's env, {self.id!r}, is not registered", nearest_id(self.id))
+            reason = f"The dataset's env, {self.id!r}, is not registered"
+            self.give_up(reason, other_versions(self.id))
 
     def give_up(self, reason: str, hint: str = "") -> None:
-        hint = "" if hint.startswith("Choose") else hint
         notice(f"{reason.rstrip('.')}, so evaluation is skipped. {f'{hint} {NAME_AN_ENV}'.strip()}")
         self.id = ""
         self.chosen |= {"id": None, "kwargs": {}}

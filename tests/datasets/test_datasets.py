@@ -195,7 +195,7 @@ def test_a_truncated_file_is_refused(cli):
     assert (done.status, "episode 0: it cannot be read" in done.err) == (2, True)
 
 
-@pytest.mark.parametrize("env_id", [None, "Unknown-v0", "planted:Env-v0", "Pendulum-v1"])
+@pytest.mark.parametrize("env_id", [None, "MyCart-v0", "planted:Env-v0", "Pendulum-v1"])
 def test_without_a_fitting_registered_env_training_goes_on_and_nothing_is_imported(env_id, cli):
     Path("planted.py").write_text("raise SystemExit('imported')")
     dataset = numbered([3, 3])
@@ -204,6 +204,7 @@ def test_without_a_fitting_registered_env_training_goes_on_and_nothing_is_import
         edit_metadata(dataset, lambda metadata: metadata.update(env_spec=named))
     done = cli(*SMALL, *offline(dataset), "steps=2", "hydra.run.dir=run")
     assert "evaluation is skipped" in done.err
+    assert "Did you mean" not in done.err  # nobody typed the id
     assert (result("run")["status"], result("run")["eval"]) == ("finished", None)
     assert cli("resume", "run", "steps=3").status == 0
     assert cli("eval", "run", "env=gym", "env.id=toy_envs:Counter-v0").status == 0
