@@ -41,8 +41,8 @@ ROWS = {
     "hopper_ppo": Row(1_000_000, 3, "2,410", 2200),
     "pong_ppo": Row(3_000_000, 3, "none", 15),
     "halfcheetah_sac": Row(100_000, 3, "9,535 at 1M", None),
-    "halfcheetah_crossq": Row(100_000, 3, "8,112 in its paper", 1.25 * 4875),  # of SAC's median
-    "pendulum_rlpd_sac": Row(6000, 3, "none", -154),  # the median of pendulum_sac
+    "halfcheetah_crossq": Row(100_000, 3, "8,112 in its paper", 1.25 * 4990),  # of SAC's median
+    "pendulum_rlpd_sac": Row(6000, 3, "none", -157),  # the median of pendulum_sac
 }
 
 
