@@ -26,9 +26,10 @@ def connect(options: Any) -> None:
 
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if not ray.is_initialized():
+        # Given no address, Ray joins the cluster last started here, and hangs if that is gone.
+        address = options.get("address") or os.environ.get("RAY_ADDRESS") or "local"
         try:
-            options = {"include_dashboard": False, **options}
-            ray.init(**options)
+            ray.init(**{"include_dashboard": False, **options, "address": address})
         except ConnectionError as error:
             raise ConfigError(f"Ray cannot be started: {error}") from None
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -64,6 +65,16 @@ def test_the_users_modules_and_experiments_reach_the_workers(launcher, sweep, cl
     before = own_network() if launcher == "ray" else ()
     assert sweep(*setting, "seed=0,1", f"hydra/launcher={launcher}", before=before).wait(400) == 0
     assert_same_run("sweep/1", train(*WALK, *setting, "seed=1"))
+
+
+@needs_ray
+def test_ray_starts_anew_where_a_dead_cluster_left_its_address(sweep, monkeypatch):
+    with tempfile.TemporaryDirectory() as short:  # Ray's sockets allow no long path
+        monkeypatch.setenv("RAY_TMPDIR", short)
+        Path(short, "ray").mkdir()
+        Path(short, "ray", "ray_current_cluster").write_text("127.0.0.1:6379")
+        assert sweep("seed=0", "hydra/launcher=ray", before=own_network()).wait(400) == 0
+    assert result("sweep/0")["status"] == "finished"
 
 
 def test_a_launchers_worker_starts_without_torch():
