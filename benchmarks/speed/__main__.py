@@ -25,8 +25,8 @@ HEADS = {
     "floor": ["Work", "Env, µs", "Arithmetic, µs", "rlx, µs", "Times the floor"],
     "whole": ["Experiment", "Steps", "rlx, cold", "SB3 (threads)", "Ratio", "Target"],
     "short": ["Work", "Steps", "rlx", "Peer", "Ratio (range)", "Target"],
-    "busy": ["Experiment", "Idle, a second", "Beside a busy process", "Share", "Target"],
-    "collecting": ["`env.vector`", "rlx, steps a second", "Bare loop", "Ratio", "Target"],
+    "busy": ["Experiment", "Idle, a second", "Beside a busy process", "Share (range)", "Target"],
+    "collecting": ["`env.vector`", "rlx, steps a second", "Bare loop", "Ratio (range)", "Target"],
 }
 # Without instructions for it, bfloat16 is many times slower, and nobody would choose it.
 HAS_BFLOAT16 = any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)

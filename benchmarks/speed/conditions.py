@@ -53,14 +53,17 @@ def _cost(timings: list[Timing]) -> str:
 def beside_a_busy_process(bench: Bench, rounds: int) -> Rows:
     for name, (typed, since) in BUSY.items():
         settings = [*typed.split(), "device=cpu", "eval.episodes=0"]
-        idle = bench.ours(settings, since).rate
-        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
-            try:
-                busy = bench.ours(settings, since).rate
-            finally:
-                other.kill()
-        share = busy / idle
-        yield [f"`{name}`", f"{idle:,.0f}", f"{busy:,.0f}", f"**{share:.2f}**", verdict(share, 0.4)]
+        idle, busy = [], []
+        for _ in range(rounds):
+            idle.append(bench.ours(settings, since).rate)
+            with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+                try:
+                    busy.append(bench.ours(settings, since).rate)
+                finally:
+                    other.kill()
+        shares = [a / b for a, b in zip(busy, idle, strict=True)]
+        rates = f"{median(idle):,.0f}", f"{median(busy):,.0f}"
+        yield [f"`{name}`", *rates, spread(shares), verdict(median(shares), 0.4)]
 
 
 def collecting(bench: Bench, rounds: int) -> Rows:
@@ -75,9 +78,9 @@ def collecting(bench: Bench, rounds: int) -> Rows:
             rates[vector].append(bench.ours([*common.split(), f"env.vector={vector}"], first).rate)
     bare = rates.pop("bare")
     for vector, ours in rates.items():
-        ratio = median(a / b for a, b in zip(ours, bare, strict=True))
-        figures = f"{median(ours):,.0f}", f"{median(bare):,.0f}", f"**{ratio:.2f}**"
-        yield [f"`{vector}`", *figures, verdict(ratio, 0.85)]
+        ratios = [a / b for a, b in zip(ours, bare, strict=True)]
+        figures = f"{median(ours):,.0f}", f"{median(bare):,.0f}", spread(ratios)
+        yield [f"`{vector}`", *figures, verdict(median(ratios), 0.85)]
 
 
 def _bare_loop() -> float:
