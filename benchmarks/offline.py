@@ -18,6 +18,7 @@ from running import ONE_THREAD, PEERS, output_of, peer_python, rlx, trained, wri
 
 from rlx import build, compose, import_arrays
 from rlx.reproducibility.streams import derive_seed
+from rlx.store.metrics import read_curves
 
 SHARED = {"updates": 5000, "hidden": [64, 64], "batch": 256, "lr": 1e-3, "tau": 0.02}
 SHARED |= {
@@ -26,13 +27,14 @@ SHARED |= {
     "td3_bc_alpha": 2.5,
     "actor_beta": 0.01,
     "critic_beta": 0.01,
+    "evaluations": 1,  # evenly spaced; the score is the mean of those in the second half
 }
 # How closely a policy must keep to the data depends on how good that is. Both libraries get these.
 BY_DATASET = {
     "pendulum_mixed": {"td3_bc_alpha": 25.0, "actor_beta": 0.001, "critic_beta": 0.001},
     "cartpole_mixed": {"cql_alpha": 0.5},
     "hopper_medium": {"cql_alpha": 5.0, "actor_beta": 0.1},
-    "hopper_replay": {"updates": 30_000, "hidden": [128, 128]}
+    "hopper_replay": {"updates": 30_000, "hidden": [128, 128], "evaluations": 20}
     | {"actor_beta": 0.05, "critic_beta": 0.5},
 }
 
@@ -70,9 +72,10 @@ DATASETS = {
         20,
     ),
     "hopper_medium": Data("Hopper-v5", [("hopper_medium", 150, "--noise=0.2")], ALL, 0.99, 20),
-    "hopper_replay": Data("Hopper-v5", [], ALL[:-1], 0.99, 20),
+    "hopper_replay": Data("Hopper-v5", [], ALL[:-1], 0.99, 10),
 }
 REPLAY = ["algo=sac", "algo.lr=3e-4", "algo.warmup_steps=5000", "steps=150_000"]
+SCORE = "eval/return_mean"
 
 
 def import_replay(dataset_id: str, env: str, folder: Path) -> None:
@@ -106,10 +109,16 @@ def collected(name: str, out: Path) -> list[str]:
     return ids
 
 
-def ours(name: str, ids: list[str], algo: str, seed: int, out: Path) -> dict:
+def late_mean(scores: list[float]) -> float:
+    """On Hopper one run's checkpoints differ several times over, so its last says little."""
+    return statistics.mean(scores[len(scores) // 2 :])
+
+
+def ours(name: str, ids: list[str], algo: str, seed: int, out: Path) -> dict[str, float]:
     data, shared = DATASETS[name], SHARED | BY_DATASET.get(name, {})
     keys = {"steps": shared["updates"], "network.hidden": shared["hidden"], "seed": seed}
     keys |= {"batch.size": shared["batch"], "algo.lr": shared["lr"], "eval.episodes": data.episodes}
+    keys["eval.every"] = shared["updates"] // shared["evaluations"]
     if algo == "bc":
         keys["algo.validation"] = 0  # so that it learns from the same transitions
     else:
@@ -123,11 +132,13 @@ def ours(name: str, ids: list[str], algo: str, seed: int, out: Path) -> dict:
         keys["algo.target_every"] = round(1 / shared["tau"])
     choices = [f"algo={algo}", "normalization=dataset", "dataset=minari", f"dataset.id={ids}"]
     settings = [f"{key}={value}" for key, value in keys.items()]
-    return trained(out / name / algo / str(seed), *choices, *settings)
+    result = trained(folder := out / name / algo / str(seed), *choices, *settings)
+    scores = read_curves(folder / "metrics.jsonl", [SCORE])[SCORE]
+    return result["baselines"] | {"score": late_mean([scores[step] for step in sorted(scores)])}
 
 
 def theirs(name: str, algo: str, seed: int, out: Path) -> float:
-    data, kept = DATASETS[name], out / name / algo / f"d3rlpy_{seed}.txt"
+    data, kept = DATASETS[name], out / name / algo / f"d3rlpy_{seed}.json"
     if not kept.exists():
         starts = [derive_seed(seed, f"evaluation {number}") for number in range(data.episodes)]
         job = SHARED | BY_DATASET.get(name, {})
@@ -136,7 +147,7 @@ def theirs(name: str, algo: str, seed: int, out: Path) -> float:
         printed = output_of(peer_python("d3rlpy"), PEERS / "d3rlpy_offline.py", json.dumps(job))
         kept.parent.mkdir(parents=True, exist_ok=True)
         kept.write_text(printed.splitlines()[-1])
-    return float(kept.read_text())
+    return late_mean(json.loads(kept.read_text()))
 
 
 def cell(scores: list[float]) -> str:
@@ -171,10 +182,10 @@ def main() -> None:
                 peers = [pool.submit(theirs, name, algo, seed, out) for seed in seeds if not absent]
                 results = [future.result() for future in mine]
                 levels = [
-                    f"{statistics.mean(result['baselines'][kind] for result in results):,.0f}"
+                    f"{statistics.mean(result[kind] for result in results):,.0f}"
                     for kind in ("dataset", "random")
                 ]
-                scores = cell([result["eval"]["return_mean"] for result in results])
+                scores = cell([result["score"] for result in results])
                 others = cell([future.result() for future in peers])
                 print("|", " | ".join([name, *levels, algo, scores, others]), "|", flush=True)
 

@@ -1,4 +1,4 @@
-"""d3rlpy's side of benchmarks/offline.py, which passes it a JSON object and reads back a score."""
+"""d3rlpy's side of benchmarks/offline.py, which passes it a JSON object and reads back scores."""
 
 import json
 import sys
@@ -26,6 +26,21 @@ def transitions(path: str, discrete: bool, stack: int = 1) -> dataset.ReplayBuff
     return dataset.ReplayBuffer(
         dataset.InfiniteBuffer(), transition_picker=picker, episodes=episodes, action_space=kind
     )
+
+
+def with_quick_batches(buffer: dataset.ReplayBuffer) -> dataset.ReplayBuffer:
+    """The batches that d3rlpy would draw, without its slow loop over rows."""
+    rows = [buffer.transition_picker(*buffer.buffer[n]) for n in range(buffer.transition_count)]
+    columns = vars(dataset.TransitionMiniBatch.from_transitions(rows)).copy()
+    del columns["transitions"]
+
+    def sample(size: int) -> dataset.TransitionMiniBatch:
+        drawn = np.random.randint(len(rows), size=size)
+        picked = {name: column[drawn] for name, column in columns.items()}
+        return dataset.TransitionMiniBatch(**picked, transitions=[rows[n] for n in drawn])
+
+    buffer.sample_transition_batch = sample
+    return buffer
 
 
 def config(job: dict, actions: gym.Space) -> d3rlpy.base.LearnableConfig:
@@ -64,26 +79,31 @@ def config(job: dict, actions: gym.Space) -> d3rlpy.base.LearnableConfig:
     )
 
 
-def main(job: dict) -> None:
-    torch.set_num_threads(1)
-    d3rlpy.seed(job["seed"])
-    env = gym.make(job["env"])
-    model = config(job, env.action_space).create()
-    model.fit(
-        transitions(job["data"], isinstance(env.action_space, gym.spaces.Discrete)),
-        n_steps=job["updates"],
-        n_steps_per_epoch=job["updates"],
-        logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
-        show_progress=False,
-    )
+def score(model: algos.QLearningAlgoBase, env: gym.Env, seeds: list[int]) -> float:
     total = 0.0
-    for seed in job["episode_seeds"]:
+    for seed in seeds:
         observation, over = env.reset(seed=seed)[0], False
         while not over:
             action = model.predict(observation[None].astype(np.float32))[0]
             observation, reward, terminated, truncated, _ = env.step(action)
             total, over = total + float(reward), terminated or truncated
-    print(total / len(job["episode_seeds"]))
+    return total / len(seeds)
+
+
+def main(job: dict) -> None:
+    torch.set_num_threads(1)
+    d3rlpy.seed(job["seed"])
+    env = gym.make(job["env"])
+    model = config(job, env.action_space).create()
+    data = transitions(job["data"], isinstance(env.action_space, gym.spaces.Discrete))
+    epochs = model.fitter(
+        with_quick_batches(data),
+        n_steps=job["updates"],
+        n_steps_per_epoch=job["updates"] // job["evaluations"],
+        logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
+        show_progress=False,
+    )
+    print(json.dumps([score(model, env, job["episode_seeds"]) for _ in epochs]))
 
 
 if __name__ == "__main__":
