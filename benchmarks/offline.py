@@ -125,6 +125,8 @@ def ours(name: str, ids: list[str], algo: str, seed: int, out: Path) -> dict[str
         keys |= {"algo.gamma": data.gamma, "algo.tau": shared["tau"]}
     if f"{algo}_alpha" in shared:
         keys["algo.alpha"] = shared[f"{algo}_alpha"]
+    if algo == "iql":
+        keys["algo.schedule_steps"] = "null"  # d3rlpy's actor has a constant learning rate too
     if algo == "rebrac":
         keys |= {f"algo.{key}": shared[key] for key in ("actor_beta", "critic_beta")}
     if algo == "cql":
