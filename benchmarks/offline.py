@@ -33,7 +33,7 @@ SHARED |= {
 BY_DATASET = {
     "pendulum_mixed": {"td3_bc_alpha": 25.0, "actor_beta": 0.001, "critic_beta": 0.001},
     "cartpole_mixed": {"cql_alpha": 0.5},
-    "hopper_medium": {"cql_alpha": 5.0, "actor_beta": 0.1},
+    "hopper_medium": {"cql_alpha": 5.0, "actor_beta": 1.0, "td3_bc_alpha": 0.33},
     "hopper_replay": {"updates": 30_000, "hidden": [128, 128], "evaluations": 20}
     | {"actor_beta": 0.05, "critic_beta": 0.5},
 }
