@@ -1,9 +1,11 @@
 import json
+import subprocess
 
 import pytest
 from minari.storage import get_dataset_path
 
 from rlx.datasets import read_episodes
+from rlx.datasets.minari.download import _follow
 
 from helpers import record
 from hub_server import Hub
@@ -39,6 +41,13 @@ def test_a_download_goes_on_from_where_it_broke_off(hub, cli):
     assert (done.status, f"/{size // 1000:,} kB" in done.err) == (0, True), done.err
     assert size <= hub.sent < 1.1 * size
     assert len(list(read_episodes(ID))) == 30
+
+
+def test_a_large_files_progress_shows_when_a_small_file_reports_last(capsys):
+    reports = "400000 500000\n500000 500000\n900 900"
+    with subprocess.Popen(["echo", reports], stdout=subprocess.PIPE) as process:
+        _follow(process)
+    assert "500/500 kB" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -27,7 +27,8 @@ class Reporting:
     def write(self, chunk: bytes) -> None:
         self._file.write(chunk)
         self._file.flush()
-        print(self._file.tell(), self._total, flush=True)
+        # In one piece, since several threads report at once.
+        print(f"{self._file.tell()} {self._total}\n", end="", flush=True)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)

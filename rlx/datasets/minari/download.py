@@ -53,7 +53,7 @@ def _follow(process: "subprocess.Popen[bytes]") -> None:
             if not (more := os.read(process.stdout.fileno(), 2**16)):
                 break
             output = (output + more)[-(2**16) :]
-            for done, total in re.findall(rb"^(\d+) (\d+)\n", more, re.MULTILINE)[-1:]:
+            for done, total in re.findall(rb"^(\d+) (\d+)\n", more, re.MULTILINE):
                 if (kilobytes := int(total) // 1000) > shown and int(total) >= SHOWN_FROM_BYTES:
                     bars.close()
                     shown = kilobytes
