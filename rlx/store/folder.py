@@ -21,6 +21,7 @@ from rlx.util.yaml import read_stored_yaml
 
 FORMAT = 1
 NOT_STARTED = "not started"
+JOB_HEAD = re.compile(rb".*?\nconfig:\n  seed: \d+\n  steps: \w+\n", re.DOTALL)
 
 
 def unique_name() -> str:
@@ -107,17 +108,13 @@ class RunFolder:
 
     def write_job(self, config: dict[str, Any], label: str, overrides: list[str]) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
+        config = {"seed": config["seed"], "steps": config["steps"]} | config  # for JOB_HEAD
         _write_yaml(self.job, {"label": label, "overrides": overrides, "config": config}, own=True)
 
     def read_job_head(self) -> dict[str, Any]:
         """Up to the config's `seed` and `steps`, which come first. It is far quicker."""
-        try:
-            head = re.match(
-                rb".*?\nconfig:\n  seed: \d+\n  steps: \d+\n", self.job.read_bytes(), re.DOTALL
-            )
-            return dict(yaml.load(head[0], yaml.CSafeLoader)) if head else self.read_job()
-        except (OSError, yaml.YAMLError):
-            return self.read_job()  # which names the fault
+        job = _read_yaml(self.job, JOB_HEAD)
+        return job if isinstance(job.get("config"), dict) else self.read_job()  # names the fault
 
     def read_job(self) -> dict[str, Any]:
         job = _read_yaml(self.job)
@@ -162,7 +159,7 @@ def _write_yaml(path: Path, content: dict[str, Any], own: bool) -> None:
     write_text(path, text)
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
-    content = read_stored_yaml(path)
+def _read_yaml(path: Path, head: re.Pattern[bytes] | None = None) -> dict[str, Any]:
+    content = read_stored_yaml(path, head)
     check_format(content, FORMAT, path)
     return {key: value for key, value in content.items() if key != "format"}

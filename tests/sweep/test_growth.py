@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from rlx.store.folder import RunFolder
 from rlx.sweep.gpus import taken_gpu, visible_gpus
 from rlx.util import cgroups
 
@@ -60,6 +61,15 @@ def test_status_tells_running_from_killed_on_this_host_and_on_another(cli):
     ]
     os.utime(beat, (time.time() - 61,) * 2)
     assert jobs(cli)[1]["status"] == "killed"
+
+
+@pytest.mark.slow
+def test_status_parses_only_the_head_of_a_real_job(cli):
+    assert cli(*SWEEP, "seed=3").status == 0
+    job = RunFolder("sweep/0")
+    assert job.read_job_head()["config"] == {"seed": 3, "steps": 48}
+    job.job.write_text(f"deep: {'[' * 50}{']' * 50}\n{job.job.read_text()}")
+    assert "nests deeper" in jobs(cli)[0]["error"]
 
 
 @pytest.mark.slow
