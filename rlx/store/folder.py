@@ -113,14 +113,17 @@ class RunFolder:
 
     def read_job_head(self) -> dict[str, Any]:
         """Up to the config's `seed` and `steps`, which come first. It is far quicker."""
-        job = _read_yaml(self.job, JOB_HEAD)
-        return job if isinstance(job.get("config"), dict) else self.read_job()  # names the fault
+        return self._job_as_stored(JOB_HEAD)
 
     def read_job(self) -> dict[str, Any]:
-        job = _read_yaml(self.job)
+        job = self._job_as_stored()
+        return job | {"config": migrated(job["config"])}
+
+    def _job_as_stored(self, head: re.Pattern[bytes] | None = None) -> dict[str, Any]:
+        job = _read_yaml(self.job, head)
         if not isinstance(job.get("config"), dict):
             raise DataError(f"{self.job} holds no config.")
-        return job | {"config": migrated(job["config"])}
+        return job
 
     def is_own(self) -> bool:
         """Whether this user made the run, with the config as it now stands."""
