@@ -34,9 +34,13 @@ class Method(nn.Module):
     def policy(self) -> Policy:
         return self.setup.algorithm.policy
 
+    def trained(self) -> list[nn.Parameter]:
+        """The actor's parameters that are not frozen."""
+        return [weight for weight in self.policy.actor.parameters() if weight.requires_grad]
+
     def weights(self) -> Tensor:
-        """The actor's weights as one vector, with gradients."""
-        return torch.cat([weight.reshape(-1) for weight in self.policy.actor.parameters()])
+        """Those as one vector, with gradients."""
+        return torch.cat([weight.reshape(-1) for weight in self.trained()])
 
     def end_task(self) -> None:
         """Called between two tasks. Weights that it changes are copied to the target networks."""

@@ -29,7 +29,7 @@ class EWC(Method):
 
     def fisher_diagonal(self, observations: Any) -> Tensor:
         """The mean over observations, and over the policy's actions, of (d log pi / d weight)^2."""
-        weights, total = list(self.policy.actor.parameters()), torch.zeros_like(self.fisher)
+        weights, total = self.trained(), torch.zeros_like(self.fisher)
         for observation in observations.split(1):  # a batch's gradient is summed before the square
             for root in fisher_roots(self.policy(observation))[0]:
                 parts = torch.autograd.grad(

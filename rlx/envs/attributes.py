@@ -3,8 +3,10 @@
 import io
 import logging
 import os
+import re
 import secrets
 import sys
+import tempfile
 import threading
 import time
 import zlib
@@ -26,7 +28,7 @@ from gymnasium.vector import VectorEnv
 # Their envs and wrappers keep nothing between episodes that matters, and heed their seed.
 KNOWN_PACKAGES = {"gymnasium", "ale_py", "rlx", "numpy", "cv2", *sys.stdlib_module_names}
 MOST_OBJECTS, MOST_BYTES = 1_000_000, 2**30
-NOT_DATA = (type, ModuleType, gym.Space, EnvSpec, logging.Logger, logging.Handler, PurePath)
+NOT_DATA = (type, ModuleType, gym.Space, EnvSpec, logging.Logger, logging.Handler)
 NOT_DATA += (io.IOBase, threading.Thread)  # type: ignore[assignment]
 SCALARS = (int, float, str, bytes, type(None))
 DAY = 86_400
@@ -74,7 +76,7 @@ def checksums(env: gym.Env[Any, Any], also_saved: bool = False) -> dict[str, int
                 label = f"{type(layer).__name__}.{name}"
                 if isinstance(value, VectorEnv):  # it is restored by its state_dict, or not at all
                     continue
-                if (total := _checksum(value, layers(env), found.get(label, 0))) is None:
+                if (total := checksum_of(value, layers(env), found.get(label, 0))) is None:
                     label, total = f"{label} (too large to compare)", secrets.randbits(32)
                 found[label] = total
     return found
@@ -84,7 +86,7 @@ def differing_attributes(one: dict[str, int], other: dict[str, int]) -> list[str
     return sorted({name for name, _ in one.items() ^ other.items()})
 
 
-def _checksum(root: Any, skipped: list[Any], total: int) -> int | None:
+def checksum_of(root: Any, skipped: list[Any], total: int = 0) -> int | None:
     for count, value in enumerate(reachable(root, skipped)):
         if count == MOST_OBJECTS or (type(value) is np.ndarray and value.nbytes > MOST_BYTES):
             return None
@@ -97,12 +99,14 @@ def _parts(value: Any) -> Iterable[Any]:
     kind = type(value)
     if issubclass(kind, NOT_DATA):
         return ()
+    if issubclass(kind, PurePath):
+        return [str(value)]
     if issubclass(kind, dict):
         return (part for pair in value.items() for part in pair)
     if issubclass(kind, list | tuple | deque):
         return (item for item in value)
     if issubclass(kind, set | frozenset):  # whose own order differs from process to process
-        return [sum(_checksum(item, [], 0) or 0 for item in value)]
+        return [sum(checksum_of(item, [], 0) or 0 for item in value)]
     if issubclass(kind, np.ndarray | np.generic):
         return value.ravel().tolist() if value.dtype.hasobject else ()
     if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
@@ -149,8 +153,15 @@ def _as_bytes(value: Any) -> Any:
         return np.ascontiguousarray(value).reshape(-1).view(np.uint8)
     if isinstance(value, bytes | bytearray | array):
         return value
-    # Each instance may have a temporary file of its own, or note when it started.
-    is_path = isinstance(value, str) and os.sep in value
-    is_date = isinstance(value, float) and abs(value - time.time()) < 30 * DAY
-    counts = isinstance(value, int | float | str) and not (is_path or is_date)
-    return repr(value).encode() if counts else b""
+    if isinstance(value, str):
+        return repr(_without_temporary_names(value)).encode()
+    is_date = isinstance(value, float) and abs(value - time.time()) < 30 * DAY  # when it started
+    return repr(value).encode() if isinstance(value, int | float) and not is_date else b""
+
+
+def _without_temporary_names(text: str) -> str:
+    """Each instance may have a temporary file of its own, whose name `tempfile` has drawn."""
+    if not text.startswith(root := tempfile.gettempdir() + os.sep):
+        return text
+    first, _, rest = text.removeprefix(root).partition(os.sep)
+    return re.sub(r".*[a-z0-9_]{8}.*", "", first) + re.sub(r"\btmp\w{8}", "", rest)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rlx.errors import ConfigError
 from rlx.learner.optimizers import Optimizer
 
 FLUSH_EVERY, FLUSH_BELOW = 100, 1e-30
@@ -34,7 +35,10 @@ class Group:
 
 class Descent:
     def __init__(self, weights: Iterable[Tensor], optimizer: Optimizer) -> None:
-        self.weights, self.optimizer = list(weights), optimizer
+        self.weights = [weight for weight in weights if weight.requires_grad]
+        self.optimizer = optimizer
+        if not self.weights:
+            raise ConfigError("A Learner has nothing to train: all of its parameters are frozen.")
         limit = ALONE_FROM if optimizer.elementwise else 0
         small = [n for n, weight in enumerate(self.weights) if weight.numel() < limit]
         places = [[n] for n in range(len(self.weights)) if n not in small] + [small] * bool(small)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,6 +18,7 @@ from rlx.learner.descent import Descent
 from rlx.learner.optimizers import Adam, Optimizer
 from rlx.learner.scalars import Scalars
 from rlx.learner.schedules import Schedules
+from rlx.networks.given import Modes
 from rlx.util.progress import notice
 
 Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
@@ -41,7 +43,8 @@ class Learner(nn.Module):
 
     `loss` gives a scalar and a dict of scalars to log. To compile, it must take its noise as an
     input and never read a tensor's value in Python. Each (target, source) pair in `targets` moves
-    by `tau` after the step. `eps` is the optimiser's, unless `optimizer.eps` is set.
+    by `tau` after the step, and takes the source's statistics. Frozen parameters never move. `eps`
+    is the optimiser's, unless `optimizer.eps` is set.
     """
 
     def __init__(
@@ -67,6 +70,8 @@ class Learner(nn.Module):
         self.leaders: list[Tensor] = [
             weight for _, source in targets for weight in source.parameters()
         ]
+        self._statistics = [each for pair in targets for each in _saved_buffers(*pair)]
+        self._modes: list[Modes] = []
         self.lr, self.steps = lr, 0
         self.debug = self.autocast = False
         self._compiled: CompiledStep | None = None
@@ -91,14 +96,26 @@ class Learner(nn.Module):
             tricks = tricks or Tricks(device.fastpath)
             self._compiled = CompiledStep(self._step, self.descent, tricks)
 
+    def switch_modes(self, encoders: Iterable[Modes]) -> None:
+        """Those whose weights it trains will be in train mode for its steps alone."""
+        own = set(self.descent.weights)
+        self._modes = [modes for modes in encoders if own.intersection(modes.weights)]
+        for modes in self._modes:
+            modes.learning(False)
+
     def set_lr(self, lr: float) -> None:
         self.lr = float(lr)
 
     def forward(self, *inputs: Any) -> dict[str, Tensor]:
         self._count_step()
-        if self._schedules is None:
+        if self._schedules is None and not self._modes:
             return self._compiled_or_eager(inputs)
-        with self._schedules.as_tensors():
+        with ExitStack() as stack:
+            if self._schedules is not None:
+                stack.enter_context(self._schedules.as_tensors())
+            for modes in self._modes:
+                modes.learning(True)
+                stack.callback(modes.learning, False)
             return self._compiled_or_eager(inputs)
 
     def _compiled_or_eager(self, inputs: tuple[Any, ...]) -> dict[str, Tensor]:
@@ -170,5 +187,18 @@ class Learner(nn.Module):
                 tau: Any = self.tau  # a tensor, if it follows a schedule
                 each = [tau] * len(self.followers) if isinstance(tau, Tensor) else tau
                 torch._foreach_lerp_(self.followers, self.leaders, each)
+            for target, source, name in self._statistics:
+                getattr(target, name).copy_(getattr(source, name))
         logged = {name: value.detach() for name, value in scalars.items()}
         return {f"loss/{self.name}": loss.detach(), f"grad_norm/{self.name}": norm, **logged}
+
+
+def _saved_buffers(target: nn.Module, source: nn.Module) -> list[tuple[nn.Module, nn.Module, str]]:
+    """By owner and name, since moving a module to a device replaces its buffers."""
+    places = (name.rpartition(".") for name, _ in target.named_buffers())
+    saved = target.state_dict().keys() & source.state_dict().keys()
+    return [
+        (target.get_submodule(owner), source.get_submodule(owner), name)
+        for owner, dot, name in places
+        if owner + dot + name in saved
+    ]

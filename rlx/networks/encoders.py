@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Protocol
+from weakref import WeakSet
 
 import torch
 from annotated_types import Len
@@ -17,6 +18,7 @@ from rlx.spec.env_spec import grid_axes, tensor_leaves
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "silu": nn.SiLU}
 Activation = Literal["relu", "tanh", "elu", "silu"]
 Channels = Annotated[Sequence[Count], Len(3, 3)]
+KEPT_AS_GIVEN = WeakSet[nn.Module]()  # the layers that a user's network has handed over
 
 
 class Encoder(nn.Module):
@@ -25,6 +27,7 @@ class Encoder(nn.Module):
     size: int
     recurrent = False
     memory_size = 0  # for training online, the memory is one tensor of shape (B, memory_size)
+    has_modes = True  # whether it may behave differently in train and eval mode
 
     def step(self, observation: Any, memory: Any) -> tuple[Tensor, Any]:
         """One step of acting. `memory` is None at an episode's start."""
@@ -55,9 +58,14 @@ class Network(Protocol):
 
 
 def orthogonal_(module: nn.Module, gain: float) -> None:
-    """Gives every linear and convolutional layer orthogonal weights and zero biases."""
+    """Gives linear and convolutional layers orthogonal weights and zero biases.
+
+    It leaves the encoders of a user's network as they came, and so too any frozen layer.
+    """
     for layer in module.modules():
-        if isinstance(layer, nn.Linear | nn.Conv2d):
+        if not isinstance(layer, nn.Linear | nn.Conv2d) or layer in KEPT_AS_GIVEN:
+            continue
+        if layer.weight.requires_grad:
             nn.init.orthogonal_(layer.weight, gain)
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
@@ -76,6 +84,8 @@ def _mlp(widths: Sequence[int], activation: Activation, layer_norm: bool) -> nn.
 
 
 class FeedForward(Encoder):
+    has_modes = False  # DroQ's dropout is meant to stay on, in targets too
+
     def __init__(
         self,
         inputs: Inputs,
@@ -100,7 +110,7 @@ class FeedForward(Encoder):
 class Recurrent(Encoder):
     """Called on sequences (B, T, ...), it reads each from an empty memory."""
 
-    recurrent = True
+    recurrent, has_modes = True, False
 
     def __init__(self, inner: Encoder, network: "Gru") -> None:
         super().__init__()

@@ -1,13 +1,19 @@
 """Building a run's algorithm, and placing it on the device."""
 
+from functools import partial
+from typing import Any
+
 from rlx.algorithms import Algorithm, Learner, Setup
 from rlx.device import torch_threads
 from rlx.fastpath.tricks import Tricks
 from rlx.learner.schedules import Schedules
 from rlx.networks import ActionMap
+from rlx.networks.encoders import Auto, Gru, Lstm
+from rlx.networks.given import GivenNetwork, modes_within
 from rlx.reproducibility.streams import seeded_globals, stream
 from rlx.run.compatibility import UnsuitedActions
 from rlx.run.parts import Parts, PolicyParts, class_of
+from rlx.run.stale_values import refuse_stale_values
 from rlx.spec import EnvSpec
 from rlx.spec.env_spec import has_images, narrowed, stacked
 
@@ -33,23 +39,24 @@ def build_algorithm(
             f"{action!r}.",
             actions.kind,
         )
-    # On one thread, since orthogonal weights come out differently on more.
-    with seeded_globals(seed, "weights"), torch_threads(1):
-        normalizer = parts.normalization(EnvSpec(observation, action))
-        rng = stream(seed, "algorithm")
-        algorithm = parts.algo(
-            Setup(
-                observation,
-                actions,
-                parts.network,
-                normalizer,
-                rng,
-                num_envs,
-                batch_size,
-                **flags,
-            )
-        )
-    algorithm._schedules = Schedules(algorithm, getattr(parts.algo, "keywords", {}).values())
+    is_shipped = type(parts.network) in (Auto, Gru, Lstm)
+    network = parts.network if is_shipped else GivenNetwork(parts.network)
+
+    def built(**changed: Any) -> Algorithm:
+        # On one thread, since orthogonal weights come out differently on more.
+        with seeded_globals(seed, "weights"), torch_threads(1):
+            normalizer = parts.normalization(EnvSpec(observation, action))
+            sizes, rng = (num_envs, batch_size), stream(seed, "algorithm")
+            setup = Setup(observation, actions, network, normalizer, rng, *sizes, **flags)
+            return partial(parts.algo, **changed)(setup)
+
+    algorithm, keys = built(), getattr(parts.algo, "keywords", {})
+    schedules = Schedules(algorithm, keys.values())
+    refuse_stale_values(built, keys)
+    algorithm._schedules = schedules
+    modes = modes_within(algorithm)
+    for learner in learners_of(algorithm):
+        learner.switch_modes(modes)
     return algorithm
 
 

@@ -67,6 +67,10 @@ def research(name, **kwargs):
     return [f"env.id=research_envs:{name}-v0", *toy(name, **kwargs)[1:]]
 
 
+def paired(name, **kwargs):
+    return [f"env.id=paired_envs:{name}-v0", *toy(name, **kwargs)[1:]]
+
+
 def wrapper(target, **keys):
     settings = "".join(f",{key}:{value}" for key, value in keys.items())
     return f"wrapper.apply.w={{_target_:{target}{settings}}}"

@@ -9,6 +9,7 @@ from rlx.algorithms import Algorithm, Scalars
 from rlx.batch import TimeStepBatch
 from rlx.buffers.fixed import FixedBuffer
 from rlx.buffers.samplers import layout_of
+from rlx.networks.given import evaluating
 from rlx.reproducibility.streams import stream
 from rlx.run.experience.base import Experience
 from rlx.run.parts import Parts
@@ -41,10 +42,9 @@ class Offline(Experience):
         if self.held_out is None:
             return row
         meter = Meter()
-        self.algorithm.eval()
-        for batch in self._validation_batches(self.held_out):
-            meter.add(self.algorithm.validate(batch.to(self.device)), weight=len(batch))
-        self.algorithm.train()
+        with evaluating(self.algorithm):
+            for batch in self._validation_batches(self.held_out):
+                meter.add(self.algorithm.validate(batch.to(self.device)), weight=len(batch))
         return row | meter.drain()
 
     def _validation_batches(self, steps: FixedBuffer) -> Iterator[TimeStepBatch]:
