@@ -92,6 +92,11 @@ class Buffer(ABC):
         """How many steps came before each in its episode."""
         return self.columns[AGE].take(self._locate(indices))
 
+    def frames(self, indices: Array, path: tree.Path) -> Array:
+        """One leaf of each step's observation, not stacked."""
+        frames: Array = self.columns["observation", *path].take(self._locate(indices), 0)
+        return frames
+
     def next_frames(self, indices: Array, path: tree.Path) -> Array:
         """One leaf of each step's next observation, not stacked."""
         rows, pool = self._locate(indices), self.finals[path]

@@ -28,6 +28,7 @@ class Hindsight:
     """Uniform steps, of which `share` get a goal that their episode did achieve."""
 
     goals: Goals  # the run sets it
+    changes_steps = True
 
     def __init__(
         self,
@@ -56,18 +57,23 @@ class Hindsight:
     def _relabel(self, batch: TimeStepBatch, indices: Array, goals: Array, buffer: Buffer) -> None:
         """The first rows of the batch, which are the steps at `indices`."""
         rows = slice(len(goals))
-        achieved, old = (buffer.next_frames(indices, (key,)) for key in (ACHIEVED, DESIRED))
+        achieved = buffer.next_frames(indices, (ACHIEVED,))
+        # The step that reaches a goal may already show the next one.
+        olds = buffer.frames(indices, (DESIRED,)), buffer.next_frames(indices, (DESIRED,))
         info = {path: leaf[rows] for path, leaf in tree.to_leaves(batch.info).items()}
-        before, after = (self.goals.reward(achieved, x, info).astype("f4") for x in (old, goals))
+        stored, after = (
+            buffer.rewards(indices),
+            self.goals.reward(achieved, goals, info).astype("f4"),
+        )
         # What the old goal does not explain, such as the cost of a crash, stays.
-        reward = buffer.rewards(indices) - before + after
+        reward = stored - self._for_old_goal(stored, achieved, olds, info) + after
         check_finite(reward, "compute_reward's result", "what can be learnt from")
         terminated = self.goals.terminated(achieved, goals, info)
         # And so does the crash's end.
         if (ended := np.flatnonzero(tree.to_array(batch.terminated)[rows])).size:
             own = {path: leaf[ended] for path, leaf in info.items()}
-            terminated[ended] |= ~self.goals.terminated(achieved[ended], old[ended], own)
-
+            reached = [self.goals.terminated(achieved[ended], old[ended], own) for old in olds]
+            terminated[ended] |= ~np.any(reached, 0)
         first, truncated = buffer.ages(indices) == 0, tree.to_array(batch.truncated)[rows]
         batch.reward[rows] = beside(batch, reward)
         batch.terminated[rows] = beside(batch, terminated)
@@ -75,3 +81,21 @@ class Hindsight:
         desired = beside(batch, goals)
         for observation in (batch.observation, batch.next_observation):
             observation[DESIRED][rows] = desired[:, None] if buffer.stack > 1 else desired
+
+    def _for_old_goal(
+        self, stored: Array, achieved: Array, olds: tuple[Array, Array], info: Leaves
+    ) -> Array:
+        """The part of each stored reward that was paid for the goal.
+
+        It is all of it if the goal before the step explains it, or the one after, or a goal that
+        is reached or missed: the env may judge otherwise by now, as in a curriculum.
+        """
+        paid = self.goals.reward(achieved, olds[0], info).astype("f4")
+        if (odd := np.flatnonzero(~np.isclose(paid, stored, 1e-4, 1e-6))).size:
+            own = {path: leaf[odd] for path, leaf in info.items()}
+            outcomes = [self.goals.reward(achieved[odd], x[odd], own) for x in (olds[1], achieved)]
+            # Under a sparse reward, most steps get what a miss does.
+            outcomes.append(np.full(len(odd), np.median(paid)))
+            explained = odd[np.isclose(outcomes, stored[odd], 1e-4, 1e-6).any(0)]
+            paid[explained] = stored[explained]
+        return paid

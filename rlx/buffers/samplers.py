@@ -107,9 +107,10 @@ class NStep:
 
 
 class Slices:
-    """Runs of `length` steps within an episode, with shape (size, length).
+    """Runs of up to `length` steps within an episode, with shape (size, length).
 
-    Where less of the episode is held, zeros follow, and `extras["mask"]` marks the real steps.
+    A slice may lie anywhere that covers a step, also partly before or after its episode. So each
+    step is in equally many. Zeros follow the real steps, which `extras["mask"]` marks.
     """
 
     layout = "sequences"
@@ -118,12 +119,20 @@ class Slices:
         self.size, self.length = size, length
 
     def sample(self, buffer: Buffer, rng: np.random.Generator) -> TimeStepBatch:
-        starts = rng.integers(len(buffer), size=self.size)
-        missing = self.length - buffer.windows(starts, self.length)[1].sum(1)
-        starts -= np.minimum(missing, buffer.history(starts)) * buffer.num_envs
+        starts, cut_off = self._places(buffer, rng)
         window, mask = buffer.windows(starts, self.length)
+        mask &= np.arange(self.length) < self.length - cut_off[:, None]
         batch = buffer.read(window)
         return batch.masked(beside(batch, mask))
+
+    def _places(self, buffer: Buffer, rng: np.random.Generator) -> tree.Array:
+        """Each slice's first real step, and how much of the slice lies before its episode."""
+        found = np.empty((2, 0), np.int64)
+        while found.shape[1] < self.size:
+            tried = rng.integers([[len(buffer)], [self.length]], size=(2, self.size * self.length))
+            is_slice = (tried[1] == 0) | (buffer.history(tried[0]) == 0)
+            found = np.hstack([found, tried[:, is_slice]])
+        return found[:, : self.size]
 
 
 class Episodes:

@@ -9,12 +9,14 @@ from torch import Tensor, nn
 from rlx.spec.tree import Array
 
 EPSILON = 1e-8
+RESOLUTION = float(np.finfo(np.float32).eps)  # a smaller spread is only rounding
 
 
 class Moments(nn.Module):
     """Accumulates in float64 on the CPU, and offers `center` and `scale` in float32 on the device.
 
     With `pooled`, all elements share one scale, so that a rarely changing pixel is not blown up.
+    An element that has never varied has the scale 0: nothing is known of its other values.
     """
 
     center: Tensor
@@ -22,7 +24,7 @@ class Moments(nn.Module):
 
     def __init__(self, shape: tuple[int, ...], pooled: bool = False) -> None:
         super().__init__()
-        self.pooled = pooled
+        self.pooled, self.shows_constants = pooled, False
         self.count, self.mean, self.variance = 0, np.zeros(shape), np.ones(shape)
         self.register_buffer("center", torch.zeros(shape), persistent=False)
         self.register_buffer("scale", torch.ones(() if pooled else shape), persistent=False)
@@ -39,14 +41,53 @@ class Moments(nn.Module):
 
     def get_extra_state(self) -> dict[str, Any]:
         mean, variance = torch.tensor(self.mean), torch.tensor(self.variance)
-        return {"count": self.count, "mean": mean, "variance": variance}
+        state = {"count": self.count, "mean": mean, "variance": variance}
+        return state | ({"shows_constants": True} if self.shows_constants else {})
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.count = state["count"]
         self.mean, self.variance = state["mean"].numpy().copy(), state["variance"].numpy().copy()
+        self.shows_constants |= state.get("shows_constants", False)
+        self._publish()
+
+    def show_constants(self) -> None:
+        """From now on, an element that has never varied is only shifted."""
+        self.shows_constants = True
         self._publish()
 
     def _publish(self) -> None:
-        variance = self.variance.mean() if self.pooled else self.variance
         self.center.copy_(torch.from_numpy(self.mean.astype(np.float32)))
-        self.scale.copy_(torch.from_numpy(np.asarray((variance + EPSILON) ** -0.5, np.float32)))
+        self.scale.copy_(torch.from_numpy(np.asarray(self._scale(), np.float32)))
+
+    def _scale(self) -> Array:
+        variance, noise = self.variance, (RESOLUTION * self.mean) ** 2
+        if self.pooled:
+            variance, noise = variance.mean(), noise.mean()
+        return np.where(variance > noise, (variance + EPSILON) ** -0.5, float(self.shows_constants))
+
+
+class ReturnMoments(Moments):
+    """Its scale takes no reward that it has been shown past `clip`.
+
+    Clipping instead would make rewards of 0.1 and 1 alike while the returns hardly vary.
+    """
+
+    def __init__(self, clip: float | None) -> None:
+        super().__init__(())
+        self.shows_constants, self._clip, self._largest = True, clip or np.inf, 0.0
+
+    def make_room_for(self, rewards: Array) -> None:
+        if (largest := float(np.abs(rewards).max(initial=0))) > self._largest:
+            self._largest = largest
+            self._publish()
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return super().get_extra_state() | {"largest": self._largest}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self._largest = state.get("largest", 0.0)
+        super().set_extra_state(state)
+
+    def _scale(self) -> Array:
+        most = self._clip / self._largest if self._largest else np.inf
+        return np.asarray(np.minimum(super()._scale(), most))

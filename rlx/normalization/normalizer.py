@@ -26,6 +26,16 @@ class Normalizer(nn.Module):
     def observe(self, steps: TimeStepBatch) -> None:
         """Called before each online update with the new steps: (T, num_envs), on the CPU."""
 
+    def observe_drawn(self, steps: TimeStepBatch) -> None:
+        """Called with each batch that holds steps which no env gave: relabelled, or a dataset's.
+
+        They have the shape that `observe` takes, and each counts as an episode of its own.
+        """
+        self.observe(steps)
+
+    def expect_other_data(self) -> None:
+        """Called before a run that learns from other data than `fit` has had."""
+
     def fit(self, dataset: Iterable[TimeStepBatch]) -> None:
         """Called once before offline training with the training steps, in order, in parts."""
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlx.batch import TimeStepBatch
-from rlx.normalization.moments import Moments
+from rlx.normalization.moments import Moments, ReturnMoments
 from rlx.normalization.normalizer import Normalizer
 from rlx.ranges import Fraction, Positive
 from rlx.spec import Bounded, EnvSpec, Unbounded, tree
@@ -53,7 +53,7 @@ class Standardizer(Normalizer):
             and (images if image_axes(leaf) else observations)
         }
         self.paths, self.moments = list(chosen), nn.ModuleList(chosen.values())
-        self.returns = Moments(()) if rewards else None
+        self.returns = ReturnMoments(clip) if rewards else None
         self._return_so_far = np.zeros(1)
 
     def forward(self, observation: Any) -> Any:
@@ -68,7 +68,7 @@ class Standardizer(Normalizer):
     def reward(self, reward: Tensor) -> Tensor:
         if self.returns is None:
             return super().reward(reward)
-        return self._clipped(reward.float() * self.returns.scale)
+        return reward.float() * self.returns.scale
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"return_so_far": torch.tensor(self._return_so_far)}
@@ -76,12 +76,18 @@ class Standardizer(Normalizer):
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self._return_so_far = state["return_so_far"].numpy().copy()
 
-    def _add(self, steps: TimeStepBatch) -> None:
+    def _add_values(self, steps: TimeStepBatch) -> None:
+        """All that does not depend on the order of the steps."""
         moments: Any
         for path, moments in zip(self.paths, self.moments, strict=True):
             rows = tree.to_array(steps.observation[path] if path else steps.observation)
             rows = rows.reshape(-1, *moments.mean.shape)
             moments.add(rows[:: max(len(rows) // FRAMES_PER_BATCH, 1)] if moments.pooled else rows)
+        if self.returns is not None:
+            self.returns.make_room_for(tree.to_array(steps.reward))
+
+    def _add(self, steps: TimeStepBatch) -> None:
+        self._add_values(steps)
         if self.returns is not None:
             reward = tree.to_array(steps.reward).astype(np.float64).reshape(len(steps), -1)
             ended = tree.to_array(steps.terminated | steps.truncated).reshape(reward.shape)
@@ -91,10 +97,8 @@ class Standardizer(Normalizer):
             self.returns.add(returns.reshape(-1))
 
     def _standardized(self, value: Tensor, moments: Any) -> Tensor:
-        return self._clipped((value.float() - moments.center).mul_(moments.scale))
-
-    def _clipped(self, value: Tensor) -> Tensor:
-        return value if self.clip is None else value.clamp_(-self.clip, self.clip)
+        scaled: Tensor = (value.float() - moments.center).mul_(moments.scale)
+        return scaled if self.clip is None else scaled.clamp_(-self.clip, self.clip)
 
 
 class RunningNormalizer(Standardizer):
@@ -115,6 +119,10 @@ class RunningNormalizer(Standardizer):
         if self.training:
             self._add(steps)
 
+    def observe_drawn(self, steps: TimeStepBatch) -> None:
+        if self.training:
+            self._add_values(steps)
+
 
 class DatasetNormalizer(Standardizer):
     """Is fitted to a dataset once, and then stays as it is."""
@@ -122,3 +130,8 @@ class DatasetNormalizer(Standardizer):
     def fit(self, dataset: Iterable[TimeStepBatch]) -> None:
         for steps in dataset:
             self._add(steps)
+
+    def expect_other_data(self) -> None:
+        moments: Any
+        for moments in self.moments:
+            moments.show_constants()

@@ -156,15 +156,25 @@ def test_no_sample_crosses_an_end_or_the_write_position_after_wrapping(option, t
         assert (after.tolist(), reward) == (steps[last][1], last - first + 1)
 
     slices = Slices(3000, length=8).sample(buffer, RNG(0))
-    assert slices.extras["mask"].all()
-    assert torch.equal(slices.observation[:, 1:], slices.next_observation[:, :-1])
-    assert not slices.truncated[:, :-1].any()
+    goes_on = slices.extras["mask"][:, 1:]
+    assert goes_on.float().mean() > 0.95
+    assert torch.equal(slices.observation[:, 1:][goes_on], slices.next_observation[:, :-1][goes_on])
+    assert not slices.truncated[:, :-1][goes_on].any()
+
+
+@pytest.mark.parametrize("ends", [(19, 39), (0, 2, 7, 37)])
+def test_every_step_is_in_equally_many_slices(ends):
+    buffer = Feeder(RingBuffer(SPEC, 1, 2, 36), ends.__contains__).feed(40).buffer
+    slices = Slices(40_000, length=8).sample(buffer, RNG(0))
+    counts = slices.observation[slices.extras["mask"]].unique(return_counts=True)[1]
+    assert len(counts) == len(buffer)
+    assert counts.max() < 1.15 * counts.min()
 
 
 def test_short_episodes_are_padded_in_slices_and_whole_in_episodes():
     buffer = Feeder(RingBuffer(SPEC, 1, 2, 8), lambda time: time % 3 == 2).feed(10).buffer
     slices = Slices(50, length=5).sample(buffer, RNG(0))
-    assert set(slices.extras["mask"].sum(1).tolist()) == {1, 3}
+    assert set(slices.extras["mask"].sum(1).tolist()) == {1, 2, 3}
     assert torch.equal(slices.reward, slices.extras["mask"].float())
     episodes = Episodes(50).sample(buffer, RNG(0))
     assert episodes.lengths.unique().tolist() == episodes.returns().unique().tolist() == [3]

@@ -5,7 +5,7 @@ import torch
 from rlx.buffers.mirror import Mirror
 from rlx.envs.goals import Example, GoalFunction
 
-from helpers import ALGOS, SMALL, build, offline, record, research, wrapper
+from helpers import ALGOS, SMALL, build, offline, paired, record, research, wrapper
 
 HER = [*ALGOS["sac"], "batch=hindsight", "env.num_envs=2", "algo.warmup_steps=999", "steps=300"]
 
@@ -110,3 +110,21 @@ def test_other_algorithms_refuse_it(batch, cli):
     for keys in (["algo=ppo"], offline(record("CartPole-v1", 2, 5))):
         done = cli(*SMALL, *keys, f"batch={batch}")
         assert (done.status, f"cannot learn from batch={batch}" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("keys", [{}, {"shrinks": True}])
+def test_no_reward_is_made_up_when_the_goal_or_its_test_has_changed(keys):
+    run = build(*ALGOS["dqn"], *paired("Relay", **keys), "batch=hindsight", "steps=100")
+    run.train()
+    assert run.experience.buffer.rewards(np.arange(100)).sum() > 3
+    assert run.experience.sample(200).reward.unique().tolist() == [0, 1]
+
+
+def test_rewards_are_those_of_each_episodes_own_drawn_value():
+    drawn = ["env.set.radius={choice:[0.5,2.5]}", "env.info_keys=[radius]", "env.num_envs=2"]
+    run = build(*ALGOS["dqn"], *paired("Relay", goal=9), "batch=hindsight", *drawn, "steps=100")
+    run.train()
+    batch = run.experience.sample(50)
+    distance = (batch.next_observation["achieved_goal"] - batch.observation["desired_goal"]).abs()
+    assert batch.info["radius"].unique().tolist() == [0.5, 2.5]
+    assert torch.equal(batch.reward, (distance[:, 0] < batch.info["radius"]).float())

@@ -66,7 +66,9 @@ def test_rewards_are_scaled_by_the_spread_of_returns_which_restart_at_an_end():
     normalizer.observe(steps(torch.ones(2, 2), torch.tensor([[False, True], [False, False]])))
     normalizer.observe(steps(torch.ones(1, 2)))
     spread = np.std([1, 1.5, 1.75, 1, 1, 1.5])
-    assert normalizer.reward(torch.tensor([1, 1000])).tolist() == pytest.approx([1 / spread, 10])
+    assert normalizer.reward(torch.tensor([1, 3])).tolist() == pytest.approx(
+        [1 / spread, 3 / spread]
+    )
 
 
 @pytest.mark.parametrize(
