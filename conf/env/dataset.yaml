@@ -2,7 +2,7 @@
 name: dataset
 id: auto  # null: none
 kwargs: {}  # on top of the recorded ones
-set: {}  # attributes of the unwrapped env: a value, a draw such as {uniform: [a, b]}, or a schedule
+set: {}  # attributes of the unwrapped env, on top of the recorded ones; as for env=gym
 num_envs: 1  # training envs
 vector: sync  # async steps them in worker processes
 workers: auto  # async: the processes that share the envs; auto: one for each core
@@ -10,6 +10,7 @@ timeout: 60  # async: the seconds after which an env counts as hung; null: never
 layout_seed: auto  # as for env=gym
 pooled_frames: auto  # Atari: rlx's own frame skip with max-pooling, if the recording had it
 noop_max: 30  # Atari: a game starts with up to so many idle frames, so that games differ
-fire_reset: false  # Atari: presses FIRE at the start and after a lost life, as Breakout needs
+noop_unit: auto  # Atari: step idles whole steps, and frame any number of frames; auto: frame only if the recording did
+fire_reset: auto  # Atari: presses FIRE at the start and after a lost life; auto: if the recording did
 clip_rewards: ${oc.select:suggested.clip_rewards,false}  # in training, only a reward's sign counts
 info_keys: []  # entries of info for batch.info and train/KEY, such as [success, terms.speed:sum]

@@ -25,7 +25,7 @@ class Selection:
 
 
 class Collection:
-    """The first dataset speaks for all on spaces, env and reference scores."""
+    """The first dataset speaks for all on spaces and reference scores."""
 
     def __init__(self, datasets: Sequence[StoredDataset], selection: Selection) -> None:
         self.datasets, self.selection, self.first = datasets, selection, datasets[0]
@@ -49,6 +49,9 @@ class Collection:
         return (
             hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
         )
+
+    def recorded_envs(self) -> list[dict[str, Any]]:
+        return [env for dataset in self.datasets if (env := dataset.recorded_env()) is not None]
 
     def chosen(self) -> list[Choice]:
         """In the order in which they are stored."""

@@ -3,7 +3,7 @@
 import copy
 import random
 from dataclasses import dataclass
-from typing import Any, SupportsFloat
+from typing import Any, Literal, SupportsFloat
 
 import cv2
 import gymnasium as gym
@@ -14,12 +14,15 @@ from rlx.errors import ConfigError
 
 FIRE_STEPS = 2  # so that sticky actions cannot swallow the press
 
+NoopUnit = Literal["frame", "step"]
+
 
 @dataclass(frozen=True)
 class Console:
     pooled_frames: int = 1
     noop_max: int = 0
     fire_reset: bool = False
+    noop_unit: NoopUnit = "frame"
 
 
 class ConsoleProtocol(gym.Wrapper[Any, Any, Any, Any]):
@@ -28,6 +31,7 @@ class ConsoleProtocol(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], console: Console) -> None:
         super().__init__(env)
         self.pooled_frames, self.noop_max = console.pooled_frames, console.noop_max
+        self._noop_unit = console.noop_unit
         self._console: Any = env.unwrapped
         self._ale: Any = env.get_wrapper_attr("ale")
         self._lives = 0
@@ -37,8 +41,13 @@ class ConsoleProtocol(gym.Wrapper[Any, Any, Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        if self.noop_max:
-            # No-ops count frames, whatever the env's frame skip, and one step of the env follows.
+        if self.noop_max and self._noop_unit == "step":
+            # A game's own clock counts frames. Whole steps keep the frame skip in phase with it.
+            frames = self.pooled_frames * self._frame_skip()
+            steps = self.np_random.integers(self.noop_max // frames, endpoint=True)
+            self._press(Action.NOOP, frames * int(steps))
+        elif self.noop_max:
+            # One step of the env follows, whatever its frame skip.
             self._press(Action.NOOP, int(self.np_random.integers(self.noop_max)))
             self._press(Action.NOOP, self._frame_skip())
         if self._fires:

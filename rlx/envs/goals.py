@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlx.envs.attributes import layers
+from rlx.envs.tasks.set_attributes import SET, SetAttributes
 from rlx.errors import ConfigError
 from rlx.util.gym_values import Path, as_number
 
 Array = NDArray[Any]
 Info = dict[Path, Array]
+Function = Callable[[Array, Array, Info], Array]
 KEY = "batch=hindsight"
 
 
@@ -59,13 +61,34 @@ class GoalFunction:
         return np.array(results, float)
 
 
+class AsEachEpisodeHadIt:
+    """Calls a function with the values that `env.set` gave the env in each row's own episode."""
+
+    def __init__(self, function: Function, setter: SetAttributes, paths: list[str]) -> None:
+        self._function, self._setter, self._paths = function, setter, paths
+
+    def __call__(self, achieved: Array, desired: Array, info: Info) -> Array:
+        values = np.stack([info[SET, path] for path in self._paths], 1)
+        results = np.empty(len(values))
+        for own in np.unique(values, axis=0):
+            self._setter.put(dict(zip(self._paths, own.tolist(), strict=True)))
+            rows = (values == own).all(1)
+            given = {path: leaf[rows] for path, leaf in info.items()}
+            results[rows] = self._function(achieved[rows], desired[rows], given)
+        return results
+
+
 class GoalEnv:
-    """`env` may have been closed: only its two functions are used."""
+    """`env` may have been closed: only its two functions are used.
+
+    `varying` are the paths of `env.set` that they depend on, and which each step must keep.
+    """
 
     def __init__(
         self, env: gym.Env[Any, Any], example: Example, info_keys: Sequence[str], wrapped: bool
     ) -> None:
-        self._terminated = None
+        self.reward: Function
+        self._terminated: Function | None = None
         if not env.has_wrapper_attr("compute_reward"):
             raise ConfigError(
                 f"{KEY} needs the env's compute_reward(achieved_goal, desired_goal, info). "
@@ -80,6 +103,9 @@ class GoalEnv:
             raise ConfigError(
                 f"For {KEY}, the env's functions read info[{error}]. Add env.info_keys=[{keys}]."
             ) from None
+        self.varying: list[str] = []
+        for setter in (layer for layer in layers(env) if isinstance(layer, SetAttributes)):
+            self._follow(setter, example)
         if wrapped:
             self._require_rewards_kept(env, example)
         if (self.terminated(*example[:3]) & ~example.terminated).any():
@@ -87,6 +113,24 @@ class GoalEnv:
                 f"{KEY} takes ends from compute_terminated, which is true for a step that did not "
                 "terminate. A wrapper that changes ends needs a compute_terminated of its own."
             )
+
+    def _follow(self, setter: SetAttributes, example: Example) -> None:
+        functions = list(filter(None, (self.reward, self._terminated)))
+
+        def results() -> list[Array]:
+            goals = example.desired, example.achieved
+            return [each(example.achieved, x, example.info) for each in functions for x in goals]
+
+        self.varying = setter.paths_behind(results)
+        if odd := [path for path in self.varying if (SET, path) not in example.info]:
+            raise ConfigError(
+                f"For {KEY}, the env's functions depend on env.set.{odd[0]}, which changes between "
+                "episodes and is not one number. Have them read it from info, and list it in "
+                "env.info_keys."
+            )
+        if self.varying:
+            self.reward, *rest = (AsEachEpisodeHadIt(f, setter, self.varying) for f in functions)
+            self._terminated = next(iter(rest), None)
 
     def _require_rewards_kept(self, env: gym.Env[Any, Any], example: Example) -> None:
         """A sparse reward that a wrapper scales may not have shown in `example`."""

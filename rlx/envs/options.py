@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-import gymnasium as gym
 from annotated_types import Interval
 
 from rlx.envs.atari import Console
 from rlx.envs.factory import EnvFactory
-from rlx.envs.maker import EnvMaker, is_atari, other_versions, registered
+from rlx.envs.maker import EnvMaker, is_atari, registered
 from rlx.envs.native.ale import batched_atari
 from rlx.envs.native.env_pool import PREFIX, registration_of
 from rlx.envs.native.maker import NativeMaker, is_only_batched
@@ -26,7 +25,6 @@ from rlx.util.progress import notice
 Vector = Literal["sync", "async", "native"]
 Workers = Count | Literal["auto"]
 LayoutSeed = Annotated[int, Interval(ge=0, lt=2**63)] | Literal["auto", "seed"] | None
-NAME_AN_ENV = "To evaluate, name one with env=gym env.id=..., or register it through imports=[...]."
 
 
 class EnvOption(ABC):
@@ -169,68 +167,6 @@ class Atari(Gym):
         if not isinstance(wrappers, AtariWrappers):
             raise ConfigError("With env.vector=native, env=atari needs wrapper=atari.")
         return _wrapped_as_a_batch(batched_atari(maker, wrappers.size), wrappers)
-
-
-class FromDataset(Gym):
-    """The env that the dataset names, if it is registered already: metadata never runs code."""
-
-    def __init__(
-        self,
-        id: str | None,
-        kwargs: dict[str, Any],
-        num_envs: Count = 1,
-        vector: Vector = "sync",
-        workers: Workers = "auto",
-        timeout: Positive | None = 60,
-        layout_seed: LayoutSeed = "auto",
-        pooled_frames: Count | Literal["auto"] = "auto",
-        noop_max: Natural = 30,
-        fire_reset: bool = False,
-        clip_rewards: bool = False,
-        info_keys: Sequence[str] = (),
-        set: dict[str, Any] | None = None,
-    ) -> None:
-        if vector == "native":
-            raise ConfigError("env=dataset makes single envs. For env.vector=native, use env=gym.")
-        shared = num_envs, vector, workers, timeout, layout_seed, info_keys, set
-        super().__init__(id or "", kwargs, *shared)
-        self.pooled_frames, self.noop_max, self.fire_reset = pooled_frames, noop_max, fire_reset
-        self.clip_rewards = clip_rewards
-        self.guessed = id == "auto"
-        self.optional = self.guessed and not (kwargs or set)  # nobody asked for this very env
-
-    def adopt(self, recorded: dict[str, Any] | None) -> None:
-        """Fills in what is `auto` from the dataset's record of its env."""
-        if recorded is not None and self.id in ("auto", recorded["id"]):
-            self.kwargs = recorded["kwargs"] | self.kwargs
-            if self.pooled_frames == "auto":
-                self.pooled_frames = recorded["pooled_frames"]
-            if recorded["wrappers"]:
-                names = ", ".join(recorded["wrappers"])
-                notice(f"The recording used wrappers that evaluation lacks: {names}.")
-        if self.pooled_frames == "auto":
-            self.pooled_frames = 1
-        if self.guessed:
-            self.id = recorded["id"] if recorded else ""
-        self.chosen |= {"id": self.id or None, "kwargs": self.kwargs}
-        self.chosen["pooled_frames"] = self.pooled_frames
-        if self.guessed and recorded is None:
-            self.give_up("The dataset names no env")
-        elif self.guessed and (":" in self.id or self.id not in gym.registry):
-            reason = f"The dataset's env, {self.id!r}, is not registered"
-            self.give_up(reason, other_versions(self.id))
-
-    def give_up(self, reason: str, hint: str = "") -> None:
-        notice(f"{reason.rstrip('.')}, so evaluation is skipped. {f'{hint} {NAME_AN_ENV}'.strip()}")
-        self.id = ""
-        self.chosen |= {"id": None, "kwargs": {}}
-
-    def maker(self, seed: int) -> EnvMaker | None:
-        if not self.id:
-            return None
-        if self.pooled_frames == "auto":
-            raise ConfigError("env=dataset is chosen at the start of a run. Use env=gym env.id=...")
-        return self._maker(seed, Console(self.pooled_frames, self.noop_max, self.fire_reset))
 
 
 def _wrapped_as_a_batch(maker: NativeMaker, wrappers: Wrappers) -> EnvFactory:

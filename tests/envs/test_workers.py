@@ -20,6 +20,7 @@ from helpers import (
     alive,
     assert_same_run,
     odd,
+    paired,
     result,
     start_process,
     toy,
@@ -163,3 +164,11 @@ def test_a_worker_does_not_import_torch():
     modules = "rlx.envs.vector.worker, rlx.envs.factory"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.slow
+def test_the_replay_of_a_long_episode_is_no_hang(cli):
+    slow = ["env.vector=async", "env.timeout=0.2", "eval.episodes=0", "env.kwargs.seconds=0.02"]
+    run = train(*ALGOS["dqn"], *paired("Lever", length=0), *slow, "steps=200")
+    assert cli("resume", run, "steps=201").status == 0  # four seconds, where two are allowed
+    assert result(run)["exact"]

@@ -1,7 +1,9 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 import rlx
 from rlx.envs import MeasurePerformance
@@ -9,7 +11,7 @@ from rlx.errors import ConfigError
 from rlx.evaluation.transfer import transfer_metrics
 from rlx.run.signals import Interrupted
 
-from helpers import ALGOS, SMALL, assert_same_run, build, metrics, research, result, train
+from helpers import ALGOS, SMALL, assert_same_run, build, metrics, paired, research, result, train
 from research_envs import Dial
 
 LEVELS = "variants={a:{set:{level:1.0}},b:{set:{level:2.0}},c:{set:{level:4.0,length:3}}}"
@@ -254,3 +256,38 @@ def test_refusals(overrides, message):
     with pytest.raises(ConfigError) as error:
         build(*SEQUENCE, *overrides.split())
     assert message in str(error.value)
+
+
+NEVER_ENDING = [
+    *ALGOS["dqn"],
+    *paired("Lever", length=0),
+    *("variants.a.set.sign=0.0", "variants.b.set.sign=1.0", "tasks=mixture", "tasks.order=[a,b]"),
+    *("buffer.capacity=2000", "algo.warmup_steps=2000", "eval.episodes=0", "steps=2000"),
+]
+
+
+@pytest.mark.parametrize(("shares", "paid"), [("[1,1]", 1000), ("[3,1]", 500)])
+def test_a_mixture_keeps_its_shares_though_episodes_never_end(shares, paid):
+    run = build(*NEVER_ENDING, f"tasks.steps={shares}", "tasks.label=true")
+    run.train()
+    steps = run.experience.buffer.read(np.arange(2000))
+    assert steps.reward.abs().sum() == paid
+    assert torch.equal(steps.observation["task"], steps.next_observation["task"])
+    assert not steps.terminated.any()
+
+    data = rlx.env_dataset(rlx.compose([*NEVER_ENDING, f"tasks.steps={shares}"]))
+    total = 0
+    while not data.exhausted:
+        total += sum(data.send(1) for _ in data)
+    assert total == paid
+
+
+def test_an_episode_that_waits_for_another_task_goes_on_whole(cli):
+    lengths = ["variants.a.kwargs.length=50", "variants.b.kwargs.length=50", "tasks.turn_steps=7"]
+    keys = [*NEVER_ENDING, *lengths, "env.info_keys=[mine:sum]", "env.vector=async"]
+    keys += ["algo.schedule_steps=9", "algo.epsilon_steps=9"]
+    straight, stopped = train(*keys, "steps=1000"), train(*keys, "steps=123")
+    row = metrics(straight)[0]
+    assert (row["train/length"], row["train/mine"]) == (50, 50_000)
+    assert cli("resume", stopped, "steps=1000").status == 0
+    assert_same_run(stopped, straight)

@@ -10,7 +10,7 @@ import numpy as np
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import is_image_space
 
-from rlx.datasets.demos.scripted import PendulumPlayer, PongPlayer
+from rlx.datasets.demos.scripted import PendulumPlayer, PongPlayer, SteadyPongPlayer
 from rlx.datasets.minari.locate import ANOTHER_FOLDER, minari_folder
 from rlx.datasets.minari.writer import PackedFrames, write_dataset
 from rlx.errors import ConfigError, nearest
@@ -30,6 +30,7 @@ class Demo:
     player: Callable[[gym.Env[Any, Any], np.random.Generator], Player]  # made for each episode
     steps: int
     description: str
+    idle_frames: tuple[int, ...] = ()  # Atari: before each game, in turn
 
 
 DEMOS = {
@@ -39,6 +40,14 @@ DEMOS = {
         steps=40_000,
         description="Whole games of Pong with sticky actions, played by a script that reads the "
         "console's RAM. Not human play, and not one of Farama's datasets.",
+    ),
+    "rlx/pong/scripted-v1": Demo(
+        "ALE/Pong-v5",
+        SteadyPongPlayer,
+        steps=40_000,
+        description="Whole games of Pong with sticky actions and varied starts, played by a script "
+        "that reads the console's RAM. Not human play, and not one of Farama's datasets.",
+        idle_frames=(4, 13, 22, 31),  # every phase of the frame skip
     ),
     "rlx/pendulum/mixed-v0": Demo(
         "Pendulum-v1",
@@ -62,6 +71,7 @@ def record_once(dataset_id: str) -> None:
             notice(f"Recording {dataset_id}. This happens once.")
             metadata = {"dataset_id": dataset_id, "description": demo.description}
             metadata["algorithm_name"] = "scripted"
+            metadata |= {"rlx_noop_unit": "frame"} if demo.idle_frames else {}
             with (
                 gym.make(demo.env_id) as env,
                 Progress("Recording", demo.steps, "steps") as progress,
@@ -73,6 +83,8 @@ def _episodes(demo: Demo, env: gym.Env[Any, Any], progress: Progress) -> Iterato
     total = seed = 0
     while total < demo.steps:
         observation, _ = env.reset(seed=seed)
+        if demo.idle_frames:
+            observation = _after_idling(env, demo.idle_frames[seed % len(demo.idle_frames)])
         player = demo.player(env, np.random.default_rng(seed))
         frames, steps, ended = PackedFrames(observation), [], False
         while not ended:
@@ -86,3 +98,10 @@ def _episodes(demo: Demo, env: gym.Env[Any, Any], progress: Progress) -> Iterato
         seen = frames if is_image_space(env.observation_space) else np.array([*frames])
         yield EpisodeBuffer(None, seed, None, seen, *columns)
         total, seed = total + len(steps), seed + 1
+
+
+def _after_idling(env: gym.Env[Any, Any], frames: int) -> Any:
+    ale = env.get_wrapper_attr("ale")
+    for _ in range(frames):
+        ale.act(ale_py.Action.NOOP)
+    return ale.getScreenRGB()

@@ -20,13 +20,15 @@ class PongPlayer:
     TOP, MIDDLE, BOTTOM, PADDLE_X, PADDLE_CENTER = 43, 125, 206, 189, 7
     FRAMES_A_STEP = 4
 
-    LEAD_STEPS, EDGE, NEAR_ENOUGH, MOMENTUM = 2, 3, 7, 0.5
+    LEAD_STEPS, EDGE, NEAR_ENOUGH = 2.0, 3, 7
+    MOMENTUM = (0.5, 0.0)  # how far the paddle will coast, by its last two moves
     RECOVERY_STEPS, RANDOM_SHARE = 8, 0.1
+    FORESEES_BOUNCES = True
 
     def __init__(self, env: gym.Env[Any, Any], rng: np.random.Generator) -> None:
         console: Any = env.unwrapped
         self._ram, self._rng = console.ale.getRAM, rng
-        self._paddle = int(self._ram()[self.PADDLE_Y])
+        self._paddle, self._moves = int(self._ram()[self.PADDLE_Y]), [0, 0]
 
     def __call__(self, observation: Any) -> int:
         ram = self._ram()
@@ -37,16 +39,29 @@ class PongPlayer:
         arrives_in = max((x - self.PADDLE_X) / leftward, 0) if in_play and leftward < 0 else np.inf
 
         aim = y + downward * min(arrives_in, self.LEAD_STEPS) if in_play else self.MIDDLE
-        aim = 2 * np.clip(aim, self.TOP, self.BOTTOM) - aim  # a bounce off either wall
+        at_wall = np.clip(aim, self.TOP, self.BOTTOM)
+        aim = 2 * at_wall - aim if self.FORESEES_BOUNCES else at_wall
         aim += self.EDGE * np.sign(aim - self.MIDDLE)
-        resting = paddle + self.PADDLE_CENTER + self.MOMENTUM * (paddle - self._paddle)
-        self._paddle = paddle
+        self._paddle, self._moves = paddle, [paddle - self._paddle, self._moves[0]]
+        resting = paddle + self.PADDLE_CENTER + np.dot(self.MOMENTUM, self._moves)
 
         if arrives_in > self.RECOVERY_STEPS and self._rng.random() < self.RANDOM_SHARE:
             return int(self._rng.choice([self.UP, self.DOWN]))
         if abs(aim - resting) <= self.NEAR_ENOUGH:
             return self.STAY
         return self.DOWN if aim > resting else self.UP
+
+
+class SteadyPongPlayer(PongPlayer):
+    """Looks further ahead, and moves only when it would miss, so that it often hits with an edge.
+
+    Pong moves the paddle on every other frame. In a game that starts on an odd one, each action
+    takes hold a frame later, and `PongPlayer` overshoots. This one wins either way.
+    """
+
+    LEAD_STEPS, EDGE, NEAR_ENOUGH = 2.9, 0, 9.2
+    MOMENTUM = (0.69, -0.57)
+    RANDOM_SHARE, FORESEES_BOUNCES = 0.0, False
 
 
 class PendulumPlayer:

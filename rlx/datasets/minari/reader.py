@@ -91,17 +91,25 @@ class StoredDataset:
             pooled_frames = max(int(self.metadata.get("rlx_pooled_frames", 1)), 1)
             if (limit := record.get("max_episode_steps")) is not None:
                 kwargs["max_episode_steps"] = -(-limit // pooled_frames)  # the record has frames
+            assigned = dict(self.metadata.get("rlx_set_values", {}))
             # A run's config is instantiated on resume, so this key would name code to call.
-            if '"_target_"' in json.dumps(kwargs):
+            if '"_target_"' in json.dumps([kwargs, assigned]):
                 raise DataError("its arguments hold a _target_")
             wrappers = [str(wrapper["name"]) for wrapper in record.get("additional_wrappers") or ()]
-            wrappers += [f"env.set.{path}" for path in self.metadata.get("rlx_set", ())]
             seed = self.metadata.get("rlx_layout_seed")
             return {
                 "id": str(record["id"]),
                 "kwargs": kwargs,
+                "set": assigned,
+                # Keys that the recording had, but whose values the dataset does not hold.
+                "withheld": [
+                    *(f"set.{p}" for p in self.metadata.get("rlx_set", ()) if p not in assigned),
+                    *(f"kwargs.{key}" for key in self.metadata.get("rlx_secret_kwargs", ())),
+                ],
                 "wrappers": [name for name in wrappers if name not in HARMLESS_WRAPPERS],
                 "pooled_frames": pooled_frames,
+                "noop_unit": "frame" if self.metadata.get("rlx_noop_unit") == "frame" else "step",
+                "fire_reset": bool(self.metadata.get("rlx_fire_reset")),
             } | ({"layout_seed": int(seed)} if seed is not None else {})
 
     def reference_scores(self) -> tuple[float, float] | None:

@@ -11,6 +11,7 @@ from minari.dataset.minari_storage import MinariStorage
 
 from rlx.util.files import checksum
 from rlx.util.progress import notice
+from rlx.util.secrets import holds_secret
 
 DATA = Path("data", "main_data.hdf5")
 
@@ -22,6 +23,9 @@ def new_storage(
     metadata: dict[str, Any],
     jpeg: bool,
 ) -> MinariStorage:
+    if env and (secret := [key for key, value in env.kwargs.items() if holds_secret(value)]):
+        env = replace(env, kwargs={k: v for k, v in env.kwargs.items() if k not in secret})
+        metadata = metadata | {"rlx_secret_kwargs": secret}
     storage = MinariStorage.new(folder / "data", *spaces, _as_text(env), jpeg_encoding=jpeg)
     storage.update_metadata({"minari_version": minari.__version__, **metadata})
     return storage

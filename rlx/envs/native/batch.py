@@ -9,7 +9,6 @@ from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from rlx.envs.native.single import as_batch_takes, autoreset_mode, first_tensor
-from rlx.errors import ConfigError
 from rlx.reproducibility.streams import stream
 
 # In next-step mode these reset single envs on request too, so they need no filler step.
@@ -18,9 +17,6 @@ TAKE_RESET_MASK = (gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv, AtariVec
 
 class NativeBatch:
     def __init__(self, env: VectorEnv[Any, Any, Any], size: int, seed: int) -> None:
-        if env.num_envs != size:
-            env.close()
-            raise ConfigError(f"env.num_envs={size}, but the env made {env.num_envs}.")
         self.env, self.size, self.mode = env, size, autoreset_mode(env)
         self._seeds = stream(seed, "native envs")
         self._layers = [env]
@@ -28,8 +24,9 @@ class NativeBatch:
             self._layers.append(self._layers[-1].env)
         self._stateful: list[Any] = [each for each in self._layers if hasattr(each, "state_dict")]
         self.example_tensor: Any = None
+        # A wrapper was written for the mode that the env declares, so it must get that one.
         if self.mode == AutoresetMode.NEXT_STEP and (
-            isinstance(env.unwrapped, TAKE_RESET_MASK) or type(env) is CartPoleVectorEnv
+            isinstance(env, TAKE_RESET_MASK) or type(env) is CartPoleVectorEnv
         ):
             self.mode = AutoresetMode.DISABLED
 

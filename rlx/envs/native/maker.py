@@ -70,6 +70,12 @@ class NativeMaker(EnvMaker):
             raise ConfigError(
                 f"{registration.id} gave {env!r}, which is not a Gymnasium VectorEnv."
             )
+        if env.num_envs != size:
+            env.close()
+            raise ConfigError(
+                f"{registration.id} was asked for num_envs={size}, but made {env.num_envs}. Have "
+                "it heed num_envs: training asks for env.num_envs, and evaluation for 1."
+            )
         set_once(env.unwrapped, self.assignments.values())
         for name, wrap in self.wrappers.items():
             env = _wrapped(env, name, wrap)

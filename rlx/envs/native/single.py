@@ -1,4 +1,4 @@
-"""The first env of a batch as a single env, for evaluation and every command but training."""
+"""A batch of one as a single env, for evaluation and every command but training."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from rlx.errors import DataError
+from rlx.errors import DataError, mismatch
 from rlx.util.gym_values import Path, assembled, is_tensor, pick, to_numpy
 
 
@@ -67,12 +67,10 @@ class SingleEnv(gym.Env[Any, Any]):
         return row_of(observation, 0), self._own(info)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        def for_all(path: Path, leaf: gym.Space[Any]) -> Any:
-            rows = [np.asarray(pick(action, path), leaf.dtype)] * self.batch.num_envs
-            return as_batch_takes(np.stack(rows), self.example_tensor)
-
-        actions = assembled(self.action_space, for_all)
+        actions = repeated(self.action_space, action, 1, self.example_tensor)
         observation, reward, terminated, truncated, info = self.batch.step(actions)
+        if len(reward) != 1:
+            raise mismatch("reward", f"{len(reward)} rows", "1 row", "the env's num_envs")
         ends = bool(terminated[0]), bool(truncated[0])
         if any(ends) and self.mode == AutoresetMode.SAME_STEP:
             observation, info = final_observation(info), info.get("final_info", info)
@@ -93,6 +91,16 @@ class SingleEnv(gym.Env[Any, Any]):
             if not key.startswith(("_", "final_")) and info.get(f"_{key}", [True])[0]
             if isinstance(value, dict) or np.shape(value)[:1] == (self.batch.num_envs,)
         }
+
+
+def repeated(space: gym.Space[Any], action: Any, rows: int, example_tensor: Any) -> Any:
+    """A single env's action, for each env of a batch."""
+
+    def for_all(path: Path, leaf: gym.Space[Any]) -> Any:
+        own = np.asarray(pick(action, path), leaf.dtype)
+        return as_batch_takes(np.stack([own] * rows), example_tensor)
+
+    return assembled(space, for_all)
 
 
 def as_batch_takes(array: Any, example_tensor: Any) -> Any:

@@ -41,6 +41,12 @@ class Assignment:
     def varies(self) -> bool:
         return isinstance(self.value, Draw | Schedule)
 
+    def as_scored(self) -> Any:
+        """As a config would give it, with a schedule at its end."""
+        if isinstance(self.value, Draw):
+            return {self.value.kind: self.value.values}
+        return self.value.values[-1] if isinstance(self.value, Schedule) else self.value
+
 
 def assignments(given: dict[str, Any], key: str) -> dict[str, Assignment]:
     """By path. A path may be written with dots, or as nested keys."""

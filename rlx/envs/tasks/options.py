@@ -2,13 +2,15 @@
 
 from collections import abc
 from itertools import accumulate
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from rlx.errors import ConfigError
 from rlx.ranges import Count
 from rlx.util.config_keys import typed
+
+LEAST_TURNS, SHORTEST_TURN = 10, 32  # for each task in each env
 
 
 class Tasks:
@@ -58,11 +60,24 @@ class Sequence(Tasks):
 
 class Mixture(Tasks):
     def __init__(
-        self, order: list[str], steps: list[Count] | Count | None = None, label: bool = False
+        self,
+        order: list[str],
+        steps: list[Count] | Count | None = None,
+        label: bool = False,
+        turn_steps: Count | Literal["auto"] | None = "auto",
     ) -> None:
         super().__init__()
         self.order, self.label = order, label
         self.shares = _for_each(order, steps) or [1] * len(order)
+        self._turn_steps = turn_steps
+
+    def longest_turn(self, steps: int, num_envs: int) -> int | None:
+        """After so many steps in a row, an episode waits for a task that is further behind."""
+        least_steps = steps // num_envs * min(self.shares) // sum(self.shares)
+        auto = max(least_steps // LEAST_TURNS, SHORTEST_TURN)
+        turn = auto if self._turn_steps == "auto" else self._turn_steps
+        self.chosen = {"turn_steps": turn}
+        return turn
 
 
 def furthest_behind(

@@ -1,121 +1,51 @@
 """Setting attributes of the unwrapped env at the start of each episode."""
 
 import copy
-import inspect
 import math
-import operator
-import re
-import zlib
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import replace
-from numbers import Integral, Real
-from types import ModuleType
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
-from rlx.envs.tasks.assignments import FORMS, Assignment, Draw
-from rlx.errors import ConfigError, nearest
-from rlx.util.config_keys import typed
+from rlx.envs.tasks.assignments import Assignment
+from rlx.envs.tasks.attribute import UNKNOWN, Attribute, held_at, put_at
+from rlx.envs.tasks.derived import Derived, is_physics
+from rlx.errors import ConfigError
 from rlx.util.progress import notice
-from rlx.util.schedule import Schedule, is_number, schedule_of
+from rlx.util.schedule import is_number
 
-INDEXED = (Mapping, list, np.ndarray)
+SET = "env_set"
 
 
-class Attribute:
-    """An assignment, bound to one env. Its path is followed anew each time."""
+class Settings:
+    """The assignments of one env, and all that must follow them."""
 
-    def __init__(self, env: Any, assignment: Assignment) -> None:
-        self._env, self.assignment = env, assignment
-        self._own = own = self.get()
-        if isinstance(own, Real) and isinstance(assignment.value, list):  # so these are points
-            schedule = schedule_of(assignment.value, assignment.key)
-            self.assignment = assignment = replace(assignment, value=schedule)
-        values = assignment.value.values if assignment.varies else [assignment.value]
-        for value in values:
-            self._fitted(value)
-        self._whole = isinstance(own, Integral) and all(type(value) is int for value in values)
+    def __init__(self, env: Any, assignments: Iterable[Assignment]) -> None:
+        self.attributes = {each.path: Attribute(env, each) for each in assignments}
+        self._derived = Derived(
+            env, {p: each.assignment.key for p, each in self.attributes.items()}
+        )
 
-    def get(self) -> Any:
-        owner, name = self._place()
-        return owner[name] if isinstance(owner, INDEXED) else getattr(owner, name)
-
-    def plain(self) -> Any:
-        """The env's own value, as a config would give it."""
-        return self._own.tolist() if isinstance(self._own, np.ndarray | np.generic) else self._own
-
-    def value(self, seed: int, step: float) -> Any:
-        """For an episode. Each path has its own stream, so adding one changes no other's draws."""
-        value = rule = self.assignment.value
-        if isinstance(rule, Schedule):
-            value = rule.at(step)
-        elif isinstance(rule, Draw):
-            rng = np.random.default_rng([seed, zlib.crc32(self.assignment.path.encode())])
-            value = rule.drawn(rng, self._whole)
-        return round(value) if self._whole else value
-
-    def set(self, value: Any) -> None:
-        owner, name = self._place()
-        put: Any = operator.setitem if isinstance(owner, INDEXED) else setattr
-        try:
-            put(owner, name, self._fitted(value))
-        except (AttributeError, TypeError) as error:
-            raise ConfigError(
-                f"{self.assignment.key} cannot be set: {str(error).splitlines()[0]}"
-            ) from None
-
-    def _fitted(self, value: Any) -> Any:
-        """A copy, of the kind that the attribute holds."""
-        own = self._own
-        if isinstance(own, np.ndarray):
-            with suppress(ValueError, TypeError):
-                return np.broadcast_to(value, own.shape).astype(own.dtype, casting="same_kind")
-        elif isinstance(own, bool | np.bool_):
-            if value in (False, True):
-                return bool(value)
-        elif isinstance(own, list | tuple):
-            if isinstance(value, list):
-                return (list if isinstance(own, list) else tuple)(copy.deepcopy(value))
-        elif not isinstance(own, Real) or (isinstance(value, Real) and not math.isnan(value)):
-            return copy.deepcopy(value)
-        raise ConfigError(f"{self.assignment.key} cannot be {typed(value)}: the env has {own!r}.")
-
-    def _place(self) -> tuple[Any, Any]:
-        key, owner, found, name = self.assignment.key, None, self._env, None
-        for part in self.assignment.path.split("."):
-            owner, name = found, self._name_in(found, part)
-            found = owner[name] if isinstance(owner, INDEXED) else getattr(owner, name)
-            # A config that a stranger wrote must not reach beyond the env.
-            if part.startswith("__") or isinstance(found, ModuleType) or callable(found):
-                raise ConfigError(f"{key} names code, not data of the env.")
-        return owner, name
-
-    def _name_in(self, owner: Any, part: str) -> Any:
-        if not isinstance(owner, INDEXED):
-            if hasattr(owner, part):
-                return part
-            names = [name for name in dir(owner) if not name.startswith("__")]
-            names = [name for name in names if not callable(getattr(type(owner), name, None))]
-        else:
-            keys = owner if isinstance(owner, Mapping) else range(len(owner))
-            if part in (by_name := {str(key): key for key in keys}):
-                return by_name[part]
-            names = list(by_name)
-        hint = f"Write a value, or {FORMS}." if is_number(owner) else nearest(part, names)
-        raise ConfigError(f"{self.assignment.key}: {type(owner).__name__} has no {part}. {hint}")
+    def put(self, values: Mapping[str, Any]) -> None:
+        for path, value in values.items():
+            self.attributes[path].set(value)
+        self._derived.update()
 
 
 class SetAttributes(gym.Wrapper[Any, Any, Any, Any]):
-    """Training sets `run_step` before a reset. Elsewhere a schedule stands at its end."""
+    """Training sets `run_step` before a reset. Elsewhere a schedule stands at its end.
+
+    Each step's info has the episode's drawn and scheduled numbers, under `env_set`.
+    """
 
     def __init__(self, env: gym.Env[Any, Any], assignments: Iterable[Assignment]) -> None:
         super().__init__(env)
         self.run_step: float = math.inf
-        self._attributes = [Attribute(env.unwrapped, each) for each in assignments]
+        self._settings = Settings(env.unwrapped, assignments)
+        self._attributes, self.put = self._settings.attributes, self._settings.put
         self._seeds = np.random.default_rng(0)
         self._set(seed=0)  # wrappers may read the attributes as they are made
 
@@ -124,47 +54,66 @@ class SetAttributes(gym.Wrapper[Any, Any, Any, Any]):
     ) -> tuple[Any, dict[str, Any]]:
         if seed is not None:
             self._seeds = np.random.default_rng(seed)
-        values = self._set(int(self._seeds.integers(2**63)))
-        before = [copy.deepcopy(attribute.get()) for attribute in self._attributes]
-        result = self.env.reset(seed=seed, options=options)
-        for attribute, value, was in zip(self._attributes, values, before, strict=True):
-            if not data_equivalence(attribute.get(), was, exact=True):
-                attribute.set(value)
-                notice(
-                    f"The env's reset overwrites {attribute.assignment.key}, so it is set again "
-                    "afterwards. An episode's first observation may not show it.",
-                    once=True,
-                )
+        self._set(int(self._seeds.integers(2**63)))
+        before = {path: copy.deepcopy(each.get()) for path, each in self._attributes.items()}
+        with self._lent():
+            result = self.env.reset(seed=seed, options=options)
+        for path, attribute in self._attributes.items():
+            if not data_equivalence(attribute.get(), before[path], exact=True):
+                self.put({path: self._values[path]})
+                if not attribute.shared:
+                    notice(
+                        f"The env's reset overwrites {attribute.assignment.key}, so it is set "
+                        "again afterwards. An episode's first observation may not show it.",
+                        once=True,
+                    )
         return result
 
-    def _set(self, seed: int) -> list[Any]:
-        values = [attribute.value(seed, self.run_step) for attribute in self._attributes]
-        for attribute, value in zip(self._attributes, values, strict=True):
-            attribute.set(value)
-        return values
+    def step(self, action: Any) -> Any:
+        with self._lent():
+            *outcome, info = self.env.step(action)
+        return *outcome, info | self._info if self._info else info
+
+    def paths_behind(self, results: Callable[[], Any]) -> list[str]:
+        """Of the values that vary, those whose loss would change what `results` gives."""
+        expected, paths = results(), []
+        for path, attribute in self._attributes.items():
+            if attribute.assignment.varies and not is_physics(self.unwrapped, path):
+                try:
+                    self.put({path: UNKNOWN})
+                    is_needed = not data_equivalence(results(), expected, exact=True)
+                except Exception:
+                    is_needed = True
+                paths += [path] * is_needed
+                self.put(self._values)
+        return paths
+
+    def _set(self, seed: int) -> None:
+        self._values = {p: each.value(seed, self.run_step) for p, each in self._attributes.items()}
+        self.put(self._values)
+        varying = (path for path, each in self._attributes.items() if each.assignment.varies)
+        numbers = {path: self._values[path] for path in varying if is_number(self._values[path])}
+        self._info = {SET: numbers} if numbers else {}
+
+    def _lent(self) -> AbstractContextManager[Any]:
+        """The env's code may read a shared object by another name than the instance's."""
+        if not (shared := [each for each in self._attributes.values() if each.shared]):
+            return nullcontext()
+        stack = ExitStack()
+        for attribute in shared:
+            owner, name = attribute.shared
+            stack.callback(put_at, owner, name, held_at(owner, name))
+            put_at(owner, name, attribute.fitted(self._values[attribute.assignment.path]))
+        return stack
 
 
 def set_once(env: Any, assignments: Iterable[Assignment]) -> None:
     """For a native vector env, whose episodes do not start together."""
-    for attribute in (Attribute(env, each) for each in assignments):
-        if attribute.assignment.varies:
+    settings = Settings(env, assignments)
+    for assignment in (attribute.assignment for attribute in settings.attributes.values()):
+        if assignment.varies:
             raise ConfigError(
-                f"{attribute.assignment.key} changes between episodes, which needs single envs. "
+                f"{assignment.key} changes between episodes, which needs single envs. "
                 "Use env.vector=sync or env.vector=async."
             )
-        attribute.set(attribute.assignment.value)
-
-
-def tell_of_derived(env: Any, assignments: Mapping[str, Assignment]) -> None:
-    """CartPole, for one, works `polemass_length` out from `length`, and only as it is made."""
-    source = ""
-    with suppress(OSError, TypeError):
-        source = inspect.getsource(type(env).__init__)
-    for name, formula in re.findall(r"self\.(\w+) = (.*)", source):
-        used = [path for path in re.findall(r"self\.(\w+)", formula) if path in assignments]
-        if used and name not in assignments:
-            notice(
-                f"{type(env).__name__} works {name} out from {used[0]} as it is made, so "
-                f"{assignments[used[0]].key} does not change it. If that matters, set {name} too.",
-                once=True,
-            )
+        settings.put({assignment.path: assignment.value})

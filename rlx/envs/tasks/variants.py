@@ -11,8 +11,8 @@ from rlx.envs.maker import is_atari
 from rlx.envs.native.maker import NativeMaker
 from rlx.envs.options import EnvOption, Gym
 from rlx.envs.tasks.assignments import Assignment, assignments
+from rlx.envs.tasks.attribute import Attribute
 from rlx.envs.tasks.options import Mixture, Tasks
-from rlx.envs.tasks.set_attributes import Attribute
 from rlx.envs.wrappers import Wrappers
 from rlx.errors import ConfigError, UserError, nearest
 from rlx.util.config_keys import flat, within
@@ -37,6 +37,7 @@ class Stage:
     envs: list[EnvFactory]  # several for a mixture
     shares: list[int] = field(default_factory=lambda: [1])
     seamless: bool = False  # the envs of the stage before go on
+    longest_turn: int | None = None  # of a mixture's task
 
 
 @contextmanager
@@ -92,7 +93,9 @@ class Variants:
                 )
             self.env.vector = self.env.chosen["vector"] = "native"
         if isinstance(tasks, Mixture):
-            return [Stage(0, envs, tasks.shares)]
+            return [
+                Stage(0, envs, tasks.shares, False, tasks.longest_turn(steps, self.env.num_envs))
+            ]
         starts = tasks.starts(steps, self.env.num_envs)
         if not tasks.drift:
             return [Stage(start, [env]) for start, env in zip(starts, envs, strict=True)]

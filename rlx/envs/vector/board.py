@@ -29,7 +29,7 @@ class Board:
         # A nested action is a record, with a field for each leaf.
         fields = [(repr(path), dtype, shape) for path, (shape, dtype) in actions.items()]
         action = actions[()] if () in actions else ((), np.dtype(fields, align=True))
-        scalars = [((), np.dtype(code)) for code in ("f4", "?", "?", "f8", *["i8"] * 4)]
+        scalars = [((), np.dtype(code)) for code in ("f4", "?", "?", "f8", *["i8"] * 5)]
         rows = [
             action,
             ((info,), np.dtype("f4")),
@@ -49,7 +49,8 @@ class Board:
         self.action, self.info, self.reward, self.terminated, self.truncated, *arrays = arrays
         # Of an episode that has just finished, and otherwise a length of 0.
         self.score, self.length, *arrays = arrays
-        self.member, *arrays = arrays  # which of a mixture's tasks that episode was in
+        self.member, *arrays = arrays  # which of a mixture's tasks took the step
+        self.replayed, *arrays = arrays  # a count of steps, which shows that a restore goes on
         self.run_step, *arrays = arrays  # in the first row: the run's steps so far
         self.busy, *arrays = arrays  # in the row of a group's first env: the env that it is in
         self.actions = {path: self.action[repr(path)] if path else self.action for path in actions}

@@ -46,7 +46,7 @@ class Group:
                     "for each env, use env.vector=async with as many env.workers as env.num_envs."
                 ) from error
             is_mixed = len(envs) > 1
-            self._envs += [MixedEnv(envs, stage.shares, board, number, own)] if is_mixed else envs
+            self._envs += [MixedEnv(envs, stage, board, number, own)] if is_mixed else envs
 
     def start(self, numbers: list[int]) -> None:
         chosen = set(numbers)

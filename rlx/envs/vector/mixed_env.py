@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlx.envs.tasks.options import furthest_behind
+from rlx.envs.tasks.variants import Stage
 from rlx.envs.vector.board import Board
 from rlx.envs.vector.replayable_env import ReplayableEnv
 
@@ -13,18 +14,20 @@ from rlx.envs.vector.replayable_env import ReplayableEnv
 class MixedEnv:
     """Its members share row `number` of `board`.
 
-    One that is not playing waits at the start of its next episode, so all of them can be replayed.
+    One that is not playing waits, mostly at the start of its next episode. In the middle of one,
+    the learner sees a timeout, though the episode and its score go on later.
     """
 
     def __init__(
         self,
         members: list[ReplayableEnv],
-        shares: list[int],
+        stage: Stage,
         board: Board,
         number: int,
         seeds: np.random.Generator,
     ) -> None:
-        self.env, self._members, self._shares = members[0].env, members, shares
+        self.env, self._members, self._shares = members[0].env, members, stage.shares
+        self._longest_turn, self._turn = stage.longest_turn, 0
         self._board, self._number, self._seeds = board, number, seeds
         self._rows = [leaf[number, ...] for leaf in board.observation.values()]
         self._steps, self._playing = [0] * len(members), 0
@@ -36,19 +39,26 @@ class MixedEnv:
 
     def step(self, action: Any) -> float:
         reward = self._members[self._playing].step(action)
+        board, number = self._board, self._number
         self._steps[self._playing] += 1
-        if self._board.length[self._number]:
-            self._board.member[self._number] = self._playing
-            self._turn_to(furthest_behind(self._steps, self._shares, self._seeds))
+        self._turn, board.member[number] = self._turn + 1, self._playing
+        if board.length[number] or self._turn == self._longest_turn:
+            member, self._turn = furthest_behind(self._steps, self._shares, self._seeds), 0
+            if member != self._playing and not (
+                board.terminated[number] or board.truncated[number]
+            ):
+                self._members[self._playing].end_for_learner(terminated=False, truncated=True)
+            self._turn_to(member)
         return reward
 
     def state_dict(self) -> dict[str, Any]:
         members = self._in_each(lambda _, member: member.state_dict())
-        return {"members": members, "steps": self._steps.copy(), "playing": self._playing}
+        counts = {"steps": self._steps.copy(), "playing": self._playing, "turn": self._turn}
+        return {"members": members, **counts}
 
     def load_state_dict(self, state: dict[str, Any]) -> tuple[bool, list[str]]:
         outcomes = self._in_each(lambda n, member: member.load_state_dict(state["members"][n]))
-        self._steps = list(state["steps"])
+        self._steps, self._turn = list(state["steps"]), state.get("turn", 0)
         self._turn_to(state["playing"])
         return all(same for same, _ in outcomes), [name for _, names in outcomes for name in names]
 

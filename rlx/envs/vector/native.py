@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from rlx.envs.native.autoreset import misdeclared
 from rlx.envs.native.batch import NativeBatch
 from rlx.envs.native.single import as_batch_takes, final_observation
 from rlx.envs.options import EnvOption
@@ -107,6 +108,9 @@ class NativeVector:
             for (name, dtype), value in zip(names.items(), outcome, strict=True)
         )
         if filler is not None:
+            # A wrapper may add to any reward, a filler's too.
+            if batch.env is batch.env.unwrapped and reward[filler].any():
+                raise misdeclared(batch.env, batch.mode, "the step after an episode's end has paid")
             reward[filler], terminated[filler], truncated[filler] = 0, False, False
         self._scores += reward
         self._lengths += 1 if filler is None else ~filler

@@ -97,6 +97,7 @@ class PerEnvVector:
         summaries: Iterable[dict[str, float]] = repeat({})
         if self._kept.size:
             more |= self._kept.columns(board.info)
+            self.totals.turn_to(board.member)
             summaries = self.totals.add(board.info, board.length > 0)
         if np.count_nonzero(ended := board.terminated | board.truncated):
             final = self._checks.observations({p: x[ended] for p, x in board.final.items()})

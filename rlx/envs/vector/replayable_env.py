@@ -55,15 +55,18 @@ class ReplayableEnv:
         """Gives the reward. The board's end flags and lengths must have been cleared."""
         reward, terminated, truncated, lost_life = self._advance(action)
         if terminated or truncated or lost_life:
-            board, number = self._board, self._number
-            for path, row in self._rows:
-                board.final[path][number] = row
-            board.terminated[number] = terminated or not truncated
-            board.truncated[number] = truncated
+            self.end_for_learner(terminated or not truncated, truncated)
             if terminated or truncated:
+                board, number = self._board, self._number
                 board.score[number], board.length[number] = self._score, len(self._rewards)
                 self.start()
         return reward
+
+    def end_for_learner(self, terminated: bool, truncated: bool) -> None:
+        board, number = self._board, self._number
+        for path, row in self._rows:
+            board.final[path][number] = row
+        board.terminated[number], board.truncated[number] = terminated, truncated
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -103,6 +106,7 @@ class ReplayableEnv:
         actions = actions.reshape(state["length"], *layout.shape[1:])
         for action in one_by_one(actions, self.env.action_space):
             _, terminated, truncated, _ = self._advance(action)
+            self._board.replayed[self._number] += 1
             if terminated or truncated:
                 return False
         return zlib.crc32(self._rewards) == state["rewards"] and all(

@@ -93,23 +93,30 @@ class Worker:
     def _env(self) -> str:
         return f"env {self._board.busy[self._first]}"
 
+    def _place(self) -> tuple[int, int]:
+        env = self._board.busy[self._first]
+        return env, self._board.replayed[env]
+
     def _wait(self, timeout: float | None) -> None:
-        """The time counts for each env. Making, restoring and a first step get more of it."""
+        """The time counts for each env, and for each step that it replays.
+
+        Making, restoring and a first step get more of it.
+        """
         routine = self._method == "step" and self._has_stepped
         self._has_stepped |= self._method == "step"
-        env, waited = self._env(), 0.0
+        place, waited = self._place(), 0.0
         while not self._answers.poll(1000 * POLL_SECONDS):
             waited += POLL_SECONDS  # not by the clock, which runs on while a job is suspended
-            if self._env() != env:
+            if self._place() != place:
                 self._longest = max(self._longest, waited * routine)
-                env, waited = self._env(), 0.0
+                place, waited = self._place(), 0.0
             elif timeout and waited > max(
                 timeout * (1 if routine else SLACK), SLACK * self._longest
             ):
                 self.close(patience=0)
                 raise RunError(
-                    f"The worker of {env} has hung: it gave no answer for {waited:.0f} seconds. If "
-                    "the env is only slow, resume with a higher env.timeout."
+                    f"The worker of {self._env()} has hung: it gave no answer for {waited:.0f} "
+                    "seconds. If the env is only slow, resume with a higher env.timeout."
                 )
         self._longest = max(self._longest, waited * routine)
 
