@@ -28,6 +28,7 @@ init_warmup: policy  # warm-up acts with the loaded policy; random: as if there 
 imports: []  # your modules, imported in every process
 jobs_per_gpu: null  # in a sweep, more of them wait; null: no limit. Either way jobs are spread out
 variants: {}  # names to changes of the env: id, kwargs, set and wrappers
+secrets: {}  # rlx lists here the environment variables whose text it keeps out of all files
 
 eval:
   every: null  # in steps; the final policy is always scored
@@ -47,7 +48,7 @@ checkpoint:
   minutes: 10  # the longest time between two
   keep: 2
   best_by: null  # the metric whose best policy is kept; null: eval/return_mean
-  best_is: null  # highest or lowest; null: lowest if the name has `loss` or `error` in it
+  best_is: null  # highest or lowest; null: as rlx knows for returns, success and losses
 
 # What an algorithm's file suggests for other groups. Their own keys win over these.
 suggested:

@@ -20,7 +20,7 @@ from rlx.device import torch_threads
 from rlx.envs.atari import ConsoleProtocol
 from rlx.envs.attributes import layers
 from rlx.envs.factory import EnvFactory
-from rlx.envs.maker import is_atari
+from rlx.envs.maker import EnvMaker, is_atari
 from rlx.envs.masks import MaskSource
 from rlx.envs.tasks.set_attributes import SetAttributes
 from rlx.errors import ConfigError
@@ -34,6 +34,7 @@ from rlx.util.action_masks import LEAF, random_action
 from rlx.util.files import build_once
 from rlx.util.gym_values import as_number, assembled, pick, sampled_space
 from rlx.util.progress import Progress
+from rlx.util.secrets import holds_secret
 
 COLLECT_MAY_CHANGE = ("seed", "env", "variants", "eval.max_steps")
 
@@ -156,15 +157,28 @@ def collect(
             "dataset_id": request.id,
             "algorithm_name": f"rlx policy ({request.style})",
             "description": f"Recorded by `rlx collect` ({request.style}).",
-            "rlx_pooled_frames": maker.frames_a_step,
-            "rlx_layout_seed": maker.layout_seed,
+            **_beyond_gymnasiums_record(maker),
         }
-        metadata |= {"rlx_set": list(maker.assignments)} if maker.assignments else {}
         # Minari cannot rebuild rlx's own wrappers, so the env beneath them is the one on record.
         named = next(e for e in layers(bare) if not isinstance(e, ConsoleProtocol | SetAttributes))
         with Progress("Collecting", request.episodes, "episodes") as progress:
             write_dataset(scratch, named, episodes(env, progress), metadata, request.jpeg)
     return folder, returns
+
+
+def _beyond_gymnasiums_record(maker: EnvMaker) -> dict[str, Any]:
+    """What `env=dataset` needs to make the same env."""
+    console, values = maker.console, {p: x.as_scored() for p, x in maker.assignments.items()}
+    return {
+        "rlx_pooled_frames": maker.frames_a_step,
+        "rlx_noop_unit": console.noop_unit if console.noop_max else "step",
+        "rlx_fire_reset": console.fire_reset,
+        "rlx_layout_seed": maker.layout_seed,
+        "rlx_set": list(values),
+        "rlx_set_values": {
+            path: value for path, value in values.items() if not holds_secret(value)
+        },
+    }
 
 
 def _action(

@@ -14,6 +14,7 @@ from rlx.errors import RunError, UserError
 from rlx.reproducibility.frozen import freeze
 from rlx.util.lazy import collect_rarely
 from rlx.util.progress import notice
+from rlx.util.secrets import hidden
 
 COMMANDS = {
     "check": "build a run, take a few steps and one update, and show what it needs",
@@ -45,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(import_module(f"rlx.cli.{command}").main(arguments) or 0)
     except UserError as error:
-        notice(f"rlx: {error}")
+        notice(hidden(f"rlx: {error}"))
         return 2
     except KeyboardInterrupt as interrupt:
         return 128 + int(getattr(interrupt, "number", signal.SIGINT))
@@ -54,9 +55,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             errno.ENOSPC,
             errno.EDQUOT,
         ):
-            notice(f"rlx: {error}")
+            notice(hidden(f"rlx: {error}"))
         else:
-            notice(_without_plumbing(error))
+            notice(hidden(_without_plumbing(error)))
         return 1
     finally:
         freeze(None)

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ from rlx.config.search_path import (
     ProjectSource,
     RegistrySource,
 )
+from rlx.config.secrets import env_resolver, withheld
 from rlx.errors import ConfigError, UserError, install_hint, nearest
 from rlx.reproducibility.frozen import freeze
 from rlx.reproducibility.imports import import_own, watch_imports
@@ -69,7 +71,7 @@ def settle(config: DictConfig, origin: validate.Origin = validate.nowhere) -> di
         resolved: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
         changes_directory = bool(OmegaConf.select(config, "hydra.job.chdir"))
     checked = validate.check_values(_completed(resolved), origin)
-    return with_absolute_paths(checked, changes_directory)
+    return withheld(config, with_absolute_paths(checked, changes_directory))
 
 
 def import_named(config: DictConfig) -> None:
@@ -112,6 +114,7 @@ def install() -> None:
     setup_globals()
     for source in (FolderSource, ProjectSource, RegistrySource):
         SourcesRegistry.instance().register(source)
+    OmegaConf.register_new_resolver("oc.env", env_resolver, replace=True)
     OmegaConf.register_new_resolver("rlx.unique", unique_name, replace=True, use_cache=True)
     OmegaConf.register_new_resolver("rlx.share", _share, replace=True)
     OmegaConf.register_new_resolver("rlx.last", _last, replace=True)
@@ -193,18 +196,19 @@ class Composer:
             is_choice = parts["key"] in (*registry.GROUPS, EXPERIMENT) and "{" not in override
             if not is_choice and (within(key, parts["key"]) or within(parts["key"], key)):
                 return f"the override {override.removeprefix('++')}"
-        return next((file for file, nodes in reversed(self.files()) if key in nodes), None)
+        return next((file for file, nodes in reversed(self.files) if key in nodes), None)
 
     def refuse_clashes(self) -> None:
         """Names a list that stands where an earlier file has a mapping, or the reverse."""
         earlier: dict[str, Any] = {}
-        for file, nodes in self.files():
+        for file, nodes in self.files:
             for key, node in nodes.items():
                 if {type(node), type(earlier.get(key))} == {list, dict}:
                     wanted = "a list" if isinstance(node, dict) else "`name: value` lines"
                     raise ConfigError(f"{key} (from {file}) must be {wanted}.") from None
             earlier |= nodes
 
+    @cached_property
     def files(self) -> list[tuple[str, dict[str, Any]]]:
         """The files that are composed, in order, each with all its nodes by dotted key."""
         files = []

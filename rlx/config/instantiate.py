@@ -11,6 +11,7 @@ from rlx.config import registry
 from rlx.config.scheduled_keys import with_schedules
 from rlx.errors import ConfigError, nearest
 from rlx.util.config_keys import targets
+from rlx.util.secrets import revealed
 
 
 def instantiated(target: Any, config: dict[str, Any], keys: list[str]) -> Any:
@@ -21,14 +22,15 @@ def instantiated(target: Any, config: dict[str, Any], keys: list[str]) -> Any:
     for name in targets({key: config[key] for key in keys}):
         _require_importable(name)
     sections = {"eval": EvalSettings, "checkpoint": CheckpointSettings}
+    literal = partial(_literal, secrets=config["secrets"])
     node = {"_target_": target, "_convert_": "all"}
     for key in keys:
         if key in registry.GROUPS:
-            node[key] = _component_node(key, config[key])
+            node[key] = _component_node(key, literal(config[key]))
         elif key == "variants":
-            node[key] = {name: _variant_node(each) for name, each in config[key].items()}
+            node[key] = {name: _variant_node(literal(each)) for name, each in config[key].items()}
         else:
-            node[key] = _literal(config[key])
+            node[key] = literal(config[key])
             if key in sections:
                 node[key]["_target_"] = sections[key]
     try:
@@ -40,7 +42,7 @@ def instantiated(target: Any, config: dict[str, Any], keys: list[str]) -> Any:
 
 def _component_node(group: str, config: dict[str, Any]) -> dict[str, Any]:
     name = config["name"]
-    node = {key: _literal(config[key]) for key in registry.parameters(group, name)}
+    node = {key: config[key] for key in registry.parameters(group, name)}
     if group == "wrapper":
         node["apply"] = _deferred(node["apply"])
     return node | {"_target_": _construct, "_args_": [group, name]}
@@ -49,7 +51,7 @@ def _component_node(group: str, config: dict[str, Any]) -> dict[str, Any]:
 def _variant_node(config: dict[str, Any] | None) -> dict[str, Any]:
     from rlx.envs.tasks.variants import Variant
 
-    node = {key: _literal(value) for key, value in (config or {}).items() if value is not None}
+    node = {key: value for key, value in (config or {}).items() if value is not None}
     if isinstance(wrappers := node.get("wrappers", {}), list):
         wrappers = {f"({number} of the variant)": each for number, each in enumerate(wrappers)}
     return node | {"_target_": Variant, "wrappers": _deferred(wrappers)}
@@ -66,19 +68,19 @@ def _construct(group: str, name: str, /, **keys: Any) -> Any:
     return partial(component, **keys) if group in registry.DEFERRED else component(**keys)
 
 
-def _literal(value: Any) -> Any:
+def _literal(value: Any, secrets: dict[str, str]) -> Any:
     """Keeps text that looks like an interpolation from being taken for one."""
     if isinstance(value, dict):
-        return {key: _literal(item) for key, item in value.items()}
+        return {key: _literal(item, secrets) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_literal(item) for item in value]
+        return [_literal(item, secrets) for item in value]
     if isinstance(value, str) and ("${" in value or value == "???"):
-        return {"_target_": _decoded, "text": value.encode()}
+        return {"_target_": _decoded, "text": value.encode(), "secrets": secrets}
     return value
 
 
-def _decoded(text: bytes) -> str:
-    return text.decode()
+def _decoded(text: bytes, secrets: dict[str, str]) -> str:
+    return revealed(text.decode(), secrets)
 
 
 def _require_importable(name: str) -> None:

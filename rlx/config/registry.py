@@ -27,7 +27,7 @@ SHIPPED = {
     "env": {
         "gym": "envs.options:Gym",
         "atari": "envs.options:Atari",
-        "dataset": "envs.options:FromDataset",
+        "dataset": "envs.from_dataset:FromDataset",
         "none": "envs.options:NoEnv",
     },
     "wrapper": {"none": "envs.wrappers:Wrappers", "atari": "envs.wrappers:AtariWrappers"},

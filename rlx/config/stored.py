@@ -11,10 +11,12 @@ from omegaconf import OmegaConf
 from rlx.config import registry, validate
 from rlx.config.compose import Composer, explained, import_modules
 from rlx.config.paths import absolute_folders
+from rlx.config.secrets import withheld
 from rlx.errors import ConfigError
 from rlx.store.code import is_own_code, latest_code, read_code, use_code
 from rlx.store.folder import RunFolder
 from rlx.util.config_keys import env_ids, targets, within
+from rlx.util.secrets import PLACEHOLDER, marks, read
 
 GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.([a-z_]+\.)?[A-Z]\w*")
 # It writes, and can delete, wherever its arguments say.
@@ -80,6 +82,14 @@ def overridden(
             raise ConfigError(
                 f"`rlx {command}` cannot change {key}. It can change: {', '.join(allowed)}."
             )
+    for name in PLACEHOLDER.findall(" ".join(overrides)):
+        read(name)  # which refuses one that is not set
+        changed["secrets"] = marks([name]) | changed["secrets"]
+    typed = {override.key_or_group for override in parsed}
+    if "checkpoint.best_is" not in typed and (
+        changed["checkpoint"]["best_by"] != config["checkpoint"]["best_by"]
+    ):
+        changed["checkpoint"]["best_is"] = None  # it was that of the other metric
     was, now = (each["env"].get("vector") for each in (config, changed))
     if command == "resume" and was != now and "native" in (was, now):
         raise ConfigError(f"`rlx resume` cannot change env.vector from {was} to {now}.")
@@ -94,9 +104,9 @@ def _choose(config: dict[str, Any], group: str, name: str) -> None:
     if group == "device":  # its other keys hold what was chosen, which an exact resume needs
         config[group]["name"] = name
     else:
-        config[group] = OmegaConf.to_container(
-            Composer([f"{group}={name}"]).compose()[group], resolve=True
-        )
+        composed = Composer([f"{group}={name}"]).compose()
+        chosen = withheld(composed, {group: OmegaConf.to_container(composed[group], resolve=True)})
+        config |= chosen | {"secrets": config["secrets"] | chosen["secrets"]}
 
 
 def _assign(config: dict[str, Any], key: str, value: Any) -> None:
@@ -117,4 +127,5 @@ def _foreign_code(config: dict[str, Any]) -> list[str]:
         if not GYMNASIUM_WRAPPER.fullmatch(name) or name.endswith(UNSAFE_WRAPPERS)
     ]
     imports = [str(config["imports"])] if config.get("imports") else []
+    imports += [f"the variable {name}" for name in config.get("secrets") or ()]
     return imports + named + [env_id for env_id in env_ids(config) if ":" in env_id]

@@ -7,6 +7,7 @@ import math
 import re
 import typing
 from collections.abc import Callable, Iterable, Sequence
+from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
@@ -15,7 +16,9 @@ from rlx.config.limits import check_sizes
 from rlx.config.scheduled_keys import hints_of, is_schedule
 from rlx.config.search_path import EXPERIMENT, SHIPPED_ROOT
 from rlx.errors import ConfigError, nearest
+from rlx.util.metric_names import SCORE, direction_of
 from rlx.util.schedule import schedule_of
+from rlx.util.secrets import PLACEHOLDER
 from rlx.util.yaml import read_yaml
 
 Origin = Callable[[str], str | None]
@@ -71,6 +74,7 @@ def check_values(
             checked[key] = checked_section(key, config[key], hint, origin)
         elif key not in registry.GROUPS:
             checked[key] = _checked(key, config[key], hint, origin)
+    _require_direction(**checked["checkpoint"])
     for group in groups:
         name = config[group]["name"]
         defaults = {key: p.default for key, p in registry.parameters(group, name).items()}
@@ -83,6 +87,16 @@ def check_values(
         key: checked[key]
         for key in (*(k for k in hints if k not in registry.GROUPS), *registry.GROUPS)
     }
+
+
+def _require_direction(best_by: str | None, best_is: str | None, **_: Any) -> None:
+    if best_by is not None and not (best_is or direction_of(best_by)):
+        raise ConfigError(
+            f"rlx cannot tell which value of checkpoint.best_by={best_by} is the best. "
+            "Add checkpoint.best_is=highest or checkpoint.best_is=lowest."
+            + f" Did you mean {SCORE}?"
+            * bool(get_close_matches(best_by, [SCORE], cutoff=0.9))
+        )
 
 
 def checked_section(
@@ -222,7 +236,9 @@ def _checked_node(
                 "default for the runs that were made without it."
             )
         value, hint = node.get(key, default), hints.get(key, Any)
-        if prefix == "algo" and is_schedule(value, hint):
+        if isinstance(value, str) and PLACEHOLDER.search(value):
+            checked[key] = value  # the variable's text was checked before it was withheld
+        elif prefix == "algo" and is_schedule(value, hint):
             # A rate, and whatever has a `_final`, may start or end at 0.
             spared = [0] if key == "lr" or f"{key}_final" in defaults else []
             for point in schedule_of(value, f"algo.{key}").values:

@@ -18,7 +18,8 @@ from rlx.ranges import Count, Fraction, Natural
 from rlx.reproducibility.streams import derive_seed, seeded_globals
 from rlx.util.action_masks import random_action
 from rlx.util.gym_values import as_number, reset, sampled_space, step
-from rlx.util.info import InfoKey, entries, entry, info_keys, never_given, summed_up
+from rlx.util.info import InfoKey, Tally, entries, entry, info_keys, never_given
+from rlx.util.metric_names import info_metric
 from rlx.util.progress import Progress, notice
 
 Env = gym.Env[Any, Any]
@@ -37,6 +38,9 @@ class EvalSettings:
     offline: bool = False
     offline_steps: Count = 10_000
     offline_gamma: Annotated[float, Interval(ge=0, lt=1)] | None = None
+
+    def __post_init__(self) -> None:
+        info_keys(self.info_keys)  # which refuses an unknown summary
 
 
 class Acting(Protocol):
@@ -157,7 +161,8 @@ def eval_row(
     if references is not None:
         low, high = references
         row["normalized_score"] = 100 * (result["return_mean"] - low) / (high - low)
-    return {f"{prefix}/{name}": value for name, value in (result.get("info", {}) | row).items()}
+    info = {info_metric("eval", name): value for name, value in result.get("info", {}).items()}
+    return {f"{prefix}/{name}": value for name, value in (info | row).items()}
 
 
 def _play(agent: Acting, wave: Sequence[Episode], video: Path | None) -> Iterator[int]:
@@ -187,7 +192,7 @@ def _info_means(episodes: Sequence[Episode], keys: Sequence[str]) -> dict[str, f
             notice(never_given("eval.info_keys", key.path, seen))
         for rest in dict.fromkeys(rest for leaves in given for rest in leaves):
             series = [leaves.get(rest, [0.0]) for leaves in given]
-            mean = float(np.mean([summed_up(key.summary, v[-1], sum(v), len(v)) for v in series]))
+            mean = float(np.mean([Tally.of(values).summary(key.summary) for values in series]))
             if math.isfinite(mean):
                 means[key.name + rest] = mean
             else:

@@ -15,6 +15,7 @@ from rlx.networks import Policy
 from rlx.spec import EnvSpec, to_space
 from rlx.spec.plain import to_plain
 from rlx.util.info import info_keys
+from rlx.util.metric_names import info_metric
 
 
 def saved_policy(policy: Policy, spec: EnvSpec, step: int) -> dict[str, Any]:
@@ -52,7 +53,7 @@ class Evaluator:
 
     def metrics(self) -> list[str]:
         """The names that evaluation logs. A branch of info adds more."""
-        kept = [key.name for key in info_keys(self.settings.info_keys)]
+        kept = [info_metric("eval", key.name) for key in info_keys(self.settings.info_keys)]
         names = ["return_mean", "return_std", "length_mean", *kept] * self.enabled
         names += [f"{variant}/{name}" for variant in self.envs.variants for name in names]
         names += ["normalized_score"] * (self.enabled and self.references is not None)

@@ -13,7 +13,8 @@ from rlx.buffers.options import Rollout
 from rlx.buffers.prioritized import Prioritized
 from rlx.buffers.samplers import NStep, Sampler, Transitions, layout_of
 from rlx.datasets.options import NoDataset
-from rlx.envs.options import FromDataset, NoEnv
+from rlx.envs.from_dataset import FromDataset
+from rlx.envs.options import NoEnv
 from rlx.envs.tasks.options import Sequence
 from rlx.errors import ConfigError
 from rlx.learner.schedules import Scheduled

@@ -1,5 +1,6 @@
 """A run's dataset: preprocessed, cached, and put into a buffer."""
 
+import os
 from dataclasses import asdict
 from typing import Any
 
@@ -9,6 +10,7 @@ import gymnasium as gym
 from rlx.buffers.fixed import FixedBuffer
 from rlx.datasets.cache import converted
 from rlx.datasets.preprocessing import Preprocessing, records_lives
+from rlx.datasets.selection import Collection, Selection
 from rlx.envs.own_randomness import with_own_randomness
 from rlx.errors import ConfigError
 from rlx.reproducibility.sources import source_hash, user_sources
@@ -17,6 +19,7 @@ from rlx.run.task import Task
 from rlx.spec.tree import Array
 from rlx.util.config_keys import targets
 from rlx.util.progress import notice
+from rlx.util.secrets import PLACEHOLDER
 
 
 def load_dataset(
@@ -24,13 +27,14 @@ def load_dataset(
 ) -> tuple[FixedBuffer, Array]:
     """The steps, mapped from the cache, and each episode's return.
 
-    `as_scored` leaves out all that is for training only.
+    `as_scored` leaves out all that is for training only, the choice of episodes too.
     """
     dataset, wrappers, left_out = task.dataset, task.wrappers, dict[str, Any]()
     assert dataset is not None
     if as_scored:
         shaping, left_out = (False, False), dict.fromkeys(sorted(wrappers.training_only))
         wrappers = wrappers.followed_by(left_out)
+        dataset = Collection(dataset.datasets, Selection())
     else:
         shaping = parts.env.clip_rewards, _ends_at_lost_lives(task, parts, config["algo"])
     identity = {
@@ -41,6 +45,8 @@ def load_dataset(
         "code": source_hash(user_sources(targets(config["wrapper"]))),
         "libraries": [gym.__version__, cv2.__version__] if wrappers.steps else None,
     } | ({"mask": wrappers.mask.text} if wrappers.mask else {})
+    if names := PLACEHOLDER.findall(str(config["wrapper"])):
+        identity["secrets"] = source_hash({n: os.fsencode(os.environ.get(n, "")) for n in names})
 
     def wrap(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
         return with_own_randomness(wrappers.wrap(env))

@@ -72,6 +72,7 @@ class Parts(PolicyParts):
     label: Annotated[str, MaxLen(200)] | int | None
     jobs_per_gpu: Count | None
     variants: dict[str, Variant]
+    secrets: dict[str, str]
 
     @property
     def offline_share(self) -> float | None:

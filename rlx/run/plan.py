@@ -10,6 +10,7 @@ from rlx.algorithms import Algorithm
 from rlx.buffers.hindsight import Hindsight
 from rlx.buffers.options import Replay
 from rlx.buffers.prioritized import Prioritized
+from rlx.envs.tasks.set_attributes import SET
 from rlx.errors import ConfigError
 from rlx.evaluation.best import BestPolicy
 from rlx.evaluation.evaluator import Evaluator
@@ -31,12 +32,13 @@ from rlx.run.experience.on_device import OnDevice
 from rlx.run.experience.online import Online
 from rlx.run.parts import Parts
 from rlx.run.task import Task, open_task
-from rlx.run.trial_episode import goal_env
+from rlx.run.trial_episode import goal_env, kept_info
 from rlx.run.unsaved_state import UnsavedState
 from rlx.run.warm_start import start_from, starting_point
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder
 from rlx.util.progress import keeping_notices, notice
+from rlx.util.secrets import as_written, marks
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,11 @@ def fitted(
             parts.network.grid_channels = start["settings"].get("network.grid_channels", [])
     task = open_task(parts)
     if isinstance(parts.batch, Hindsight) and task.make_env is not None:
-        parts.batch.goals = goal_env(task.make_env, task.inner_spec.observation, task.info)
+        goals = parts.batch.goals = goal_env(
+            task.make_env, task.inner_spec.observation, parts.env.info_keys
+        )
+        if drawn := [f"{SET}.{path}" for path in goals.varying]:
+            task = replace(task, info=kept_info(task.make_env, [*parts.env.info_keys, *drawn]))
     algorithm = _algorithm(config, parts, task, parts.seed)
     compatibility.check_memory_of_network(algorithm, parts, names)
     compatibility.check_masking(algorithm, names)
@@ -118,7 +124,8 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path, origin: Path) 
         _warn_if_nothing_is_learnt(algorithm, config["algo"], parts.steps)
 
     for group in ("env", "wrapper", "dataset", "buffer", "tasks", "device"):
-        settled[group] |= getattr(parts, group).chosen
+        settled[group] |= as_written(getattr(parts, group).chosen)
+    settled["secrets"] = config["secrets"] | marks(config["secrets"])
     settled["network"] = _network_keys(config, parts)
     unsaved = UnsavedState(algorithm, *([boundaries.method] if boundaries else []))
     return Plan(
@@ -186,6 +193,8 @@ def _experience(
 ) -> tuple[Experience, float | None]:
     normalizer: Any = algorithm.policy.normalizer
     fits = task.dataset is not None and not parts.init_from and defines(type(normalizer), "fit")
+    if parts.learns_from != "dataset" or parts.init_from:
+        normalizer.expect_other_data()
     if parts.learns_from != "dataset":
         if task.make_env is None:
             raise ConfigError(f"algo={config['algo']['name']} needs an env. Use env=gym env.id=...")

@@ -1,5 +1,7 @@
 """Keeping a run's folder true: its config, system record and result."""
 
+import shutil
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -10,12 +12,13 @@ from rlx.reproducibility.imports import edited_since_import
 from rlx.reproducibility.sources import user_sources
 from rlx.reproducibility.system import system_info
 from rlx.run.plan import Plan
+from rlx.store.code import next_code
 from rlx.store.folder import RunFolder
 from rlx.store.heartbeat import PROGRESS
 from rlx.store.migrations import migrated
 from rlx.store.provenance import named_modules, record_system
 from rlx.util.config_keys import RESUME_MAY_CHANGE, differing, flat, within
-from rlx.util.files import atomic_file
+from rlx.util.files import write_bytes
 from rlx.util.progress import notice
 
 
@@ -25,8 +28,20 @@ class Record:
     def __init__(self, folder: RunFolder, own: bool) -> None:
         self._folder, self._own, self._identity = folder, own, folder.identity()
         self.was_finished = folder.read_result()["status"] == "finished"
-        files = folder.config, folder.system, folder.metrics, folder.result, folder.path / PROGRESS
-        self._before = {p: p.read_bytes() for p in files if self.was_finished and p.exists()}
+        self._before: dict[Path, bytes | None] = {}
+
+    def remember(self) -> None:
+        """Notes the files as they are, for `undo`."""
+        folder, self._new_code = self._folder, next_code(self._folder.path)
+        files = [
+            folder.config,
+            folder.system,
+            folder.metrics,
+            folder.result,
+            folder.path / PROGRESS,
+        ]
+        files.append(folder.metrics.with_suffix(".superseded"))
+        self._before = {path: path.read_bytes() if path.exists() else None for path in files}
 
     def is_in_place(self) -> bool:
         return self._folder.identity() == self._identity
@@ -54,15 +69,24 @@ class Record:
         return system, record_system(self._folder, system, modules, self._own, trained)
 
     def undo(self) -> None:
-        """Leaves a finished run as it was, after a resume that came to nothing."""
+        """Leaves the run as it was, after a resume that came to nothing."""
+        shutil.rmtree(self._new_code, ignore_errors=True)
         for path, content in self._before.items():
-            with atomic_file(path) as file:
-                file.write(content)
+            if content is None:
+                path.unlink(missing_ok=True)
+            else:
+                write_bytes(path, content)
 
 
 def config_text(config: dict[str, Any]) -> str:
     """For a checkpoint, which so knows what it was trained with."""
     return yaml.safe_dump(config)
+
+
+def changed_secrets(state: dict[str, Any], config: dict[str, Any]) -> list[str]:
+    """The variables that had other values at the checkpoint `state`."""
+    then = yaml.safe_load(state.get("config", "{}")).get("secrets", {})
+    return [name for name, mark in then.items() if config["secrets"].get(name) != mark]
 
 
 def edits(state: dict[str, Any], config: dict[str, Any]) -> list[str]:
@@ -73,7 +97,7 @@ def edits(state: dict[str, Any], config: dict[str, Any]) -> list[str]:
     return [
         f"{key} was {then.get(key, 'unset')} and is now {now.get(key, 'unset')}"
         for key in differing([then, now])
-        if not within(key, *RESUME_MAY_CHANGE, "imports")
+        if not within(key, *RESUME_MAY_CHANGE, "imports", "secrets")
         or (key == "env.vector" and "native" in (then.get(key), now.get(key)))
     ]
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from rlx.buffers.ring import RingBuffer
-from rlx.errors import CannotWrite, ConfigError, RunError
+from rlx.errors import CannotWrite, ConfigError, DataError, RunError
 from rlx.evaluation.evaluator import saved_policy
 from rlx.evaluation.scored_envs import Scores
 from rlx.fastpath.busy_cores import yielding_to_others
@@ -21,7 +21,7 @@ from rlx.reproducibility.streams import GlobalStreams, seeded_globals
 from rlx.run import nan_guard
 from rlx.run.pace import Pace
 from rlx.run.plan import Plan
-from rlx.run.record import Record, config_text
+from rlx.run.record import Record, changed_secrets, config_text
 from rlx.run.signals import Interrupted, Paused, StopRequest
 from rlx.run.warm_start import other_parts
 from rlx.spec.leaves import OutsideBounds
@@ -29,13 +29,15 @@ from rlx.store import tensor_files
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder, blank_result
 from rlx.store.heartbeat import beating
-from rlx.store.metrics import Meter, MetricsFile
+from rlx.store.metrics import Meter, MetricsFile, read_curves
 from rlx.store.migrations import migrated
-from rlx.util.config_keys import digest, setting_of
+from rlx.util.config_keys import digest, setting_of, within
 from rlx.util.files import locked
 from rlx.util.progress import Progress, log, notice, warnings_as_notices
+from rlx.util.secrets import hidden
 
 NOTED = ("train/return", "validation/accuracy", "validation/loss")
+SCORING = ("eval", "checkpoint.best_by", "checkpoint.best_is")
 
 
 class Run:
@@ -105,7 +107,8 @@ class Run:
 
     def _update(self) -> None:
         try:
-            self._readings.add(self.step, self.algorithm.update(self.experience, self.step))
+            scalars = self.algorithm.update(self.experience, self.step)
+            self._readings.add(self.step, self.experience.kept_apart(scalars))
         except NonFiniteLoss as error:
             raise nan_guard.explained(error, self.step, self.folder) from None
         self.algorithm._policy_may_have_changed()
@@ -116,7 +119,11 @@ class Run:
             self._load(state)
         elif self._record.was_finished:
             raise ConfigError(f"{self.folder} has finished, but has no checkpoint to go on from.")
-        self._first_step = self._saved_step = self.step
+        self._first_step = self.step
+        # Until it has saved, such a resume can be taken back whole.
+        self._is_tentative = self._record.was_finished or self._checkpoints.rewinds
+        if self._is_tentative:
+            self._record.remember()
         logger, result = self.plan.parts.logger, self._result("running")
         try:
             opening = self._opening(trained=state is not None)
@@ -129,7 +136,7 @@ class Run:
             if not stopped:
                 log.exception("The run failed.")
             result = self._result("interrupted" if stopped else "failed")
-            result["error"] = None if stopped else f"{type(error).__name__}: {error}"
+            result["error"] = None if stopped else hidden(f"{type(error).__name__}: {error}")
             self._record.require_in_place()
             with suppress(CannotWrite):  # the first error is the one to tell of
                 self._conclude(result)
@@ -142,11 +149,11 @@ class Run:
         return result
 
     def _conclude(self, result: dict[str, Any]) -> None:
-        in_vain = result["status"] != "finished" and self._saved_step == self._first_step
-        if self._record.was_finished and in_vain:
+        if self._is_tentative and result["status"] != "finished":
             self._record.undo()
         else:
-            self._files.write_result(result)
+            with self._checkpoints.commit():
+                self._files.write_result(result)
 
     def _progress(self) -> dict[str, Any] | None:
         is_here = self._record.is_in_place()
@@ -167,12 +174,12 @@ class Run:
             stack.enter_context(self.experience.opened(state and state["experience"]))
             if state is not None:
                 GlobalStreams().load_state_dict(state["globals"])
-            self._metrics = MetricsFile(self._files.metrics, state)
+            self._metrics = MetricsFile(self._files.metrics, state, self._checkpoints.rewinds)
             stack.callback(self._metrics.close)
             if not self._metrics.whole:
                 self._not_exact(f"{self._files.metrics} has lost rows, or they were changed")
-            if self.plan.start is not None:
-                self._checkpoints.put(self._checkpoints.initial, self.plan.start)
+            if self.plan.start is not None and not self._is_tentative:
+                self._checkpoints.put_initial(self.plan.start)
             tensor_files.storable(self._state())  # a state that cannot be saved is refused now
             self._saved_at = self._logged_at = time.monotonic()
             self._logged_step = self.step
@@ -258,15 +265,15 @@ class Run:
         if self.plan.best.is_beaten_by(row):
             policy = saved_policy(self.algorithm.policy, self.plan.task.spec, self.step)
             rest = {"algorithm": other_parts(self.algorithm.state_dict())}
-            self._checkpoints.put(
-                self._checkpoints.best, policy | rest | (self.plan.best.record or {})
-            )
+            self._checkpoints.put_best(policy | rest | (self.plan.best.record or {}))
 
     def _opening(self, trained: bool) -> Opening:
         for message in self.plan.notices:
             log.info(message)
         system, same = self._record.describe(self.plan, self._resuming, trained, self._sweep_code)
         self.exact &= same
+        if any(within(key, *SCORING) for key in system.get("changed", ())):
+            self._checkpoints.keep_former_best()
         verb = f"Resuming at step {self.step}" if self._resuming else "Starting"
         notice(f"{verb} in {self.folder}")
         setting = setting_of(self.config)
@@ -288,6 +295,11 @@ class Run:
         notice(f"This resume is not exact: {reason}.")
         self.exact = False
 
+    def _curve(self, name: str) -> dict[int, float]:
+        with suppress(DataError):  # `MetricsFile` tells of that
+            return read_curves(self._files.metrics, [name])[name]
+        return {}
+
     def _policy_files(self, result: dict[str, Any]) -> list[Path]:
         files = [self._files.config, self._files.system, self._checkpoints.at(self.step)]
         return files if result["status"] == "finished" else []
@@ -299,8 +311,10 @@ class Run:
     def _save(self) -> None:
         self._readings.catch_up()
         self._record.require_in_place()
+        if self._is_tentative and self.step == self._first_step:
+            return  # that checkpoint is there already
         self._checkpoints.save(self._state(), self._ring, self.plan.parts.checkpoint.keep)
-        self._saved_at, self._saved_step = time.monotonic(), self.step
+        self._saved_at, self._is_tentative = time.monotonic(), False
 
     def _state(self) -> dict[str, Any]:
         return saved_policy(self.algorithm.policy, self.plan.task.spec, self.step) | {
@@ -330,9 +344,12 @@ class Run:
             self.plan.tricks.load_state_dict(state["tricks"])
         if migrated({"device": state["device"]})["device"] != self.config["device"]:
             self._not_exact(f"the device was {state['device']}")
+        if changed := changed_secrets(state, self.config):
+            self._not_exact(f"{', '.join(changed)} had another value")
         if lost := state.get("unsaved"):
             self._not_exact(f"the checkpoint lacks {', '.join(lost)}")
-        self.plan.best.take_up(self._checkpoints.best_so_far())
+        if best := self._checkpoints.best_so_far():
+            self.plan.best.take_up(best, self.step, self._curve)
         self.algorithm.load_state_dict(state["algorithm"])
         self.plan.evaluator.load_state_dict(state["scorer"])
         self._meter.load_state_dict(state["meter"])

@@ -9,15 +9,15 @@ from gymnasium.vector import AutoresetMode
 from rlx.datasets.playback import wrapped_spec
 from rlx.datasets.selection import Collection
 from rlx.envs.factory import EnvFactory
+from rlx.envs.from_dataset import FromDataset
 from rlx.envs.key_order import order_of
 from rlx.envs.layout import with_one_layout
 from rlx.envs.maker import same_buttons
 from rlx.envs.masks import mask_source
+from rlx.envs.native.autoreset import require_declared_mode
 from rlx.envs.native.batch import NativeBatch
 from rlx.envs.native.maker import NativeMaker
 from rlx.envs.native.single import SingleEnv
-from rlx.envs.options import FromDataset
-from rlx.envs.tasks.set_attributes import tell_of_derived
 from rlx.envs.tasks.variants import Stage, Variants, variant_named
 from rlx.envs.time_limits import overruled_limits
 from rlx.envs.wrappers import Wrappers
@@ -70,7 +70,7 @@ def open_task(parts: Parts) -> Task:
     if isinstance(env, FromDataset):
         if dataset is None:
             raise ConfigError("env=dataset needs a dataset. Use dataset=minari, or env=gym.")
-        env.adopt(dataset.first.recorded_env())
+        env.adopt(dataset.recorded_envs())
         if env.optional:
             _try_out(env, parts.seed, wrappers.mask is None)
     variants = Variants(env, wrappers, parts.variants, parts.tasks, parts.seed)
@@ -165,7 +165,8 @@ def _try_out(env: FromDataset, seed: int, any_action_is_legal: bool) -> None:
 def _live_spec(parts: Parts, make_env: EnvFactory, stored: EnvSpec | None) -> EnvSpec:
     with make_env() as env:
         found = spec_of_env(env)
-        tell_of_derived(env.unwrapped, make_env.maker.assignments)
+    if isinstance(make_env.maker, NativeMaker) and make_env.wrappers.mask is None:
+        require_declared_mode(make_env.maker)
     if names := ", ".join(sorted(make_env.wrappers.training_only)):
         with make_env.as_scored()() as env:
             scored = spec_of_env(env)

@@ -10,6 +10,7 @@ from rlx.buffers.hindsight import ACHIEVED, DESIRED
 from rlx.envs.factory import EnvFactory
 from rlx.envs.goals import KEY, Example, GoalEnv
 from rlx.envs.masks import random_steps
+from rlx.envs.tasks.set_attributes import SET
 from rlx.errors import ConfigError
 from rlx.spec import Spec
 from rlx.spec.env_spec import tensor_leaves
@@ -20,20 +21,24 @@ INFO_STEPS, GOAL_STEPS = 1000, 32
 SEED = 0  # so that all jobs of a sweep come to the same result
 
 
-def kept_info(make_env: EnvFactory, keys: Sequence[str]) -> KeptInfo:
+def _examples(make_env: EnvFactory) -> dict[Any, Any]:
     examples: dict[Any, Any] = {}
     with make_env() as env:
         for *_, terminated, truncated, info in islice(random_steps(env, SEED), INFO_STEPS):
             examples = dict(entries(info)) | examples
             if terminated or truncated:
                 break
-    kept = KeptInfo(keys, examples)
+    return examples
+
+
+def kept_info(make_env: EnvFactory, keys: Sequence[str]) -> KeptInfo:
+    kept = KeptInfo(keys, examples := _examples(make_env))
     for name in (".".join(path) for path in kept.shapes if path not in examples):
         notice(never_given("env.info_keys", name, kept.given, "did not give in a trial episode"))
     return kept
 
 
-def goal_env(make_env: EnvFactory, observation: Spec, kept: KeptInfo) -> GoalEnv:
+def goal_env(make_env: EnvFactory, observation: Spec, keys: Sequence[str]) -> GoalEnv:
     leaves = tensor_leaves(observation)
     achieved, desired = leaves.get((ACHIEVED,)), leaves.get((DESIRED,))
     if achieved is None or desired is None or achieved.shape != desired.shape:
@@ -41,11 +46,7 @@ def goal_env(make_env: EnvFactory, observation: Spec, kept: KeptInfo) -> GoalEnv
             f"{KEY} needs the leaves {ACHIEVED} and {DESIRED}, of one shape, but the policy "
             f"observes {observation!r}. Use batch=transitions."
         )
-    if varying := [each.key for each in make_env.maker.assignments.values() if each.varies]:
-        notice(
-            f"{KEY} computes rewards with one fixed value of {', '.join(varying)}. If the reward "
-            "depends on that, have compute_reward read it from info, and list it in env.info_keys."
-        )
+    kept = KeptInfo([*keys, SET], _examples(make_env))
     steps, info = [], np.empty((GOAL_STEPS, kept.size), np.float32)
     with make_env() as env:
         for row, (seen, reward, terminated, _, given) in zip(
@@ -59,7 +60,7 @@ def goal_env(make_env: EnvFactory, observation: Spec, kept: KeptInfo) -> GoalEnv
             steps.append((*goals, reward, terminated))
     reached, wanted, rewards, ends = map(np.array, zip(*steps, strict=True))
     columns = {key[1:]: values for key, values in kept.columns(info).items()}
-    names = [".".join(path) for path in kept.shapes]
+    columns.pop((SET,), None)  # no value of env.set varies
     return GoalEnv(
-        env, Example(reached, wanted, columns, rewards, ends), names, bool(make_env.wrappers.steps)
+        env, Example(reached, wanted, columns, rewards, ends), keys, bool(make_env.wrappers.steps)
     )

@@ -3,8 +3,10 @@
 Each checkpoint writes only the buffer's new rows, and lists the earlier pieces that it needs.
 """
 
+import copy
 import re
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +16,7 @@ from rlx.ranges import Natural
 from rlx.spec import EnvSpec
 from rlx.spec.plain import from_plain
 from rlx.store import tensor_files
-from rlx.util.files import writing
+from rlx.util.files import write_bytes, writing
 from rlx.util.progress import notice
 
 PIECE_BYTES = 64_000_000
@@ -33,28 +35,59 @@ class Checkpoints:
         self.best, self.initial = folder / "best.pt", folder / "initial.pt"
         self._pieces: list[Span] = []
         self._needs: dict[Path, list[Span]] = {}
-        self._later: list[Path] = []  # than the one resumed from; they stay until one is written
+        self._later: list[Path] = []  # than the one resumed from
+        self._is_tentative = False  # a resume changes no file here before `commit` or `save`
+        self._new_best: dict[str, Any] | None = None
+        self._keeps_best = False
+
+    @property
+    def rewinds(self) -> bool:
+        return bool(self._later)
 
     def at(self, step: int) -> Path:
         return self.folder / f"step_{step:012d}.pt"
 
+    def keep_former_best(self) -> None:
+        """The resume scores policies otherwise, so the best one so far must stay at hand."""
+        self._keeps_best = True
+
     def save(self, state: dict[str, Any], buffer: RingBuffer | None, keep: int) -> None:
         self._make(self.folder, self.folder / "buffer")
-        self._set_later_ones_aside()
-        if buffer is not None:
-            self._save_new_rows(buffer)
-            state = state | {"buffer": buffer.state_dict()}
-        path = self.at(state["step"])
-        tensor_files.save(path, state | {"pieces": self._pieces})
+        with self.commit():
+            if buffer is not None:
+                self._save_new_rows(buffer)
+                state = state | {"buffer": buffer.state_dict()}
+            path = self.at(state["step"])
+            tensor_files.save(path, state | {"pieces": self._pieces})
         self._needs[path] = self._pieces
         self._prune(keep)
 
-    def put(self, path: Path, state: dict[str, Any]) -> None:
-        """Writes `best` or `initial`."""
+    @contextmanager
+    def commit(self) -> Iterator[None]:
+        """Sets later checkpoints aside and writes the best policy, unless the block fails."""
+        with ExitStack() as undo:
+            for path in self._later:
+                aside = path.replace(path.with_suffix(".superseded"))
+                undo.callback(aside.replace, path)
+            if self._new_best is not None:
+                if self.best.exists():
+                    undo.callback(write_bytes, self.best, self.best.read_bytes())
+                else:
+                    undo.callback(self.best.unlink, missing_ok=True)
+                self._write_best(self._new_best)
+            yield
+            undo.pop_all()
+        self._later, self._new_best, self._is_tentative = [], None, False
+
+    def put_best(self, state: dict[str, Any]) -> None:
+        if self._is_tentative:
+            self._new_best = copy.deepcopy(state)
+        else:
+            self._write_best(state)
+
+    def put_initial(self, state: dict[str, Any]) -> None:
         self._make(self.folder)
-        if path == self.best:
-            self._set_later_ones_aside()
-        tensor_files.save(path, state)
+        tensor_files.save(self.initial, state)
 
     def best_so_far(self) -> dict[str, Any] | None:
         try:
@@ -81,6 +114,8 @@ class Checkpoints:
             return tensor_files.load(self.best)
         if type(which) is not int:
             raise ConfigError(f"checkpoint={which!r} must be 'last', 'best' or a step.")
+        if not self.at(which).exists() and self._former_best(which).exists():
+            return tensor_files.load(self._former_best(which))
         if not self.at(which).exists() and (best := self.best_so_far()) and best["step"] == which:
             return best
         return tensor_files.load(self.require(which))
@@ -112,10 +147,11 @@ class Checkpoints:
                 buffer.load_state_dict(state["buffer"])
                 for span in state["pieces"]:
                     buffer.restore(tensor_files.load(self._piece(span)))
-            self._pieces = state["pieces"]
+            self._pieces, self._is_tentative = state["pieces"], True
             self._later = [each for each in self._numbered() if each > path]
             if step is None:
-                self._set_later_ones_aside(".damaged")
+                while self._later:
+                    (damaged := self._later.pop()).replace(damaged.with_suffix(".damaged"))
             elif (self.best_so_far() or state)["step"] > step:
                 self._later.append(self.best)
             return state
@@ -126,10 +162,15 @@ class Checkpoints:
             )
         return None
 
-    def _set_later_ones_aside(self, suffix: str = ".superseded") -> None:
-        while self._later:
-            path = self._later.pop()
-            path.replace(path.with_suffix(suffix))
+    def _write_best(self, state: dict[str, Any]) -> None:
+        self._make(self.folder)
+        if self._keeps_best and (former := self.best_so_far()):
+            tensor_files.save(self._former_best(former["step"]), former)
+        self._keeps_best = False
+        tensor_files.save(self.best, state)
+
+    def _former_best(self, step: int) -> Path:
+        return self.folder / f"best_{step:012d}.pt"
 
     def _make(self, *folders: Path) -> None:
         for folder in folders:  # never their parents: a run's folder that was moved must not return

@@ -17,6 +17,7 @@ from rlx.store.migrations import migrated
 from rlx.store.trust import claim, is_own
 from rlx.util.files import check_format, read_json, write_json, write_text, writing
 from rlx.util.progress import log
+from rlx.util.secrets import hidden, with_texts
 from rlx.util.yaml import read_stored_yaml
 
 FORMAT = 1
@@ -47,6 +48,9 @@ def blank_result(status: str, steps: int) -> dict[str, Any]:
 
 
 class _QuietHandler(logging.FileHandler):
+    def format(self, record: logging.LogRecord) -> str:
+        return hidden(super().format(record))
+
     def handleError(self, record: logging.LogRecord) -> None:
         """On a full disk, the run's own message says so once."""
 
@@ -130,7 +134,7 @@ class RunFolder:
         return is_own((self.config if self.config.exists() else self.job).read_bytes())
 
     def write_result(self, result: dict[str, Any]) -> None:
-        write_json(self.result, result)
+        write_json(self.result, result | {"error": with_texts(result.get("error"), hidden)})
 
     def read_result(self) -> dict[str, Any]:
         return self.read_record(self.result) or blank_result(NOT_STARTED, 0)

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from rlx.errors import DataError
-from rlx.util.files import atomic_file, writing
+from rlx.util.files import write_bytes, writing
 
 
 class Meter:
@@ -41,21 +41,26 @@ class Meter:
 class MetricsFile:
     """Opening it drops what was written after the checkpoint `state`: a resume writes that again.
 
-    `whole` says whether all that came before is still there.
+    `whole` says whether all that came before is still there. If the resume `rewinds` past later
+    checkpoints, their rows are kept in a file beside this one.
     """
 
-    def __init__(self, path: Path, state: dict[str, Any] | None) -> None:
+    def __init__(self, path: Path, state: dict[str, Any] | None, rewinds: bool = False) -> None:
         self._path, size = path, state["metrics_size"] if state else 0
-        kept = path.read_bytes()[:size] if size and path.exists() else b""
-        self._checksum = zlib.crc32(kept)
-        expected = (state or {}).get("metrics_checksum", self._checksum)
-        self.whole = len(kept) == size and self._checksum == expected
+        found = path.read_bytes() if size and path.exists() else b""
+        spare = path.with_suffix(".superseded")
+        restored = not _begins_as(state, found) and spare.exists()
+        if restored := restored and _begins_as(state, spare.read_bytes()):
+            found = spare.read_bytes()  # a resume that went back was killed before it had saved
+        if rewinds:
+            write_bytes(spare, found)
+        kept, self.whole = found[:size], _begins_as(state, found)
         if state and not self.whole:
             rows = (line for line in kept.splitlines() if _step_of(line) <= state["step"])
             kept = b"".join(row + b"\n" for row in rows)
-            self._checksum = zlib.crc32(kept)
-            with atomic_file(path) as file:
-                file.write(kept)
+        if restored or not self.whole:
+            write_bytes(path, kept)
+        self._checksum = zlib.crc32(kept)
         with writing(path):
             self._file = path.open("ab", buffering=0)
             self._file.truncate(len(kept))
@@ -77,6 +82,14 @@ class MetricsFile:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _begins_as(state: dict[str, Any] | None, content: bytes) -> bool:
+    """Whether it has all the rows that were there at the checkpoint."""
+    if state is None:
+        return True
+    checksum = zlib.crc32(content[: (size := state["metrics_size"])])
+    return bool(len(content) >= size and checksum == state.get("metrics_checksum", checksum))
 
 
 def _step_of(line: bytes) -> float:

@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 from rlx.util.config_keys import Setting, flat
+from rlx.util.metric_names import direction_of
 
 # What the root config would add. A user's own root config may lack these too.
 DEFAULTS: dict[str, Any] = {
@@ -11,6 +12,7 @@ DEFAULTS: dict[str, Any] = {
     "tasks": {"name": "none"},
     "continual": {"name": "none"},
     "variants": {},
+    "secrets": {},
     "label": None,
     "jobs_per_gpu": None,
     "init_checkpoint": "last",
@@ -37,6 +39,7 @@ AS_IT_RAN: dict[tuple[str, str | None], dict[str, Any]] = {
     ("env", "atari"): {"fire_reset": False, "snapshot_reset": False, "info_keys": [], "set": {}},
     ("env", "dataset"): {
         "layout_seed": None,
+        "noop_unit": "frame",
         "fire_reset": False,
         "clip_rewards": False,
         "info_keys": [],
@@ -54,6 +57,7 @@ AS_IT_RAN: dict[tuple[str, str | None], dict[str, Any]] = {
         "critic_dropout": 0.0,
         "actor_value": "min",
     },
+    ("tasks", "mixture"): {"turn_steps": None},
     ("batch", "transitions"): {"offline_share": None},
     ("batch", "nstep"): {"offline_share": None},
 }
@@ -79,6 +83,10 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     if isinstance(env := config.get("env"), dict) and "vector" in env:
         each_its_own = env.get("num_envs") if env["vector"] == "async" else 1
         config["env"] = _filled(env, {"workers": each_its_own, "timeout": None})
+    match config.get("checkpoint"):
+        case {"best_by": str(metric), "best_is": None} if not direction_of(metric):
+            is_low = "loss" in metric or "error" in metric
+            config["checkpoint"]["best_is"] = "lowest" if is_low else "highest"
     for (group, option), added in AS_IT_RAN.items():
         if isinstance(node := config.get(group), dict) and option in (None, node.get("name")):
             config[group] = _filled(node, added)

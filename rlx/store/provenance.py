@@ -13,6 +13,12 @@ from rlx.util.config_keys import env_ids, targets
 from rlx.util.files import write_json, write_text
 from rlx.util.progress import notice
 
+# As git's patterns. Any other file, such as `.env` or `keys.yaml`, may hold a secret.
+CODE_AND_CONFIGS = [
+    *(f":(top)*.{suffix}" for suffix in ("py", "pyx", "c", "cc", "cpp", "cu", "h", "hpp", "rs")),
+    *(f":(top,glob)**/{folder}/**/*.y*ml" for folder in ("conf", "experiments")),
+]
+
 
 def named_modules(config: dict[str, Any]) -> list[str]:
     """The modules that a config names."""
@@ -54,6 +60,6 @@ def _copy_code(folder: Path, modules: list[str], own: bool) -> None:
     write_code(folder, user_sources(modules), own)
     # The diff of a file that was edited after its import would show code that did not run.
     if not (edited_since_import() or frozen().sources) and (
-        diff := system.git("diff", "--no-ext-diff", "HEAD")
+        diff := system.git("diff", "--no-ext-diff", "HEAD", "--", *CODE_AND_CONFIGS)
     ):
         write_text(folder / "uncommitted.diff", diff)

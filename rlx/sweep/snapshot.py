@@ -25,7 +25,7 @@ GROUPS = (*registry.GROUPS, EXPERIMENT, "hydra")
 def take_snapshot(sweep: Sweep, composer: Composer, configs: Iterable[dict[str, Any]]) -> None:
     """In a new folder. `composer` reads the files that are to be copied."""
     folder = next_code(sweep.path)
-    composed = [Path(file) for file, _ in composer.files()]
+    composed = [Path(file) for file, _ in composer.files]
     copies: dict[Path, Path] = {}
     for name in ("conf", "experiments"):
         home = composer.project / name

@@ -1,9 +1,10 @@
 """The entries of an env's info that the user names, and their summaries over an episode."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from rlx.errors import ConfigError, DataError, mismatch, nearest
 from rlx.util.gym_values import Path, conformed, to_numpy
 
-SUMMARIES = ("last", "mean", "sum")
+SUMMARIES = ("last", "mean", "sum", "max", "min")
 FLOAT = np.dtype(np.float32)
 Shapes = dict[Path, tuple[int, ...]]
 
@@ -29,7 +30,12 @@ def info_keys(written: Sequence[str]) -> list[InfoKey]:
     parsed = {}
     for text in written:
         path, _, summary = text.rpartition(":")
-        parsed[text] = (path, summary) if path and summary in SUMMARIES else (text, "last")
+        if path and summary not in SUMMARIES:
+            raise ConfigError(
+                f"The info key {text} ends in :{summary}, which is no summary. "
+                f"{nearest(summary, SUMMARIES)} If the colon is part of the key, write {text}:last."
+            )
+        parsed[text] = (path, summary) if path else (text, "last")
     paths = [path for path, _ in parsed.values()]
     return [
         InfoKey(path, summary, path if paths.count(path) == 1 else text)
@@ -62,11 +68,21 @@ def never_given(key: str, path: str, given: Iterable[str], when: str = "never ga
     return " ".join(filter(None, (f"{key} names {path}, which the env {when}.", near, gives)))
 
 
-def summed_up(summary: str, last: Any, total: Any, count: Any) -> Any:
-    """An episode that never gave the key counts as zero."""
-    return (
-        last if summary == "last" else total if summary == "sum" else total / np.maximum(count, 1)
-    )
+class Tally(NamedTuple):
+    """What an episode has given for one key. If nothing, every summary is zero."""
+
+    last: float
+    sum: float
+    given: float
+    max: float
+    min: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> Self:
+        return cls(values[-1], sum(values), len(values), np.max(values), np.min(values))
+
+    def summary(self, name: str) -> float:
+        return self.sum / max(self.given, 1) if name == "mean" else self._asdict()[name]
 
 
 class KeptInfo:
@@ -131,26 +147,37 @@ class InfoTotals:
     def __init__(self, kept: KeptInfo, envs: int) -> None:
         self._keys = [key for key, _ in kept.keys]
         self._places = [kept.spans[path].start for _, path in kept.keys]
-        self._sums = np.zeros((3, envs, len(self._keys)))  # the last value, the sum and the count
+        self._sums = np.zeros((len(Tally._fields), envs, len(self._keys)))
+        self._members = np.zeros(envs, np.int64)  # of a mixture: whose episode each row holds
+        self._waiting: dict[tuple[int, int], NDArray[Any]] = {}  # by env and member
         self._seen = np.zeros(len(self._keys), bool)
 
     def add(self, rows: NDArray[Any], finished: NDArray[Any]) -> list[dict[str, float]]:
         """Takes a step of every env, and gives the summaries of the episodes that it finished."""
-        values, (last, total, count) = rows[:, self._places], self._sums
+        values, (last, total, count, most, least) = rows[:, self._places], self._sums
         given = ~np.isnan(values)
+        np.copyto(most, values, where=given & ((count == 0) | (values > most)))
+        np.copyto(least, values, where=given & ((count == 0) | (values < least)))
         np.copyto(last, values, where=given)
         np.add(total, values, out=total, where=given)
         count += given
         self._seen |= given.any(0)
         summaries = [
             {
-                key.name: summed_up(key.summary, *self._sums[:, env, n])
+                key.name: Tally(*self._sums[:, env, n]).summary(key.summary)
                 for n, key in enumerate(self._keys)
             }
             for env in np.flatnonzero(finished)
         ]
         self.forget(finished)
         return summaries
+
+    def turn_to(self, members: NDArray[Any]) -> None:
+        """A mixture's episode may wait while another task has its turn."""
+        for env in np.flatnonzero(members != self._members).tolist():
+            self._waiting[env, int(self._members[env])] = self._sums[:, env].copy()
+            self._sums[:, env] = self._waiting.pop((env, int(members[env])), 0)
+            self._members[env] = members[env]
 
     def forget(self, envs: Any) -> None:
         self._sums[:, envs] = 0
@@ -159,10 +186,15 @@ class InfoTotals:
         return [key for key, seen in zip(self._keys, self._seen, strict=True) if not seen]
 
     def state_dict(self) -> dict[str, Any]:
-        return {"sums": self._sums.copy(), "seen": self._seen.copy()}
+        return copy.deepcopy(
+            {"sums": self._sums, "seen": self._seen, "turns": [self._members, self._waiting]}
+        )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._sums, self._seen = state["sums"].copy(), state["seen"].copy()
+        state = copy.deepcopy(state)
+        kinds, _, keys = state["sums"].shape  # an earlier release kept fewer of each
+        self._sums[:kinds, :, :keys], self._seen[:keys] = state["sums"], state["seen"]
+        self._members, self._waiting = state.get("turns", (self._members, {}))
 
 
 def _shape_of(value: Any, path: Path) -> tuple[int, ...]:

@@ -3,7 +3,10 @@ from pathlib import Path
 
 import pytest
 
+import rlx
+from rlx.config import search_path
 from rlx.config.limits import LIMITS
+from rlx.util.yaml import read_yaml
 
 from helpers import REPOSITORY, SMALL
 
@@ -75,3 +78,16 @@ def test_the_manual_states_each_limit():
         for key in re.findall(r"`([\w.]+)`", keys)
     }
     assert stated == LIMITS
+
+
+def test_many_variants_do_not_have_the_files_read_again_for_each(monkeypatch):
+    def reads(count):
+        variants = "".join(f"  v{n}: {{kwargs: {{g: {n}}}}}\n" for n in range(count))
+        Path("experiments").mkdir(exist_ok=True)
+        Path("experiments/many.yaml").write_text(f"variants:\n{variants}")
+        calls = []
+        monkeypatch.setattr(search_path, "read_yaml", lambda p: calls.append(p) or read_yaml(p))
+        rlx.compose(["+experiment=many"])
+        return len(calls)
+
+    assert reads(80) == reads(2)

@@ -26,6 +26,7 @@ class Experience:
     unit: str
     exact = True  # false once an env could not be brought back as it was
     has_open_envs = False
+    metrics = frozenset({"train/return", "train/length"})  # the names that it logs
     runs_ahead = False  # of the device: an env's next step needs its answer, and a dataset does not
 
     def __init__(self, parts: Parts, algorithm: Algorithm) -> None:
@@ -81,6 +82,15 @@ class Experience:
 
     def before_update(self) -> None:
         pass
+
+    def kept_apart(self, scalars: Scalars) -> Scalars:
+        """An update's scalars, with `algo.` before any name that another metric has."""
+        if self.metrics.isdisjoint(scalars):
+            return scalars
+        return {
+            name.replace("/", "/algo.", 1) if name in self.metrics else name: value
+            for name, value in scalars.items()
+        }
 
     def completed(self, row: dict[str, float]) -> Scalars:
         """A row of the metrics, with what this adds or takes out."""

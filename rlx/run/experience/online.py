@@ -29,18 +29,14 @@ from rlx.spec.tree import Array, Leaves
 from rlx.store.metrics import Meter
 from rlx.util.action_masks import ForbiddenAction
 from rlx.util.info import never_given
+from rlx.util.metric_names import info_metric
 from rlx.util.progress import notice
 
 LEAST_SAMPLED = 4096
-# An info key of one of these names is logged as train/info.KEY.
-OWN_METRICS = {
-    *("return", "length", "entropy", "kl", "clip_fraction", "explained_variance", "lr"),
-    *("q", "td_error", "epsilon", "temperature"),
-}
 
 
 def metric_of(info_key: str) -> str:
-    return f"train/{'info.' * (info_key in OWN_METRICS)}{info_key}"
+    return f"train/{info_metric('train', info_key)}"
 
 
 def _sampled(parts: Parts) -> int:
@@ -71,9 +67,12 @@ class Online(Experience):
         else:
             self.buffer = parts.buffer.ring(*layout, max(algorithm.cadence.every, _sampled(parts)))
         self._prior = prior
+        self.metrics = self.metrics | {metric_of(key.name) for key, _ in task.info.keys}
         self._actions = algorithm.policy.actions
         self._normalizer: Any = algorithm.policy.normalizer
         self._follows = defines(type(self._normalizer), "observe")
+        is_not_as_collected = prior is not None or getattr(self.sampler, "changes_steps", False)
+        self._observes_batches = self._follows and is_not_as_collected
         self._has_memory = algorithm.policy.actor.encoder.recurrent
         self._updated_at = self._fresh = 0
         self._stage = self._stage_began = self._refilled_at = 0
@@ -81,11 +80,17 @@ class Online(Experience):
 
     def sample(self, count: int = 1) -> TimeStepBatch:
         if self._prior is None:
-            return super().sample(count)
-        # Not from a mirror on the device, since the two halves are joined on the host.
-        return mixed_samples(self.sampler, self.buffer, self._prior, self.rng, count).to(
-            self.device
-        )
+            batch = super().sample(count)
+        else:  # not from a mirror on the device, since the two halves are joined on the host
+            batch = mixed_samples(self.sampler, self.buffer, self._prior, self.rng, count)
+        if self._observes_batches:
+            rows = np.resize(
+                np.arange(len(batch)), (-(-len(batch) // self.num_envs), self.num_envs)
+            )
+            drawn = batch.to("cpu")[rows]
+            drawn.truncated.fill_(True)
+            self._normalizer.observe_drawn(drawn)
+        return batch.to(self.device)
 
     def rollout(self) -> TimeStepBatch:
         return self.buffer.latest(self._fresh).to(self.device)
