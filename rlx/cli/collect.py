@@ -29,7 +29,9 @@ def main(arguments: list[str]) -> None:
         raise ConfigError("--episodes must be at least 1, and --noise at least 0.")
 
     from rlx.api.collect import Request, collect_run
+    from rlx.datasets.minari.locate import require_valid_id
 
+    require_valid_id(args.id)
     request = Request(args.id, args.episodes, args.noise, args.random, args.jpeg, args.variant)
     folder, returns = collect_run(args.run, args.overrides, args.checkpoint, args.trust, request)
     score = f"mean {sum(returns) / len(returns):.2f}, from {min(returns):.2f} to {max(returns):.2f}"

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from minari.dataset.minari_dataset import DATASET_ID_RE
 from minari.storage import get_dataset_path
 from minari.storage.remotes import DEFAULT_REMOTE
 
@@ -12,9 +13,26 @@ from rlx.errors import ConfigError, DataError, nearest
 from rlx.util.files import build_once
 from rlx.util.progress import notice
 
+# Wider than Minari's rule, so that any dataset that is on the disk opens.
 MINARI_ID = re.compile(r"(\w[\w.-]*/)*\w[\w.-]*-v\d+")
 REMOTE_ID = re.compile(r"(?P<remote>hf://(?P<owner>\w[\w.-]*))/(?P<id>.+)")
 ANOTHER_FOLDER = "Set MINARI_DATASETS_PATH to a folder that can."
+
+
+def require_valid_id(dataset_id: str) -> None:
+    """For a new dataset. One id that Minari cannot parse stops it from listing any dataset."""
+    if not (DATASET_ID_RE.fullmatch(dataset_id) and MINARI_ID.fullmatch(dataset_id)):
+        raise ConfigError(
+            f"{dataset_id!r} is not a Minari id. Write NAME-v0 or GROUP/NAME-v0, as in "
+            "mine/plant-v0, with letters, digits, _ and - only, and at least two of them in GROUP."
+        )
+    # Minari takes any folder that holds `data` for a dataset, and looks no deeper.
+    for group in dataset_id.split("/")[:-1]:
+        if group.lower() == "data" or re.search(r"-v\d+$", group):
+            raise ConfigError(
+                f"Minari would take the group {group!r} of {dataset_id} for part of a dataset. "
+                "Choose another group, as in mine/plant-v0."
+            )
 
 
 def minari_folder(dataset_id: str) -> Path:
@@ -37,7 +55,8 @@ def locate(id_or_folder: str | os.PathLike[str]) -> Path:
         if named := REMOTE_ID.fullmatch(dataset_id):
             remote, dataset_id = named["remote"], named["id"]
             # Under its owner's name, or it could pass for another dataset with the same id.
-            local_id = dataset_id if remote == DEFAULT_REMOTE else f"{named['owner']}/{dataset_id}"
+            owner = named["owner"].replace(".", "--")  # Minari's ids have no dots
+            local_id = dataset_id if remote == DEFAULT_REMOTE else f"{owner}/{dataset_id}"
         if not (folder := minari_folder(local_id)).exists():
             _download(dataset_id, remote, folder)
     for candidate in (folder / "data", folder):
