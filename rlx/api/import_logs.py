@@ -13,28 +13,28 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from minari.dataset.minari_dataset import DATASET_ID_RE
 
 from rlx.config.compose import import_modules
 from rlx.datasets.logs import spaces
 from rlx.datasets.logs.arrays import read_arrays, read_hdf5, read_npz
+from rlx.datasets.logs.ends import EndKind, EndRules, KeepTerminals, TimeLimit
 from rlx.datasets.logs.episodes import Episodes, cut
 from rlx.datasets.logs.log import Log
 from rlx.datasets.logs.roles import USUAL, Names, parse_map
 from rlx.datasets.logs.tables import read_parquet
 from rlx.datasets.logs.text import read_text
 from rlx.datasets.logs.writer import write_episodes
-from rlx.datasets.minari.locate import ANOTHER_FOLDER, MINARI_ID, minari_folder
+from rlx.datasets.minari.locate import ANOTHER_FOLDER, minari_folder, require_valid_id
 from rlx.datasets.minari.storage import DATA, add_checksum, new_storage
 from rlx.envs.maker import EnvMaker, registered
 from rlx.errors import ConfigError, DataError, UserError, nearest
 from rlx.util.files import NO_ROOM, require_writable, writing
 from rlx.util.progress import notice
 
-BINARY = {".npz": read_npz, ".parquet": read_parquet, ".pq": read_parquet}
-BINARY |= dict.fromkeys((".h5", ".hdf5", ".hdf"), read_hdf5)
+ARRAYS = {".npz": read_npz} | dict.fromkeys((".h5", ".hdf5", ".hdf"), read_hdf5)
+PARQUET = (".parquet", ".pq")
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".log", ".dat")
-Reader = Callable[[Path], Log]
+Reader = Callable[[Path], list[Log]]
 """It takes a folder for its spools."""
 
 
@@ -56,8 +56,9 @@ def import_files(
     id: str,
     env: str | None,
     mapping: Sequence[str],
+    rules: EndRules,
     actions: spaces.Actions = "auto",
-    decimal: str = ".",
+    decimal: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> Imported:
     given, paths = parse_map(mapping), [Path(file).expanduser() for file in files]
@@ -69,20 +70,28 @@ def import_files(
         if count > 1 or not path.is_file():
             raise DataError(f"{path} is {'named twice' if count > 1 else 'not a file'}.")
     as_text = partial(read_text, decimal=decimal, encoding=encoding)
-    readers: dict[str, Any] = BINARY | dict.fromkeys(TEXT, as_text)
+    readers: dict[str, Any] = dict.fromkeys(TEXT, as_text)
+    readers |= dict.fromkeys(PARQUET, partial(read_parquet, decimal=decimal)) | ARRAYS
     for path in paths:
         if path.suffix.lower() not in readers:
             raise DataError(f"{path} is of no kind that rlx reads: {', '.join(readers)}.")
     own = [partial(_read, readers[path.suffix.lower()], path, given) for path in paths]
-    return _imported(own, id, env, actions)
+    return _imported(own, id, env, actions, rules)
 
 
 def import_arrays(
-    id: str, *, env: str | None = None, actions: spaces.Actions = "auto", **arrays: Any
+    id: str,
+    *,
+    env: str | None = None,
+    actions: spaces.Actions = "auto",
+    time_limit: TimeLimit | None = None,
+    ends: EndKind | None = None,
+    keep_terminals: KeepTerminals | None = None,
+    **arrays: Any,
 ) -> Path:
     """Writes a dataset, and gives its folder. `arrays` are named by the roles of `--map`.
 
-    An observation or action may be a dict of arrays.
+    An observation or action may be a dict of arrays. The other arguments are as `rlx import`'s.
     """
     for role in arrays.keys() - USUAL.keys():
         raise ConfigError(f"import_arrays takes no {role}. {nearest(role, USUAL)}")
@@ -90,7 +99,8 @@ def import_arrays(
         raise ConfigError('`actions` is "auto", "discrete" or "continuous". The array is `action`.')
     named = dict(_leaves({role: value for role, value in arrays.items() if value is not None}))
     read = partial(read_arrays, "the arrays", named, {} if "reward" in named else {("reward",): []})
-    imported = _imported([read], id, env, actions)
+    rules = EndRules(time_limit, ends, keep_terminals, in_python=True)
+    imported = _imported([lambda folder: [read(folder)]], id, env, actions, rules)
     for what, count in imported.counts.items():
         notice(f"{count:,} episodes {what}.")
     return imported.folder
@@ -107,9 +117,9 @@ def _leaves(arrays: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             raise DataError(f"{prefix}{name} is ragged. Put its episodes end to end.") from None
 
 
-def _read(reader: Any, path: Path, given: Names, folder: Path) -> Log:
+def _read(reader: Any, path: Path, given: Names, folder: Path) -> list[Log]:
     try:
-        log: Log = reader(path, given, folder)
+        logs: list[Log] = reader(path, given, folder)
     except (
         OSError,
         ValueError,
@@ -122,14 +132,13 @@ def _read(reader: Any, path: Path, given: Names, folder: Path) -> Log:
         if isinstance(error, UserError) or getattr(error, "errno", None) in NO_ROOM:
             raise
         raise DataError(f"{path} cannot be read: {error}") from None
-    return log
+    return logs
 
 
 def _imported(
-    readers: Sequence[Reader], id: str, env: str | None, actions: spaces.Actions
+    readers: Sequence[Reader], id: str, env: str | None, actions: spaces.Actions, rules: EndRules
 ) -> Imported:
-    if not (MINARI_ID.fullmatch(id) and DATASET_ID_RE.fullmatch(id)):
-        raise ConfigError(f"--id {id} must be a Minari id, such as plant-v0 or mine/plant-v0.")
+    require_valid_id(id)
     _require_new(folder := minari_folder(id))
     require_writable(folder.parent, ANOTHER_FOLDER)
     home = next(place for place in folder.parents if place.exists())
@@ -139,19 +148,18 @@ def _imported(
         writing(folder, NO_ROOM),
         tempfile.TemporaryDirectory(prefix=".import-", dir=home) as scratch,
     ):
-        logs = [read(Path(scratch)) for read in readers]
+        logs = [log for read in readers for log in read(Path(scratch))]
         _require_alike(logs)
-        parts = [cut(log, record.max_episode_steps if record else None) for log in logs]
+        parts, counts = cut(logs, rules, record.max_episode_steps if record else None)
         if not any(len(part.lengths) for part in parts):
             raise DataError("No step has a next observation: every episode is one row, cut off.")
         if made is None:
             both = spaces.observation_space(logs), spaces.action_space(logs, actions)
         else:
             both = made.observation_space, made.action_space
-            for log in logs:
-                for role in ("observation", "next_observation", "action"):
-                    spaces.require_fit(log, role, both[role == "action"], str(env))
-        imported = _summary(folder, parts, *both)
+            for role in ("observation", "next_observation", "action"):
+                spaces.require_fit(logs, role, both[role == "action"], str(env))
+        imported = _summary(folder, parts, counts, *both)
         (new := Path(scratch, "dataset")).mkdir()
         sources = ", ".join(Path(log.source).name for log in logs[:10])
         metadata = {"dataset_id": id, "description": f"Imported by rlx from {sources}."}
@@ -194,20 +202,14 @@ def _require_new(folder: Path) -> None:
         raise ConfigError(f"That dataset exists already, in {folder}. Choose another --id.")
 
 
-def _summary(folder: Path, parts: list[Episodes], *both: gym.Space[Any]) -> Imported:
+def _summary(
+    folder: Path, parts: list[Episodes], counts: Counter[str], *both: gym.Space[Any]
+) -> Imported:
     filled = [part for part in parts if len(part.lengths)]
     returns = [
         np.add.reduceat(part.rewards(), part.lengths.cumsum() - part.lengths) for part in filled
     ]
     lengths = np.concatenate([part.lengths for part in filled])
     terminated, log = np.concatenate([part.terminated for part in filled]), parts[0].log
-    longest = terminated & (lengths == lengths.max())
-    if longest.sum() > 2 and ("truncated",) not in log.names:
-        name = log.names["terminated",][0]
-        notice(
-            f"{name} ends {longest.sum():,} episodes at step {lengths.max()}, and none is longer. "
-            f"If that is a time limit, add --map truncated={name} terminated= (or give both)."
-        )
-    counts = sum((part.counts for part in parts), Counter[str]())
     totals = np.concatenate(returns).tolist(), int(lengths.sum()), int(terminated.sum())
     return Imported(folder, both[0], both[1], *totals, counts, log.names, log.unused)

@@ -29,16 +29,41 @@ def main(arguments: list[str]) -> None:
         default="auto",
         help="without --env; auto takes small whole numbers for discrete",
     )
-    flag("--decimal", choices=[".", ","], default=".", metavar="MARK", help="in text: . or ,")
+    flag(
+        "--time-limit",
+        type=lambda text: int(text) if text.isdecimal() else text,
+        metavar="STEPS",
+        help="the step at which episodes were cut off, or none (default: that of --env)",
+    )
+    flag(
+        "--ends",
+        choices=["terminated", "truncated"],
+        help="what an end is if the log has no terminal flag, or raises both flags",
+    )
+    flag(
+        "--keep-terminals",
+        choices=["first", "all", "none"],
+        help="which terminal flags end an episode, if they stay true while it goes on",
+    )
+    flag("--decimal", choices=[".", ","], metavar="MARK", help="in text: . or ,")
     flag("--encoding", default="utf-8-sig", help="of text (default: UTF-8)")
     args = parser.parse_args(arguments)
 
     from rlx.api.import_logs import import_files
+    from rlx.datasets.logs.ends import EndRules
 
+    rules = EndRules(args.time_limit, args.ends, args.keep_terminals)
     before = signal.signal(signal.SIGTERM, _leave)  # so that what is half written is removed
     try:
         made = import_files(
-            args.files, args.id, args.env, args.map, args.actions, args.decimal, args.encoding
+            args.files,
+            args.id,
+            args.env,
+            args.map,
+            rules,
+            args.actions,
+            args.decimal,
+            args.encoding,
         )
     finally:
         signal.signal(signal.SIGTERM, before)

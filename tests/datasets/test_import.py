@@ -7,6 +7,7 @@ import h5py
 import minari
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet
 import pytest
 from hypothesis import given
@@ -98,6 +99,42 @@ def test_what_is_ambiguous_is_settled_by_a_flag(cli, imported):
     for file, flag in [(commas, "--decimal ,"), (wide, "--encoding utf-16")]:
         assert flag in cli("import", file, "--id", new_id(), "--map", *MAP).err
         assert imported(file, *flag.split(), "--map", *MAP) == WANTED
+
+
+@pytest.mark.parametrize(
+    ("cell", "flags", "number"),
+    [
+        ("\u22120.5", "", -0.5),
+        ("\u20131e\u22122", "", -0.01),
+        ("1,250.5", "", 1250.5),
+        ("\u22121,250,000", "", -1_250_000),
+        ("1,25,000.5", "", 125_000.5),
+        ("1\u202f250.5", "", 1250.5),
+        ("1'250", "", 1250),
+        ("1,250", "--decimal .", 1250),
+        ("1,250", "--decimal ,", 1.25),
+        ("\u22121.250,5", "--decimal ,", -1250.5),
+        ("1,250", "", "separates thousands"),
+        ("1.250,5", "", "add --decimal ,"),
+        ("0,125", "", "add --decimal ,"),
+        ("1,25.5", "", "not a number"),
+        ("0.125", "--decimal ,", "cannot read"),
+    ],
+)
+@pytest.mark.parametrize("file", ["log.csv", "log.parquet"])
+def test_numbers_as_people_write_them(cell, flags, number, file, cli):
+    table = pa.table({"obs": ["1"], "action": ["0"], "reward": [cell], "terminated": ["1"]})
+    (pyarrow.csv.write_csv if file == "log.csv" else pyarrow.parquet.write_table)(table, file)
+    done = cli("import", file, "--id", name := new_id(), *flags.split())
+    if isinstance(number, str):
+        assert (done.status, number in done.err) == (2, True), done.err
+    else:
+        assert minari.load_dataset(name)[0].rewards.tolist() == [number]
+
+
+def test_a_decimal_point_in_another_column_settles_a_comma(imported):
+    text = CLEAN.replace("2,3,1", '2,"3,000",1')
+    assert imported(saved(text), "--map", *MAP)[0][2] == [1, 2, 3000]
 
 
 def test_a_row_with_an_observation_alone_is_the_last(imported):
@@ -221,13 +258,6 @@ def test_an_episode_ends_where_the_next_observation_does_not_follow(imported):
     assert imported("log.npz") == [(*each[:3], False) for each in WHOLE]
 
 
-def test_done_at_a_time_limit_is_no_terminal(cli):
-    steps = {"obs": np.zeros((600, 3)), "actions": np.ones((600, 1)), "rewards": np.ones(600)}
-    np.savez("log.npz", **steps, dones=np.arange(600) % 200 == 199)
-    assert "truncated=dones" in cli("import", "log.npz", "--id", new_id()).err
-    assert "0 terminated" in cli("import", "log.npz", "--id", new_id(), "--env", "Pendulum-v1").out
-
-
 def test_nothing_is_unpickled(cli):
     np.savez("log.npz", **ARRAYS | {"observations": np.array([{"a": 1}] * 6)})
     assert "Nothing is unpickled" in cli("import", "log.npz", "--id", new_id()).err
@@ -262,11 +292,13 @@ def test_an_env_may_be_in_the_working_directory(cli, monkeypatch, tmp_path):
         (np.c_[MOVE - 1, 2 * MOVE], gym.spaces.MultiDiscrete([3, 5], start=[-1, 0]), "2 of the 8"),
     ],
 )
-def test_choices_have_the_bounds_of_the_data_and_gaps_are_named(actions, space, never, cli):
+def test_choices_have_the_bounds_of_the_data_and_gaps_are_asked_about(actions, space, never, cli):
     np.savez("log.npz", **ARRAYS | {"actions": actions})
     done = cli("import", "log.npz", "--id", name := new_id())
+    if never:
+        assert (done.status, f"{never} choices" in done.err) == (2, True)
+        cli("import", "log.npz", "--id", name, "--actions", "discrete")
     assert minari.load_dataset(name).action_space == space
-    assert f"{never} choices" in done.err if never else "never occur" not in done.err
     policy = rlx.load_policy(train(*offline(name), "steps=2"))
     assert policy(np.zeros(1, np.float32)) in space
 
@@ -294,7 +326,10 @@ def test_every_step_that_is_kept_has_its_true_successor(rows):
         return
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(log, "BLOCK_BYTES", 24)  # so that rows are gathered from many blocks
-        rlx.import_arrays(name := new_id(), **arrays, terminated=ends == "T", truncated=ends == "C")
+        flags = {"terminated": ends == "T", "truncated": ends == "C"}
+        rlx.import_arrays(
+            name := new_id(), **arrays, **flags, keep_terminals="all", ends="truncated"
+        )
     found = {}
     for episode in minari.load_dataset(name):
         seen = episode.observations.ravel()

@@ -2,13 +2,14 @@
 
 import math
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from rlx.datasets.logs.groups import episode_groups, in_natural_order
 from rlx.datasets.logs.log import BLOCK_BYTES, Array, Log, Spool
 from rlx.datasets.logs.roles import Names, marks_of, resolved
 from rlx.errors import DataError
@@ -39,21 +40,34 @@ class ZippedArray:
         return np.frombuffer(content, self.dtype).reshape(stop - start, *self.shape[1:])
 
 
-def read_npz(path: Path, given: Names, folder: Path) -> Log:
+def read_npz(path: Path, given: Names, folder: Path) -> list[Log]:
     with zipfile.ZipFile(path) as archive:
         members = [name for name in archive.namelist() if name.endswith(".npy")]
         arrays = {name.removesuffix(".npy"): ZippedArray(archive, name) for name in members}
-        return read_arrays(str(path), arrays, given, folder)
+        return _read_file(str(path), list(arrays), arrays.__getitem__, given, folder)
 
 
-def read_hdf5(path: Path, given: Names, folder: Path) -> Log:
+def read_hdf5(path: Path, given: Names, folder: Path) -> list[Log]:
     with h5py.File(path, "r", locking=False) as file:
-        names: list[str] = []
-        file.visit(names.append)
-        if "episode_0" in names:
+        if "episode_0" in file and path.with_name("metadata.json").is_file():
             raise DataError(f"{path} is part of a Minari dataset. Give its folder as dataset.id.")
-        arrays = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
-        return read_arrays(str(path), arrays, given, folder)
+        names: list[str] = []
+        file.visititems(lambda name, x: names.append(name) if isinstance(x, h5py.Dataset) else None)
+        return _read_file(str(path), in_natural_order(names), file.__getitem__, given, folder)
+
+
+def _read_file(
+    source: str, names: list[str], array: Callable[[str], Any], given: Names, folder: Path
+) -> list[Log]:
+    """One log, or one for each group, whose arrays are open only while it is read."""
+    if (groups := episode_groups(names, given)) is None:
+        return [read_arrays(source, {name: array(name) for name in names}, given, folder)]
+    logs = []
+    for group, members in groups.members.items():
+        arrays = {name: array(f"{group}/{name}") for name in members}
+        logs.append(log := read_arrays(f"{source}:{group}", arrays, groups.given, folder))
+        log.is_episode = len(groups.members) > 1 and log.ids is None and log.boundaries is None
+    return logs
 
 
 def read_arrays(source: str, arrays: Mapping[str, Any], given: Names, folder: Path) -> Log:

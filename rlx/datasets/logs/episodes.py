@@ -1,20 +1,21 @@
-"""Cutting a log into episodes, so that every step has its true next observation."""
+"""Cutting logs into episodes, so that every step has its true next observation."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rlx.datasets.logs.log import Array, Log, Spool
+from rlx.datasets.logs.ends import EndRules, Ends, settled
+from rlx.datasets.logs.log import Array, Log
+from rlx.datasets.logs.steps import Steps, read_steps
+from rlx.datasets.logs.terminals import after_first_terminal, refuse_lasting_terminals
 from rlx.errors import DataError
 
-GAP = "is empty, NaN or too large"
-LARGEST = np.finfo(np.float32).max
 SHORTENED = "were cut off without a last observation, and lose their last step"
 EMPTIED = "of these had no other step, and are left out"
 JUMPED = "end where a next observation is not the following observation"
-LIMITED = "are done at the env's time limit, and count as timeouts"
+TRIMMED = "go on after their first terminal step, and lose those steps"
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,8 @@ class Episodes:
     observations: Array  # the row of each step's observation
     lengths: Array  # this and the rest: one for each episode
     terminated: Array
-    last: Array  # the last observation's row
+    last: Array  # the last observation's row, or -1 while it is unknown
     last_is_next: bool  # whether that is a row of next_observation
-    counts: Counter[str]  # of the episodes that something happened to
 
     def rewards(self) -> Array:
         if (spool := self.log.fields.get(("reward",))) is None:
@@ -34,150 +34,106 @@ class Episodes:
         return spool.read(0, len(spool)).reshape(-1)[self.steps].astype(np.float64, copy=False)
 
 
-def cut(log: Log, time_limit: int | None) -> Episodes:
-    rows = _rows(log)
-    only_observed = _rows_without_a_step(log, rows)
-    order: Array = np.arange(rows, dtype=np.int32 if rows < 2**30 else np.int64)
-    ends = np.zeros(rows, bool)
-    if log.ids is not None:
-        order = np.argsort(log.ids, stable=True).astype(order.dtype)
-        ends[:-1] = np.diff(log.ids[order]) != 0
-    if log.boundaries is not None:
-        ends[log.boundaries[log.boundaries > 0] - 1] = True
-    ends[-1] = True
-    terminated, truncated = (
-        _flags(log, r, order, ends, only_observed) for r in ("terminated", "truncated")
+def cut(
+    logs: Sequence[Log], rules: EndRules, env_limit: int | None
+) -> tuple[list[Episodes], Counter[str]]:
+    """Each log's episodes, and counts of the episodes that something happened to."""
+    each, counts = [read_steps(log) for log in logs], Counter[str]()
+    if rules.keep_terminals is None:
+        refuse_lasting_terminals(each, rules)
+    parts, ends = zip(*(_split(steps, rules, counts) for steps in each), strict=True)
+    del each  # a large log has no room for these beside the copies below
+    terminated, decided = settled(logs, ends, rules, env_limit)
+    counts += decided
+    by_log = np.split(terminated, np.cumsum([len(part.lengths) for part in parts])[:-1])
+    closed = [_closed(part, own, counts) for part, own in zip(parts, by_log, strict=True)]
+    return closed, +counts
+
+
+def _split(steps: Steps, rules: EndRules, counts: Counter[str]) -> tuple[Episodes, Ends]:
+    """The episodes with all their steps and flags, before it is settled how they ended."""
+    log, rows, has_next = steps.log, steps.rows, bool(steps.log.of("next_observation"))
+    terminated = steps.terminated & (rules.keep_terminals != "none")
+    dropped = np.zeros(len(rows), bool)
+    if rules.keep_terminals == "first":
+        dropped = after_first_terminal(steps)
+    goes_on = np.roll(dropped, -1)
+    ends = (steps.breaks | terminated) & ~goes_on
+    if rules.steps is not None:
+        ends |= _at_every(rules.steps, ends)
+    observations, last = _observation_rows(steps, ends)
+
+    trimmed = np.flatnonzero(goes_on & ~dropped)
+    if not has_next:
+        last[trimmed] = observations[trimmed + 1]
+    ends[trimmed] = True
+    finals = np.flatnonzero(ends & ~dropped)
+    lengths = np.diff(finals, prepend=-1)
+    if len(trimmed):
+        lengths = np.diff((~dropped).cumsum()[finals], prepend=0)
+        rows, observations = rows[~dropped], observations[~dropped]
+
+    terminated, last = terminated[finals], last[finals]
+    jumps = steps.jumps[finals] & ~terminated
+    counts[TRIMMED] += len(trimmed)
+    counts[JUMPED] += int(jumps.sum())
+    # Where nothing else tells episodes apart, a jump is the end of one.
+    at_gap = jumps & (log.ids is not None or log.boundaries is not None or log.is_episode)
+    unfinished = _unfinished(steps.rows[finals], lengths)
+    return (
+        Episodes(log, rows, observations, lengths, terminated, last, has_next),
+        Ends(lengths, terminated, steps.truncated[finals], at_gap, unfinished, last >= 0),
     )
-    ends |= terminated | truncated
 
-    # A row with an observation alone closes the episode of the row before it.
-    closing = np.flatnonzero(only_observed[order])
-    follows_a_step = (closing > 0) & ~only_observed[order[closing - 1]]
-    if log.ids is not None:
-        follows_a_step &= log.ids[order[closing]] == log.ids[order[closing - 1]]
-    if (gaps := order[closing[~(follows_a_step & (ends[closing] | ends[closing - 1]))]]).size:
-        raise log.fault(next(iter(log.of("action").values())), int(gaps.min()), 0, GAP)
-    last: Array = np.full(rows, -1, order.dtype)
-    last[closing - 1], ends[closing - 1] = order[closing], True
-    terminated[closing - 1] |= terminated[closing]
-    truncated[closing - 1] |= truncated[closing]
-    steps, ends, terminated, truncated, last = (
-        np.delete(each, closing) for each in (order, ends, terminated, truncated, last)
-    )
 
-    counts, observations = Counter[str](), steps
-    if has_next := bool(log.of("next_observation")):
-        _require_rows(log, "observation", rows)
-        jumps = _jumps(log, steps) & ~ends
-        ends, last, counts[JUMPED] = ends | jumps, steps, int(jumps.sum())
-    elif extra := len(next(iter(log.of("observation").values()))) - rows:
-        # Each episode has one more row of observations, or the last episode has.
-        if extra not in (1, ends.sum()) or (np.diff(steps) != 1).any():
-            wanted = (
-                f"one for each of the {rows} steps, or one more for each of {ends.sum()} episodes"
-            )
-            raise DataError(f"{log.source} has {rows + extra} observations, but needs {wanted}.")
-        observations = steps + (ends.cumsum(dtype=steps.dtype) - ends) * (extra > 1)
-        last = np.where((steps == steps[-1]) | (extra > 1), observations + 1, -1)
-
+def _at_every(limit: int, ends: Array) -> Array:
+    """The steps at which a time limit strikes, counted from each of the `ends`."""
     finals = np.flatnonzero(ends)
-    lengths, terminated, last = np.diff(finals, prepend=-1), terminated[finals], last[finals]
-    if log.names.get(("terminated",), [""])[0].lower().startswith("done"):  # so timeouts too
-        terminated &= ~truncated[finals]
-        if ("truncated",) not in log.names:
-            counts[LIMITED] = int((terminated & (lengths == time_limit)).sum())
-            terminated &= lengths != time_limit
+    starts = np.repeat(np.r_[0, finals[:-1] + 1], np.diff(finals, prepend=-1))
+    struck: Array = (np.arange(len(ends)) - starts) % limit == limit - 1
+    return struck
+
+
+def _observation_rows(steps: Steps, ends: Array) -> tuple[Array, Array]:
+    """For each step, the row of its observation, and at an end that of the last one, or -1."""
+    log, rows = steps.log, steps.rows
+    if log.of("next_observation"):
+        return rows, rows
+    count = len(next(iter(log.of("action").values())))
+    if not (extra := len(next(iter(log.of("observation").values()))) - count):
+        return rows, steps.last
+    # Each episode has one more row of observations, or the last episode has.
+    if extra not in (1, ends.sum()) or (np.diff(rows) != 1).any():
+        wanted = f"one for each of the {count} steps, or one more for each of {ends.sum()} episodes"
+        raise DataError(f"{log.source} has {count + extra} observations, but needs {wanted}.")
+    observations = rows + (ends.cumsum(dtype=rows.dtype) - ends) * (extra > 1)
+    return observations, np.where((rows == rows[-1]) | (extra > 1), observations + 1, -1)
+
+
+def _unfinished(final_rows: Array, lengths: Array) -> Array:
+    """Several episodes that fill the file's last rows, or a last one that is the shortest."""
+    descending = np.sort(final_rows)[::-1]
+    together = int((descending[0] - descending == np.arange(len(descending))).sum())
+    at_end: Array = final_rows > descending[0] - together
+    if together == 1 and (len(lengths) == 1 or lengths[at_end][0] >= lengths[~at_end].min()):
+        at_end[:] = False
+    return at_end
+
+
+def _closed(part: Episodes, terminated: Array, counts: Counter[str]) -> Episodes:
+    """With a last observation for each episode."""
+    finals = part.lengths.cumsum() - 1
     # Nothing is learnt from what follows a terminal step, so its own observation may stand in.
-    shortened = (last < 0) & ~terminated
-    last = np.where(last < 0, observations[finals], last)
-    steps, observations = (np.delete(each, finals[shortened]) for each in (steps, observations))
-    kept = (lengths := lengths - shortened) > 0
-    counts[SHORTENED], counts[EMPTIED] = int(shortened.sum()), int((~kept).sum())
-    return Episodes(
-        log, steps, observations, lengths[kept], terminated[kept], last[kept], has_next, +counts
+    shortened = (part.last < 0) & ~terminated
+    last = np.where(part.last < 0, part.observations[finals], part.last)
+    kept = (lengths := part.lengths - shortened) > 0
+    counts[SHORTENED] += int(shortened.sum())
+    counts[EMPTIED] += int((~kept).sum())
+    return replace(
+        part,
+        steps=np.delete(part.steps, finals[shortened]),
+        observations=np.delete(part.observations, finals[shortened]),
+        lengths=lengths[kept],
+        terminated=terminated[kept],
+        last=last[kept],
     )
-
-
-def _rows(log: Log) -> int:
-    rows = len(next(iter(log.of("action").values())))
-    for role in ("action", "reward", "next_observation"):
-        _require_rows(log, role, rows)
-    _require_rows(log, "observation", len(next(iter(log.of("observation").values()))))
-    for role in ("reward", "terminated", "truncated"):
-        if (spool := log.fields.get((role,))) is not None and np.prod(spool.shape) != 1:
-            raise DataError(f"In {log.source}, {spool.names[0]} must have one number a step.")
-    return rows
-
-
-def _require_rows(log: Log, role: str, rows: int) -> None:
-    for spool in log.of(role).values():
-        if len(spool) != rows:
-            raise DataError(
-                f"In {log.source}, {spool.names[0]} has {len(spool)} rows, but must have {rows}."
-            )
-
-
-def _rows_without_a_step(log: Log, rows: int) -> Array:
-    """Those with a blank action, as beside a last observation. Other gaps are refused."""
-    blank = np.ones(rows, bool)
-    for spool in log.of("action").values():
-        for start, block in spool.blocks():
-            blank[start : start + len(block)] &= np.isnan(block).all(1)
-    # A reward there belongs to some step, and there is no telling to which.
-    for spool in log.of("reward").values():
-        rewards = spool.read(0, rows).reshape(-1)
-        blank &= np.isnan(rewards) | ((rewards == 0) & (log.ids is not None))
-    faults = [
-        (row, number, field)
-        for field, spool in log.fields.items()
-        if field[0] not in ("terminated", "truncated")
-        for row, number in _first_gap(spool, None if field[0] == "observation" else blank)
-    ]
-    if faults:
-        row, number, field = min(faults)
-        raise log.fault(log.fields[field], row, number, GAP)
-    return blank
-
-
-def _first_gap(spool: Spool, spared: Array | None) -> Iterator[tuple[int, int]]:
-    for start, block in spool.blocks() if spool.dtype.kind == "f" else ():
-        gaps = ~(np.abs(block) <= LARGEST)
-        if spared is not None:
-            gaps[spared[start : start + len(block)]] = False
-        if gaps.any():
-            row, number = np.argwhere(gaps)[0]
-            yield start + int(row), int(number)
-            return
-
-
-def _flags(log: Log, role: str, order: Array, ends: Array, spared: Array) -> Array:
-    """In `order`. A file may also have one flag for each episode."""
-    flags = np.zeros(len(order), bool)
-    if (spool := log.fields.get((role,))) is None:
-        return flags
-    values = spool.read(0, len(spool)).reshape(-1)
-    per_step = len(values) == len(order) or len(values) != ends.sum()
-    if per_step:
-        _require_rows(log, role, len(order))
-    odd = (values != 0) & (values != 1) & ~(np.isnan(values) & (per_step and spared))
-    if odd.any():
-        value = values[row := int(odd.argmax())]
-        raise log.fault(
-            spool, row, 0, GAP if np.isnan(value) else f"is {value:g}, not true or false"
-        )
-    flags[slice(None) if per_step else ends] = (values == 1)[order if per_step else slice(None)]
-    return flags
-
-
-def _jumps(log: Log, steps: Array) -> Array:
-    """Whether each step's next observation differs from the observation of the step after it."""
-    now, following = log.of("observation"), log.of("next_observation")
-    if {path: s.shape for path, s in now.items()} != {p: s.shape for p, s in following.items()}:
-        raise DataError(f"In {log.source}, observations and next observations differ in shape.")
-    jumps = np.zeros(len(steps), bool)
-    for path, spool in now.items():
-        for start in range(0, len(steps) - 1, spool.block):
-            rows = steps[start : start + spool.block + 1]
-            close = np.isclose(following[path].take(rows[:-1]), spool.take(rows[1:]), atol=1e-7)
-            jumps[start : start + len(close)] |= ~close.reshape(len(close), -1).all(1)
-    return jumps

@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from rlx.errors import ConfigError, nearest
@@ -60,9 +61,12 @@ def resolved(given: Names, header: Sequence[str], source: str) -> Names:
     for field, names in given.items():
         found[field] = [own for name in names for own in _matching(name, header, field, source)]
     for role, usual in USUAL.items():
-        free = [name for name in header if not any(name in names for names in found.values())]
+        taken = {name for names in found.values() for name in names}
+        free = [name for name in header if name not in taken]
         if not any(field[0] == role for field in given):
             found |= next(filter(None, (_usual(role, name, free) for name in usual)), {})
+    if any(field[0] == "next_observation" for field in found.keys() - given.keys()):
+        found = _with_matching_next(found, header)
     for role in NEEDED:
         if not any(
             field[0] == role and (names or role == "reward") for field, names in found.items()
@@ -72,8 +76,9 @@ def resolved(given: Names, header: Sequence[str], source: str) -> Names:
                 f"{source} has no {USUAL[role][0]} under a usual name. Add --map {role}=NAME."
                 f"{zeros} It has: {', '.join(header[:40])}."
             )
+    times = Counter(header)
     for field, names in found.items():
-        if twice := [name for name in names if header.count(name) > 1]:
+        if twice := [name for name in names if times[name] > 1]:
             raise ConfigError(f"{source} has two columns named {twice[0]}.")
         if any(other[: len(field)] == field != other and found[other] for other in found if names):
             raise ConfigError(f"--map has {'.'.join(field)} both as a whole and in parts.")
@@ -82,11 +87,25 @@ def resolved(given: Names, header: Sequence[str], source: str) -> Names:
     return {field: names for field, names in found.items() if names}
 
 
+def _with_matching_next(found: Names, header: Sequence[str]) -> Names:
+    """Where the observation is obs/arm, the next one is next_obs/arm, not all of next_obs."""
+    matching = {
+        ("next_observation", *field[1:]): [f"next_{name}" for name in names]
+        for field, names in found.items()
+        if field[0] == "observation"
+    }
+    if not all(name in header for names in matching.values() for name in names):
+        return found
+    return {
+        field: names for field, names in found.items() if field[0] != "next_observation"
+    } | matching
+
+
 def recognized(given: Names, cells: Sequence[str]) -> int:
     """How many of a line's cells could be names that are looked for."""
     patterns = [name for names in given.values() for name in names]
     patterns += [f"{name}*" for usual in USUAL.values() for name in usual]
-    return sum(any(_fits(cell, pattern) for pattern in patterns) for cell in cells)
+    return sum(any(fits(cell, pattern) for pattern in patterns) for cell in cells)
 
 
 def marks_of(name: str) -> str | None:
@@ -95,13 +114,13 @@ def marks_of(name: str) -> str | None:
     return next((kind for kind, own in MARKS.items() if own.intersection(words)), None)
 
 
-def _fits(name: str, pattern: str) -> bool:
+def fits(name: str, pattern: str) -> bool:
     literal = pattern.lower().replace("[", "[[]")  # as in obs[0]
     return fnmatch.fnmatchcase(name.lower(), literal)
 
 
 def _matching(pattern: str, header: Sequence[str], field: Field, source: str) -> list[str]:
-    found = [pattern] if pattern in header else [name for name in header if _fits(name, pattern)]
+    found = [pattern] if pattern in header else [name for name in header if fits(name, pattern)]
     if not found:
         raise ConfigError(
             f"--map {'.'.join(field)} names {pattern}, which {source} lacks. "

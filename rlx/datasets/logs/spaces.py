@@ -1,6 +1,7 @@
 """The spaces of imported episodes: taken from the data, or an env's, which the data must fit."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -38,8 +39,16 @@ def action_space(logs: Sequence[Log], kind: Actions) -> Space:
     return _nested({path: _actions(each, kind) for path, each in _spools(logs, "action").items()})
 
 
-def require_fit(log: Log, role: str, space: Space, source: str) -> None:
-    spools, leaves = log.of(role), leaves_of(space)
+def require_fit(logs: Sequence[Log], role: str, space: Space, source: str) -> None:
+    outside = sum((_rows_outside(log, role, space, source) for log in logs), Counter[str]())
+    # They are kept as they are: envs overstep their own bounds, and clip the actions they get.
+    for leaf, count in outside.items() if role != "next_observation" else ():
+        notice(f"{count:,} {role}s lie outside {leaf}. Are the columns right?")
+
+
+def _rows_outside(log: Log, role: str, space: Space, source: str) -> Counter[str]:
+    """For each leaf of real numbers. Any other misfit is refused."""
+    spools, leaves, outside = log.of(role), leaves_of(space), Counter[str]()
     if spools and spools.keys() != leaves.keys():
         mend = " ".join(f"{'.'.join((role, *path))}=..." for path in leaves)
         raise DataError(f"{log.source} does not fit {source}, which needs --map {mend}")
@@ -51,20 +60,18 @@ def require_fit(log: Log, role: str, space: Space, source: str) -> None:
                 f"In {log.source}, {', '.join(spool.names)} has the shape {spool.shape or (1,)}, "
                 f"but the {role} of {source} is {leaf}."
             )
-        (low, high), outside = _bounds(leaf), 0
+        low, high = _bounds(leaf)
         is_real = np.issubdtype(leaf.dtype or int, np.floating)
         for start, block in spool.blocks():
             values = block.astype(np.float32) if is_real else block
             beyond = (values < low) | (values > high)
-            outside += int(beyond.any(1).sum())
+            if count := int(beyond.any(1).sum()):
+                outside[str(leaf)] += count
             if not is_real and (odd := np.argwhere(beyond | (np.nan_to_num(block) % 1 != 0))).size:
                 row, number = map(int, odd[0])
                 what = f"is {block[row, number]:g}, which is not in {leaf}, the {role} of {source}"
                 raise log.fault(spool, start + row, number, what)
-        if outside and role != "next_observation":
-            notice(
-                f"In {log.source}, {outside:,} {role}s lie outside {leaf}. Are the columns right?"
-            )
+    return outside
 
 
 def _bounds(leaf: Any) -> tuple[Array, Array]:
@@ -103,22 +110,26 @@ def _actions(spools: list[Spool], kind: Actions) -> Space:
     is_small = whole and np.max(np.maximum(high, 0) - np.minimum(low, 0)) < MOST_CHOICES
     if kind == "discrete" or (kind == "auto" and is_small):
         counts, start = (high - low + 1).astype(np.int64), low.astype(np.int64)
-        _tell_of_gaps(spools, counts.ravel())
+        if kind == "auto":
+            _refuse_gaps(spools, counts.ravel())
         if counts.size == 1:
             return gym.spaces.Discrete(counts.item(), start=start.item())
         return gym.spaces.MultiDiscrete(counts, start=start)
     return gym.spaces.Box(low.astype(np.float32), high.astype(np.float32))
 
 
-def _tell_of_gaps(spools: list[Spool], counts: Array) -> None:
+def _refuse_gaps(spools: list[Spool], counts: Array) -> None:
+    """Values such as 40, 50 and 60 may be a quantity, and 41 may be no action at all."""
     taken = [np.empty(0)] * len(counts)
     for _, block in (each for spool in spools for each in spool.blocks()):
         taken = [np.union1d(old, new) for old, new in zip(taken, block.T, strict=True)]
     if never := int(counts.sum() - sum(np.isfinite(values).sum() for values in taken)):
         names = ", ".join(spools[0].names)
-        notice(
-            f"{never:,} of the {counts.sum():,} choices of {names} never occur, but a policy may "
-            "make them. Number the choices without gaps, or pass --actions continuous."
+        raise DataError(
+            f"{names} holds whole numbers, but {never:,} of the {counts.sum():,} choices in their "
+            "range never occur. Add --actions continuous if it is a quantity, or --actions "
+            "discrete if a policy may make all those choices (in Python, actions=...). Otherwise "
+            "number the choices without gaps."
         )
 
 

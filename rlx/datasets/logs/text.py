@@ -42,13 +42,14 @@ class Layout:
         return f"line {next(islice(self.lines(), row, None))[0]}"
 
 
-def read_text(path: Path, given: Names, folder: Path, decimal: str, encoding: str) -> Log:
+def read_text(
+    path: Path, given: Names, folder: Path, decimal: str | None, encoding: str
+) -> list[Log]:
     try:
         layout = _layout(path, given, encoding)
         names = resolved(given, layout.header, str(path))
-        return spooled(
-            path, layout.header, names, _batches(layout, names), layout.place, folder, decimal
-        )
+        batches = _batches(layout, names)
+        return [spooled(path, layout.header, names, batches, layout.place, folder, decimal)]
     except UnicodeError:
         raise DataError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Name its encoding, as in "
@@ -102,7 +103,7 @@ def _batches(layout: Layout, names: Names) -> Iterator[Any]:
         for line, cells in layout.lines():
             if len(cells) != len(header):
                 commas = layout.delimiter == "," and len(cells) > len(header)
-                hint = " Decimal commas need quotes or semicolons, and --decimal ," * commas
+                hint = " A number with a comma needs quotes, or semicolons between cells." * commas
                 raise DataError(
                     f"In {layout.path}, line {line} has {len(cells)} cells, but the header in line "
                     f"{layout.header_line} has {len(header)}.{hint}"
