@@ -239,6 +239,12 @@ def test_groups_that_share_their_steps_are_columns_in_the_order_of_their_numbers
     assert minari.load_dataset(name)[0].actions.tolist() == [[n + 0.5 for n in range(12)]] * 3
 
 
+def test_a_group_beside_the_actions_is_no_episode(cli):
+    with h5py.File("log.hdf5", "w") as file:
+        file.update(dict.fromkeys(("seen", "actions", "rewards", "infos/actions"), np.ones(3)))
+    assert "log.hdf5 has no observations" in cli("import", "log.hdf5", "--id", new_id()).err
+
+
 def test_a_file_for_each_episode(cli):
     log, files = played("Acrobot-v1"), [f"{episode}.npz" for episode in range(12)]
     for episode, file in enumerate(files):

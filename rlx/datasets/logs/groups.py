@@ -28,9 +28,10 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 def episode_groups(names: Sequence[str], given: Names) -> Groups | None:
     """The groups that hold actions of their own, unless they are columns of the same steps."""
     patterns = [own[0] for field, own in given.items() if field[0] == "action" and own]
-    for pattern in patterns[:1] or [f"{usual}{end}" for end in ("", "/*") for usual in ACTIONS]:
-        if members := _members(names, pattern):
-            break
+    patterns = patterns[:1] or [f"{usual}{end}" for end in ("", "/*") for usual in ACTIONS]
+    if any("/" not in name and name.lower() in map(str.lower, patterns) for name in names):
+        return None  # infos/actions beside actions is no episode
+    members = next(filter(None, (_members(names, pattern) for pattern in patterns)), None)
     if not members or _shares_steps(names, given, members):
         return None
     first = next(iter(members))
