@@ -21,12 +21,28 @@ COMPILE_FROM_UPDATES = 10_000
 THREADS_FROM_WORK, GPU_FROM_WORK = 15_000_000, 30_000_000
 MOST_THREADS = 8
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+CUDA = "cuda"  # torch's name for the device that `device=cuda` takes; tests put a stand-in here
+
+
+def cuda() -> Any:
+    """`torch.cuda`."""
+    return torch.get_device_module(CUDA)
 
 
 def available() -> list[str]:
     """The devices that work on this machine, best first."""
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    present = {"cuda": cuda().is_available(), "mps": torch.backends.mps.is_available()}
     return [name for name, works in present.items() if works] + ["cpu"]
+
+
+def works_in_background(device: torch.device) -> bool:
+    """Whether the host can queue work and copies for it, and waits only to read a value."""
+    return device.type == CUDA
+
+
+def memory_left(device: torch.device) -> int:
+    """The free bytes of memory that the device has apart from the host's."""
+    return int(cuda().mem_get_info(device)[0]) if device.type == CUDA else 0
 
 
 def keep_freed_memory() -> None:
@@ -60,7 +76,7 @@ def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """`tensor.to(device)`. To a GPU it goes through pinned memory, so that the host never waits."""
     if not tensor.is_cpu:
         return tensor.to(device)
-    if device.type == "cuda":
+    if device.type == CUDA:
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor if device.type == "cpu" else tensor.to(device)
 
@@ -92,26 +108,30 @@ class Device:
                 f"device={name} is not available on this machine. "
                 f"Use device=auto or one of: {', '.join(present)}."
             )
-        self.torch = torch.device(present[0] if name == "auto" else name)
+        self.name = present[0] if name == "auto" else name
         self._may_choose = name == "auto"
         self.precision = "float32" if precision == "auto" else precision
         self._asked_threads, self._asked_compile = threads, compile
         self.threads, self.compile, self.fastpath = 1, False, fastpath
+
+    @property
+    def torch(self) -> torch.device:
+        return torch.device(CUDA if self.name == "cuda" else self.name)
 
     def settle(
         self, *, updates: int, work: int, images: bool, debug: bool, env_in_torch: bool = False
     ) -> None:
         """Chooses what is `auto`, for `updates` gradient steps of the given `work`."""
         if self._may_choose and not (images or env_in_torch or work >= GPU_FROM_WORK):
-            self.torch = torch.device("cpu")
-        on_cpu = self.torch.type == "cpu"
+            self.name = "cpu"
+        on_cpu = self.name == "cpu"
         if self._asked_threads != "auto":
             self.threads = self._asked_threads
         elif on_cpu and (images or work >= THREADS_FROM_WORK):
             self.threads = min(usable_cores(), MOST_THREADS)
 
         if self._asked_compile == "auto":
-            self.compile = self.torch.type != "mps" and updates >= COMPILE_FROM_UPDATES
+            self.compile = self.name != "mps" and updates >= COMPILE_FROM_UPDATES
         else:
             self.compile = self._asked_compile
         if debug:
@@ -126,7 +146,7 @@ class Device:
     @property
     def chosen(self) -> dict[str, Any]:
         return {
-            "name": self.torch.type,
+            "name": self.name,
             "threads": self.threads,
             "compile": self.compile,
             "precision": self.precision,
@@ -138,7 +158,7 @@ class Device:
         """Applies process-wide settings. Afterwards torch has the caller's again."""
         keep_freed_memory()
         was_deterministic = torch.are_deterministic_algorithms_enabled()
-        on_cuda = self.torch.type == "cuda"
+        on_cuda = self.name == "cuda"
         if on_cuda and not was_deterministic:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(True, warn_only=True)

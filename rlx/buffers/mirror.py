@@ -8,7 +8,7 @@ import torch
 from rlx.batch import TimeStepBatch
 from rlx.buffers.buffer import Buffer
 from rlx.buffers.ring import RingBuffer
-from rlx.device import sent
+from rlx.device import memory_left, sent
 from rlx.spec.tree import Array, Leaves, Path
 
 BYTES_AT_A_TIME = 2**26
@@ -20,12 +20,10 @@ def observation_columns(buffer: Buffer) -> Leaves:
 
 def is_worth_mirroring(buffer: Buffer, device: torch.device) -> bool:
     """Batches are the same either way, so this may depend on the memory that happens to be free."""
-    if device.type != "cuda":
-        return False
     columns = observation_columns(buffer).values()
     # torch cannot index the wider unsigned integers.
     indexable = all(column.dtype.kind != "u" or column.itemsize == 1 for column in columns)
-    return indexable and 2 * sum(c.nbytes for c in columns) < torch.cuda.mem_get_info(device)[0]
+    return indexable and 2 * sum(c.nbytes for c in columns) < memory_left(device)
 
 
 class Mirror(Buffer):

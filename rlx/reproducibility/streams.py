@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from rlx.device import cuda
+
 
 def derive_seed(seed: int, name: str) -> int:
     """A 31-bit seed, which every simulator accepts."""
@@ -27,7 +29,7 @@ class GlobalStreams:
             "python": random.getstate(),
             "numpy": np.random.get_state(),
             "torch": torch.get_rng_state(),
-            "cuda": torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None,
+            "cuda": cuda().get_rng_state() if cuda().is_initialized() else None,
             "mps": torch.mps.get_rng_state() if torch.backends.mps.is_available() else None,
         }
 
@@ -35,8 +37,8 @@ class GlobalStreams:
         random.setstate(state["python"])
         np.random.set_state(state["numpy"])
         torch.set_rng_state(state["torch"])
-        if state["cuda"] is not None and torch.cuda.is_initialized():
-            torch.cuda.set_rng_state(state["cuda"])
+        if state["cuda"] is not None and cuda().is_initialized():
+            cuda().set_rng_state(state["cuda"])
         if state.get("mps") is not None and torch.backends.mps.is_available():
             torch.mps.set_rng_state(state["mps"])
 
