@@ -4,8 +4,8 @@ import ctypes
 import os
 import platform
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 
 import torch
@@ -14,6 +14,7 @@ from rlx.errors import ConfigError
 from rlx.ranges import Count
 from rlx.util.processes import usable_cores
 from rlx.util.progress import notice
+from rlx.util.unsigned import AS_SIGNED, UnsignedIndexing
 
 # With an empty cache the compiler takes about as long as this many small eager updates.
 COMPILE_FROM_UPDATES = 10_000
@@ -21,6 +22,7 @@ COMPILE_FROM_UPDATES = 10_000
 THREADS_FROM_WORK, GPU_FROM_WORK = 15_000_000, 30_000_000
 MOST_THREADS = 8
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+CPU = torch.device("cpu")
 CUDA = "cuda"  # torch's name for the device that `device=cuda` takes; tests put a stand-in here
 
 
@@ -76,9 +78,11 @@ def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """`tensor.to(device)`. To a GPU it goes through pinned memory, so that the host never waits."""
     if not tensor.is_cpu:
         return tensor.to(device)
+    if device == CPU:  # first, since acting comes here at every step
+        return tensor
     if device.type == CUDA:
         return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor if device.type == "cpu" else tensor.to(device)
+    return tensor.to(device)
 
 
 @contextmanager
@@ -89,6 +93,42 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def deterministic_kernels() -> Iterator[None]:
+    if torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default cuDNN keeps only 10 of a float32's 23 bits, in convolutions and RNNs."""
+    cudnn: Any = torch.backends.cudnn
+    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    # The older switch sets both, and torch raises an error where it disagrees with them.
+    cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        cudnn.allow_tf32 = "tf32" in before
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
+
+
+@contextmanager
+def indexable(dtypes: Iterable[torch.dtype], device: torch.device) -> Iterator[None]:
+    """Within it, tensors of these dtypes can be indexed on `device`, as they can on the CPU."""
+    with ExitStack() as stack:
+        if device.type != "cpu" and AS_SIGNED.keys() & set(dtypes):
+            stack.enter_context(UnsignedIndexing())
+        yield
 
 
 class Device:
@@ -153,18 +193,18 @@ class Device:
             "fastpath": self.fastpath,
         }
 
+    @property
+    def uses_accelerator(self) -> bool:
+        """Also true beside `device=cpu`, if an env or a wrapper has put tensors on the GPU."""
+        return self.name != "cpu" or (cuda().is_initialized() and cuda().max_memory_allocated() > 0)
+
     @contextmanager
     def activated(self) -> Iterator[None]:
         """Applies process-wide settings. Afterwards torch has the caller's again."""
         keep_freed_memory()
-        was_deterministic = torch.are_deterministic_algorithms_enabled()
-        on_cuda = self.name == "cuda"
-        if on_cuda and not was_deterministic:
-            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-            torch.use_deterministic_algorithms(True, warn_only=True)
-        try:
-            with torch_threads(self.threads):
-                yield
-        finally:
-            if on_cuda and not was_deterministic:
-                torch.use_deterministic_algorithms(False)
+        with ExitStack() as stack:
+            if self.name == "cuda":
+                stack.enter_context(deterministic_kernels())
+                stack.enter_context(without_tf32())
+            stack.enter_context(torch_threads(self.threads))
+            yield

@@ -21,9 +21,7 @@ def observation_columns(buffer: Buffer) -> Leaves:
 def is_worth_mirroring(buffer: Buffer, device: torch.device) -> bool:
     """Batches are the same either way, so this may depend on the memory that happens to be free."""
     columns = observation_columns(buffer).values()
-    # torch cannot index the wider unsigned integers.
-    indexable = all(column.dtype.kind != "u" or column.itemsize == 1 for column in columns)
-    return indexable and 2 * sum(c.nbytes for c in columns) < memory_left(device)
+    return 2 * sum(column.nbytes for column in columns) < memory_left(device)
 
 
 class Mirror(Buffer):

@@ -19,6 +19,7 @@ from rlx.run.task import Task, native_batch
 from rlx.spec import tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.store.metrics import Meter
+from rlx.util import unsigned
 from rlx.util.gym_values import pick
 from rlx.util.memory import require_memory
 from rlx.util.progress import notice
@@ -159,7 +160,7 @@ class OnDevice(Experience):
                 self._present = self._seen(self._batch.reset_some(ended))
         elif "final_obs" in info:
             final = self._seen(info["final_obs"])
-            last = {p: torch.where(_rows(ended, x), final[p], x) for p, x in last.items()}
+            last = {p: unsigned.where(_rows(ended, x), final[p], x) for p, x in last.items()}
         else:
             lacks_final = ended
         self._score, self._age = self._score + reward, self._age + 1
@@ -211,5 +212,5 @@ def _rows(mask: Tensor, like: Tensor) -> Tensor:
 
 def _is_within(values: Tensor, leaf: Any) -> bool:
     """Only the extremes travel to the host."""
-    least, most = (tree.to_array(x) for x in (values.amin((0, 1)), values.amax((0, 1))))
+    least, most = map(tree.to_array, unsigned.extremes(values, (0, 1)))
     return bool(leaf.is_in(torch.as_tensor(least)) and leaf.is_in(torch.as_tensor(most)))
