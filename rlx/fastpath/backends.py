@@ -69,7 +69,8 @@ def _inductor(options: Options, graph: Any, inputs: Any) -> Any:
 def _cuda_graph(state: list[Tensor]) -> Options:
     for tensor in state:  # so that the graph may change them in place
         torch._dynamo.mark_static_address(tensor)
-    return {"triton.cudagraphs": True}
+    # One graph or none, so that a capture which fails has run no part of the step.
+    return {"triton.cudagraphs": True, "graph_partition": False}
 
 
 def _matmul() -> Options:

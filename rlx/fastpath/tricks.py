@@ -22,7 +22,7 @@ class Tricks:
         if trick not in self._failed:
             self._failed.add(trick)
             log.info("The fast path %s failed:", trick, exc_info=error)
-            notice(f"The fast path {trick} does not work with this torch, so the run goes without.")
+            notice(f"The fast path {trick} does not work here, so the run goes without it.")
 
     @property
     def lost_midway(self) -> bool:

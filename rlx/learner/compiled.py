@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from rlx.fastpath.backends import Backend, backends
+from rlx.fastpath.cuda_graph import CaptureError, CudaGraph
 from rlx.fastpath.tricks import Tricks
 from rlx.learner.descent import Descent
 from rlx.util.progress import log
@@ -15,16 +16,18 @@ if TYPE_CHECKING:
     from rlx.fastpath.cpu_replay import Replay
 
 Step = Callable[..., dict[str, Tensor]]
+NOTE_THEIR_OWN_USE = {"cpu_replay", "cuda_graph"}
 
 
 class CompiledStep:
     """`step`, which changes the state of `descent` in place, and gives a dict of tensors."""
 
     def __init__(self, step: Step, descent: Descent, tricks: Tricks) -> None:
-        self._eager, self._tricks = step, tricks
+        self._eager, self._device, self._tricks = step, descent.device, tricks
         self._untried = backends(descent.device.type, descent.state(), tricks)
         self._backend: Backend | None = None
         self._compiled: Step = step
+        self._graph: CudaGraph | None = None
 
     def __call__(self, *inputs: Any) -> dict[str, Tensor] | None:
         """None if it cannot be compiled. Nothing has changed then, since none of it has run."""
@@ -48,9 +51,11 @@ class CompiledStep:
         tried = set(self._backend.tricks if self._backend else ())
         while not (failure and failure.in_tracing) and (backend := next(self._untried, None)):
             tried.update(backend.tricks)
-            self._backend = backend
+            self._backend, self._graph = backend, None
+            if "cuda_graph" in backend.tricks:
+                self._graph = CudaGraph(self._eager, self._device, self._tricks)
             try:
-                self._compiled = _compile(self._eager, backend)
+                self._compiled = _compile(self._graph.step if self._graph else self._eager, backend)
                 scalars = self._run(inputs)
             except CompilerError as error:
                 failure = error
@@ -58,21 +63,20 @@ class CompiledStep:
             for trick in sorted(tried.difference(backend.tricks)):
                 assert failure is not None
                 self._tricks.give_up(trick, failure)
-            self._tricks.used.update(set(backend.tricks) - {"cpu_replay"})  # it notes its own use
+            self._tricks.used.update(set(backend.tricks) - NOTE_THEIR_OWN_USE)
             return scalars
         log.info("The compiler gave up:", exc_info=failure)
         return None
 
     def _run(self, inputs: tuple[Any, ...]) -> dict[str, Tensor]:
-        assert self._backend is not None
         config, errors = torch._dynamo.config, torch._dynamo.exc
         before, config.trace_autograd_ops = config.trace_autograd_ops, True
         try:
-            if "cuda_graph" not in self._backend.tricks:
+            if self._graph is None:
                 return self._compiled(*inputs)
-            torch.compiler.cudagraph_mark_step_begin()
-            # The next replay of a CUDA graph writes over these.
-            return {name: value.clone() for name, value in self._compiled(*inputs).items()}
+            return self._graph.run(self._compiled, inputs)
+        except CaptureError as error:
+            raise CompilerError(in_tracing=False) from error
         except (errors.TorchDynamoException, errors.FailOnRecompileLimitHit) as error:
             raise CompilerError(not isinstance(error, errors.BackendCompilerFailed)) from error
         finally:
