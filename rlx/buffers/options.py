@@ -4,6 +4,8 @@ import math
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,7 +18,7 @@ from rlx.ranges import Count
 from rlx.spec import EnvSpec
 from rlx.spec.tree import Array
 from rlx.util.files import writing
-from rlx.util.memory import require_memory
+from rlx.util.memory import allocating
 from rlx.util.progress import size_text
 
 # `auto` holds every step of the run within these limits. The lower leaves room to extend it.
@@ -36,8 +38,8 @@ class Rollout:
         length = steps // num_envs
         self.size = ring_bytes(spec, stack, num_envs, length)
         mend = "Lower algo.rollout_steps or env.num_envs, or what a continual method keeps."
-        require_memory(self.size, f"A rollout of {steps:,} steps", mend)
-        return RingBuffer(spec, stack, num_envs, length)
+        with allocating(self.size, f"A rollout of {steps:,} steps", mend):
+            return RingBuffer(spec, stack, num_envs, length)
 
 
 class Replay:
@@ -57,8 +59,8 @@ class Replay:
         capacity = min(max(steps, least), most) if self.capacity == "auto" else self.capacity
         length = math.ceil(capacity / num_envs)
         self.size, self.chosen = ring_bytes(spec, stack, num_envs, length), {"capacity": capacity}
-        self._make_room(f"buffer.capacity={capacity}", folder)
-        return RingBuffer(spec, stack, num_envs, length, self._allocate)
+        with self._room(f"buffer.capacity={capacity}", folder):
+            return RingBuffer(spec, stack, num_envs, length, self._allocate)
 
     def fixed(self, mapped: FixedBuffer) -> FixedBuffer:
         """Takes a dataset whose columns are mapped from the cache."""
@@ -70,14 +72,14 @@ class Replay:
         self.chosen = {"capacity": len(mapped) if self.capacity == "auto" else self.capacity}
         self.size = sum(a.nbytes for a in (*mapped.columns.values(), *mapped.finals.values()))
         if self.place == "memory":
-            require_memory(self.size, "The dataset", "Use buffer=memmap to keep it on disk.")
-            for arrays in (mapped.columns, mapped.finals):
-                arrays.update({key: np.array(array) for key, array in arrays.items()})
+            with allocating(self.size, "The dataset", "Use buffer=memmap to keep it on disk."):
+                for arrays in (mapped.columns, mapped.finals):
+                    arrays.update({key: np.array(array) for key, array in arrays.items()})
         return mapped
 
-    def _make_room(self, what: str, folder: Path) -> None:
+    def _room(self, what: str, folder: Path) -> AbstractContextManager[None]:
         mend = "Lower buffer.capacity, or use buffer=memmap to keep it on disk."
-        require_memory(self.size, what, mend)
+        return allocating(self.size, what, mend)
 
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         return np.zeros(shape, dtype)
@@ -88,7 +90,8 @@ class Memmap(Replay):
 
     place = "disk"
 
-    def _make_room(self, what: str, folder: Path) -> None:
+    @contextmanager
+    def _room(self, what: str, folder: Path) -> Iterator[None]:
         self._folder = next(place for place in (folder, *folder.parents) if place.exists())
         # Checkpoints hold a copy of their own, since the ring is overwritten after they are taken.
         saved = sum(path.stat().st_size for path in folder.glob("checkpoints/buffer/*"))
@@ -98,6 +101,7 @@ class Memmap(Replay):
                 f"but {size_text(free)} is free in {self._folder}. Lower buffer.capacity, or put "
                 "the run on a larger disk with hydra.run.dir."
             )
+        yield
 
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         with writing(self._folder), tempfile.TemporaryFile(dir=self._folder) as file:
