@@ -1,9 +1,12 @@
 """Stopping at a loss that is not finite, and keeping what caused it."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from rlx.algorithms import Scalars
@@ -26,14 +29,31 @@ def finite(scalars: Scalars) -> dict[str, float]:
     return values
 
 
+def fetched(rows: Sequence[Scalars]) -> list[Scalars]:
+    """The rows with an accelerator's numbers on the host, for one wait a dtype."""
+    copies = [dict(row) for row in rows]
+    alike = defaultdict(list)
+    for row in copies:
+        for name, value in row.items():
+            if isinstance(value, Tensor) and not value.is_cpu and value.numel() == 1:
+                alike[value.device, value.dtype].append((row, name, value.reshape(())))
+    for entries in alike.values():
+        numbers = torch.stack([value for _, _, value in entries]).tolist()
+        for (row, name, _), number in zip(entries, numbers, strict=True):
+            row[name] = number
+    return list(copies)
+
+
 class Readings:
     """Hands each update's scalars to `meter`, and stops at a loss that is not finite.
 
     Reading a GPU's tensor waits for the GPU. So if `late`, they are only kept until `catch_up`.
+    Otherwise an update's are read together, if they are `on_accelerator`.
     """
 
-    def __init__(self, meter: Meter, folder: Path, late: bool) -> None:
-        self._meter, self._folder, self._late = meter, folder, late
+    def __init__(self, meter: Meter, folder: Path, late: bool, on_accelerator: bool) -> None:
+        self._meter, self._folder = meter, folder
+        self._late, self._on_accelerator = late, on_accelerator
         self._unread: list[tuple[int, Scalars]] = []
 
     def add(self, step: int, scalars: Scalars) -> None:
@@ -41,11 +61,12 @@ class Readings:
             kept = {k: v.clone() if isinstance(v, Tensor) else v for k, v in scalars.items()}
             self._unread.append((step, kept))
         else:
-            self._read(step, scalars)
+            self._read(step, fetched([scalars])[0] if self._on_accelerator else scalars)
 
     def catch_up(self) -> None:
         unread, self._unread = self._unread, []
-        for step, scalars in unread:
+        rows = fetched([scalars for _, scalars in unread])
+        for (step, _), scalars in zip(unread, rows, strict=True):
             self._read(step, scalars)
 
     def _read(self, step: int, scalars: Scalars) -> None:

@@ -54,7 +54,9 @@ class Run:
         buffer = getattr(plan.experience, "buffer", None)
         self._ring = buffer if isinstance(buffer, RingBuffer) else None
         self._meter, self._stop = Meter(), StopRequest()
-        self._readings = nan_guard.Readings(self._meter, self.folder, plan.experience.runs_ahead)
+        self._readings = nan_guard.Readings(
+            self._meter, self.folder, plan.experience.runs_ahead, plan.parts.device.name != "cpu"
+        )
         self._video: Path | None = None
         self._from_step: int | None = None  # the checkpoint to resume from, if not the newest
         self._pause_at = math.inf  # a study decides there whether the run goes on
