@@ -16,11 +16,10 @@ from rlx.errors import DataError, mismatch
 from rlx.spec import EnvSpec, tree
 from rlx.spec.base import as_device
 from rlx.spec.env_spec import narrowed
+from rlx.util import unsigned
 
 REQUIRED = ("observation", "action", "reward", "next_observation", "terminated", "truncated")
 FIELDS = (*REQUIRED, "step_type", "info", "extras")
-# torch 2.11 has no `where` for the wider unsigned integers.
-AS_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -163,10 +162,7 @@ class TimeStepBatch:
             keep = mask.view(*mask.shape, *[1] * (leaf.ndim - mask.ndim))
             if isinstance(leaf, np.ndarray):
                 return np.where(keep.cpu().numpy(), leaf, "")
-            if leaf.dtype not in AS_SIGNED:
-                return torch.where(keep, leaf, leaf.new_zeros(()))
-            bits = leaf.view(AS_SIGNED[leaf.dtype])
-            return torch.where(keep, bits, bits.new_zeros(())).view(leaf.dtype)
+            return unsigned.where(keep, leaf, leaf.new_zeros(()))
 
         batch = self._mapped(blank, mask.shape)
         batch.extras["mask"] = mask

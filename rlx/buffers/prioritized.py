@@ -10,6 +10,7 @@ from rlx.buffers.samplers import NStep, beside
 from rlx.ranges import Count, Fraction
 from rlx.spec import tree
 from rlx.spec.tree import Array
+from rlx.util.memory import allocating
 
 BRANCHES = 32  # a wide tree has few levels, and NumPy's cost is mostly for each call
 LEAST_ERROR = 1e-6  # so that every step can be drawn again
@@ -97,7 +98,8 @@ class Prioritized(NStep):
 
     def _admit_new_steps(self, buffer: Buffer) -> None:
         if not self._capacity:
-            self._tree, self._capacity = SumTree(buffer.capacity), buffer.capacity
+            with allocating(9 * buffer.capacity, "batch=prioritized", "Lower buffer.capacity."):
+                self._tree, self._capacity = SumTree(buffer.capacity), buffer.capacity
         if (added := buffer.dropped + len(buffer)) > self._known:
             new = np.arange(max(self._known, buffer.dropped), added)
             self._tree.set(new % self._capacity, self._highest)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlx.device import sent
 from rlx.errors import ConfigError
 from rlx.spec import Spec, Unbounded, tree
 from rlx.spec.leaves import TensorSpec
@@ -130,7 +131,7 @@ class DiscreteActions(ActionMap):
             legal = tree.to_array(self.legal(observation, 1))
             legal &= np.arange(legal.shape[-1]) < self.counts[:, None]
             choices = (rng.random(legal.shape) + legal).argmax(-1)
-        return torch.from_numpy(choices).to(self.start.device)
+        return sent(torch.from_numpy(choices), self.start.device)
 
 
 class ContinuousActions(ActionMap):
@@ -165,7 +166,7 @@ class ContinuousActions(ActionMap):
 
     def uniform(self, rng: np.random.Generator, rows: int, observation: Any = None) -> Tensor:
         values = rng.uniform(-1, 1, (rows, self.size)).astype(np.float32)
-        return torch.from_numpy(values).to(self.center.device)
+        return sent(torch.from_numpy(values), self.center.device)
 
 
 class NestedActions(ActionMap):

@@ -54,6 +54,8 @@ def differences(
         _decisive(record) | ({"the OS": record["os"], **record["packages"]} if every else {})
         for record in (recorded, current)
     )
+    if not (every or recorded.get("uses_accelerator") or current.get("uses_accelerator", True)):
+        del before["the accelerator"], after["the accelerator"]
     return [
         f"{name} was {before.get(name) or 'absent'} and is now {after.get(name) or 'absent'}"
         for name in {**before, **after}
@@ -101,7 +103,7 @@ def processor_in(cpuinfo: str) -> str:
 def _accelerator() -> dict[str, Any] | None:
     best = device.available()[0]
     if best == "cuda":
-        return {"type": best, "name": torch.cuda.get_device_name(), "cuda": torch.version.cuda}
+        return {"type": best, "name": device.cuda().get_device_name(), "cuda": torch.version.cuda}
     return None if best == "cpu" else {"type": best}
 
 

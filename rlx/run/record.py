@@ -59,6 +59,7 @@ class Record:
         running -= set(frozen().sources.values())
         for path in (path for path, code in edited_since_import().items() if code in running):
             notice(f"{path} was edited after this process imported it. The earlier code runs.")
+        system["uses_accelerator"] = plan.parts.device.uses_accelerator
         if dataset is not None:
             system["dataset"] = {"id": dataset.name, "hash": dataset.content_hash}
         if sweep_code is not None:

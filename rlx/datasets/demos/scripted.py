@@ -20,7 +20,7 @@ class PongPlayer:
     TOP, MIDDLE, BOTTOM, PADDLE_X, PADDLE_CENTER = 43, 125, 206, 189, 7
     FRAMES_A_STEP = 4
 
-    LEAD_STEPS, EDGE, NEAR_ENOUGH = 2.0, 3, 7
+    LEAD_STEPS, EDGE, NEAR_ENOUGH = 2.0, 3, 7.0
     MOMENTUM = (0.5, 0.0)  # how far the paddle will coast, by its last two moves
     RECOVERY_STEPS, RANDOM_SHARE = 8, 0.1
     FORESEES_BOUNCES = True

@@ -8,6 +8,7 @@ from ale_py.vector_env import AtariVectorEnv
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
+from rlx.envs.native.restore import restore
 from rlx.envs.native.single import as_batch_takes, autoreset_mode, first_tensor
 from rlx.reproducibility.streams import stream
 
@@ -59,11 +60,10 @@ class NativeBatch:
             if not hasattr(layer, "state_dict")
             if layer is self._layers[-1] or not type(layer).__module__.startswith("gymnasium.")
         ]
+        reason = f"{' and '.join(lacking)} has no state_dict" if lacking else None
         if not lacking:
             self.reset()  # an env may make its arrays there
             for layer, saved in zip(self._stateful, state["layers"], strict=True):
-                layer.load_state_dict(saved)
+                reason = restore(layer, saved) or reason
         self._seeds.bit_generator.state = state["seeds"]
-        if lacking:
-            return f"{' and '.join(lacking)} has no state_dict, so the envs start fresh episodes."
-        return None
+        return reason and f"{reason}, so the envs start fresh episodes."

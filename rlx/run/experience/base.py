@@ -12,9 +12,11 @@ from rlx.buffers import Buffer
 from rlx.buffers.mirror import Mirror, is_worth_mirroring
 from rlx.buffers.prioritized import Prioritized
 from rlx.buffers.samplers import joined_samples
+from rlx.device import indexable
 from rlx.errors import DataError, RunError
 from rlx.reproducibility.streams import stream
 from rlx.run.parts import Parts
+from rlx.spec.env_spec import tensor_leaves
 from rlx.store.metrics import Meter
 
 
@@ -32,6 +34,8 @@ class Experience:
     def __init__(self, parts: Parts, algorithm: Algorithm) -> None:
         self.algorithm, self.sampler, self.device = algorithm, parts.batch, parts.device.torch
         self.rng = stream(parts.seed, "batches")
+        leaves = tensor_leaves(algorithm.observation).values()
+        self._dtypes = {leaf.dtype for leaf in leaves} | {algorithm.policy.actions.dtype}
 
     @cached_property
     def log_every(self) -> int:
@@ -63,7 +67,8 @@ class Experience:
             self.rng.bit_generator.state = state["rng"]
             if isinstance(self.sampler, Prioritized):
                 self.sampler.load_state_dict(state["priorities"])
-        yield
+        with indexable(self._dtypes, self.device):
+            yield
 
     def close_envs(self) -> None:
         """Training is over. Some simulators allow only one open instance."""

@@ -9,6 +9,7 @@ from rlx.algorithms import Algorithm, Scalars
 from rlx.batch import TimeStepBatch
 from rlx.buffers.fixed import FixedBuffer
 from rlx.buffers.samplers import layout_of
+from rlx.device import works_in_background
 from rlx.networks.given import evaluating
 from rlx.reproducibility.streams import stream
 from rlx.run.experience.base import Experience
@@ -25,7 +26,7 @@ class Offline(Experience):
     def __init__(self, parts: Parts, algorithm: Algorithm, steps: FixedBuffer) -> None:
         super().__init__(parts, algorithm)
         self.buffer, self.held_out = steps, None
-        self.runs_ahead = self.device.type == "cuda"
+        self.runs_ahead = works_in_background(self.device)
         episodes = len(steps.episodes()[0])
         if algorithm.held_out and episodes == 1:
             notice("The dataset has one episode, so none is held out for validation.")
