@@ -1,15 +1,20 @@
+import json
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
 import yaml
 
 from rlx import device
+from rlx.api.resume import reopen
 from rlx.device import Device
 from rlx.errors import RunError
+from rlx.reproducibility import system
 from rlx.run.experience import base as experience
 from rlx.run.nan_guard import Readings
 from rlx.store.metrics import Meter
+from rlx.util import unsigned
 
 from helpers import ALGOS, assert_same_run, build, offline, record, result, toy, train
 
@@ -108,17 +113,90 @@ def test_a_gpus_way_of_sampling_and_reading_gives_the_same_run(monkeypatch):
     usual = train(*setting)
     monkeypatch.setattr(experience, "is_worth_mirroring", lambda *_: True)
     run = build(*setting)
-    run._readings = Readings(run._meter, run.folder, late=True)
+    run._readings = Readings(run._meter, run.folder, late=True, on_accelerator=True)
     run.train()
     assert_same_run(run.folder, usual)
 
 
 def test_a_loss_that_is_read_late_is_reported_with_its_own_step(tmp_path):
-    readings, loss = Readings(Meter(), tmp_path, late=True), torch.zeros(())
+    readings, loss = Readings(Meter(), tmp_path, late=True, on_accelerator=True), torch.zeros(())
     for step, value in enumerate([1, torch.nan, 2]):
         readings.add(step, {"loss/x": loss.fill_(value)})
     with pytest.raises(RunError, match="At step 1, loss/x is nan"):
         readings.catch_up()
+
+
+def test_float32_on_cuda_is_not_tf32(monkeypatch):
+    pretend(monkeypatch, True, False)
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    cudnn = torch.backends.cudnn
+
+    def takes_tf32():
+        precisions = cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul
+        return [cudnn.allow_tf32, *(each.fp32_precision == "tf32" for each in precisions)]
+
+    before = takes_tf32()
+    with Device("cuda").activated():
+        assert not any(takes_tf32())
+        assert torch.are_deterministic_algorithms_enabled()
+    assert takes_tf32() == before == [True, True, True, False]
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
+@pytest.mark.parametrize(
+    ("recorded", "allocated", "exact"),
+    [(False, 0, True), (None, 0, True), (True, 0, False), (False, 1, False)],
+)
+def test_another_gpu_counts_only_if_the_run_used_one(recorded, allocated, exact, monkeypatch, cli):
+    """An env may use the GPU beside `device=cpu`. An earlier release did not record the use."""
+    path = train(*ALGOS["dqn"], "steps=5") / "system.json"
+    first = json.loads(path.read_text())
+    del first["uses_accelerator"]
+    first |= {} if recorded is None else {"uses_accelerator": recorded}
+    path.write_text(json.dumps(first | {"accelerator": {"type": "cuda", "name": "one"}}))
+    monkeypatch.setattr(system, "_accelerator", lambda: {"type": "cuda", "name": "another"})
+    gpu = SimpleNamespace(
+        is_available=lambda: True,
+        is_initialized=lambda: True,
+        max_memory_allocated=lambda: allocated,
+    )
+    monkeypatch.setattr(device, "cuda", lambda: gpu)
+    assert cli("resume", path.parent, "steps=6").status == 0
+    assert result(path.parent)["exact"] == exact
+
+
+DEPTHS = [*ALGOS["ppo"], "env.id=torch_envs:Depths-v0", "env.num_envs=2", "algo.rollout_steps=8"]
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64"])
+def test_an_env_in_torch_trains_on_unsigned_observations_as_on_signed_ones(dtype):
+    setting = *DEPTHS, "steps=32"
+    assert_same_run(*(train(*setting, f"env.kwargs.dtype={each}") for each in (dtype, "int64")))
+
+
+def test_unsigned_observations_outside_their_bounds_are_noticed(capsys):
+    train(*DEPTHS, "steps=16", "eval.episodes=0")
+    assert "observation['depth']" not in capsys.readouterr().err
+    train(*DEPTHS, "steps=16", "eval.episodes=0", "env.kwargs.low=5000")
+    assert "observation['depth']" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("dtype", unsigned.AS_SIGNED)
+def test_unsigned_numbers_keep_their_top_bit(dtype):
+    top = torch.iinfo(dtype).max
+    values = torch.tensor([top // 2 + 1, 3, top, top // 2], dtype=dtype)
+    assert [each.tolist() for each in unsigned.extremes(values, (0,))] == [3, top]
+    with unsigned.UnsignedIndexing():
+        values[torch.tensor([1])] = values[torch.tensor([2])]
+        values[3] = 7
+        taken = torch.compile(lambda x: x[torch.arange(4)], backend="eager", fullgraph=True)(values)
+    assert (taken.dtype, taken.tolist()) == (dtype, [top // 2 + 1, top, top, 7])
+
+
+def test_an_env_that_cannot_load_its_own_state_fails_the_resume():
+    run = train(*DEPTHS, "env.id=torch_envs:Unloadable-v0", "steps=16")
+    with pytest.raises(ZeroDivisionError):
+        reopen(run, ["steps=32"], trust=False).train()
 
 
 @needs_cuda
