@@ -7,6 +7,7 @@ steps: 50_000_000
 env:
   num_envs: 128
   vector: async
+  fire_reset: true
 algo:
   lr: 2.5e-4
   lr_final: null
