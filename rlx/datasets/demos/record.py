@@ -44,7 +44,7 @@ DEMOS = {
     "rlx/pong/scripted-v1": Demo(
         "ALE/Pong-v5",
         SteadyPongPlayer,
-        steps=40_000,
+        steps=50_000,
         description="Whole games of Pong with sticky actions and varied starts, played by a script "
         "that reads the console's RAM. Not human play, and not one of Farama's datasets.",
         idle_frames=(4, 13, 22, 31),  # every phase of the frame skip
