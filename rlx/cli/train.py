@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlx.cli import COMMANDS
-from rlx.cli.arguments import add_overrides
+from rlx.cli.arguments import Parser, add_overrides
 from rlx.cli.summary import run_summary, show, table
 from rlx.errors import ConfigError, nearest
 from rlx.util.progress import notice
@@ -61,7 +61,7 @@ def _sweep(composer: "Composer") -> None:
 
 def _parser() -> argparse.ArgumentParser:
     commands = table([(f"  rlx {name}", purpose) for name, purpose in COMMANDS.items()])
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         "rlx",
         usage="rlx [KEY=VALUE ...] [flags]\n       rlx COMMAND ...",
         description=f"Trains the run that the overrides describe.\n\ncommands:\n{commands}",
