@@ -10,6 +10,7 @@ from rlx.report.analysis import Report, analyse
 from rlx.report.references import read_references
 from rlx.report.runs import SCORE
 from rlx.store.folder import unique_name
+from rlx.util.direction import best_is
 from rlx.util.files import require_writable
 from rlx.util.progress import notice
 
@@ -20,7 +21,9 @@ def main(arguments: list[str]) -> None:
     flag("folders", nargs="+", metavar="DIR", help="folders with runs anywhere under them")
     flag("--out", metavar="DIR", help="where the files go (default: a new folder in outputs/)")
     flag("--metric", default=SCORE, help=f"a run's score is its last value (default: {SCORE})")
-    flag("--minimize", action="store_true", help="lower is better")
+    direction = parser.add_mutually_exclusive_group().add_argument
+    direction("--minimize", action="store_true", help="lower is better (the default for losses)")
+    direction("--maximize", action="store_true", help="higher is better (the default for returns)")
     flag(
         "--group-by",
         action="append",
@@ -38,7 +41,8 @@ def main(arguments: list[str]) -> None:
     require_writable(out, "Choose another --out.")
     references = read_references(args.normalize) if args.normalize else None
     keys = [key for given in args.group_by for key in given.split(",")]
-    report = analyse(args.folders, args.metric, keys, references, args.minimize)
+    best = "lowest" if args.minimize else "highest" if args.maximize else best_is(args.metric)
+    report = analyse(args.folders, args.metric, keys, references, best)
     show(json.dumps(tables.as_json(report)) if args.json else _text(report))
     for warning in report.warnings:
         notice(f"Warning: {printable(warning)}")

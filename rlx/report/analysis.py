@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from rlx.errors import ConfigError
 from rlx.report import statistics
 from rlx.report.groups import Group, doubts, grouped
 from rlx.report.references import References, reference_of
-from rlx.report.runs import Found, LeftOut, TaskScores, find, score_in
+from rlx.report.runs import Found, LeftOut, TaskScores, find, score_in, without_repeats
 from rlx.report.statistics import Estimate, Scores
 
 AGGREGATE = "all envs (normalised)"
@@ -77,10 +78,17 @@ def analyse(
     metric: str,
     group_by: Sequence[str],
     references: References | None,
-    minimize: bool,
+    best: str | None,
 ) -> Report:
+    """`best` is "highest" or "lowest". An unknown metric is named before that is asked for."""
     runs, left_out = find(roots, metric)
-    groups, sign = grouped(runs, group_by), -1 if minimize else 1
+    if best is None:
+        raise ConfigError(
+            f"rlx cannot tell whether more or less {metric} is better. "
+            "Add --maximize or --minimize."
+        )
+    runs, repeats = without_repeats(runs)
+    groups, sign = grouped(runs, group_by), -1 if best == "lowest" else 1
     warnings, sections = list(doubts(groups)), []
     envs = sorted({env for group in groups for env in group.runs})
     for env in envs:
@@ -102,7 +110,7 @@ def analyse(
     if left_out:
         count = f"{len(left_out)} of {len(left_out) + len(runs)}"
         warnings.insert(0, f"{count} runs are in no average. The rest may give too good a picture.")
-    return Report(metric, sections, groups, left_out, warnings)
+    return Report(metric, sections, groups, left_out + repeats, warnings)
 
 
 def _row(label: str, runs: list[Found], curve_metric: str) -> Row:

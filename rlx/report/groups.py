@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rlx.errors import ConfigError, nearest
@@ -12,7 +12,8 @@ from rlx.util.config_keys import Setting, differing, labels, within
 
 ENOUGH_SEEDS = 5
 TASK = ("env.id", "dataset.id")
-VARIANT = ("env.kwargs", "env.layout_seed")  # with other values, it is another env
+CONTENT = "dataset.content"
+VARIANT = ("env.kwargs", "env.layout_seed", CONTENT)  # with other values, it is another env
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def grouped(runs: Sequence[Found], by: Sequence[str]) -> list[Group]:
         if runs and not any(within(name, key) for name in known):
             raise ConfigError(f"No run has the key of --group-by {key}. {nearest(key, known)}")
 
-    runs = with_seeds_named(runs)
+    runs = with_seeds_named(_with_contents_named(runs))
     envs, of_task = _env_names(runs, by), {*TASK, *_adopted_keys(runs)}
     members: dict[tuple[tuple[str, str], ...], list[Found]] = {}
     for run in runs:
@@ -56,6 +57,18 @@ def grouped(runs: Sequence[Found], by: Sequence[str]) -> list[Group]:
         shared = {key: value for key, value in shown.items() if key not in varying}
         groups.append(Group(label or f"algo={held[0].keys.get('algo.name')}", shared, by_env))
     return groups
+
+
+def _with_contents_named(runs: Sequence[Found]) -> list[Found]:
+    """Sets runs apart whose datasets have the same id and other content."""
+    contents = {(run.keys.get("dataset.id"), run.data) for run in runs if run.data}
+    counts = Counter(name for name, _ in contents)
+    return [
+        replace(run, setting=run.setting | {CONTENT: run.data[:8]})
+        if run.data and counts[run.keys.get("dataset.id")] > 1
+        else run
+        for run in runs
+    ]
 
 
 def _names(settings: list[Setting], given: list[set[str | None]]) -> list[str]:

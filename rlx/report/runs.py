@@ -14,7 +14,7 @@ from rlx.errors import ConfigError, DataError, nearest
 from rlx.store.folder import RunFolder
 from rlx.store.metrics import last_value, logged_names, read_curves
 from rlx.store.search import run_folders
-from rlx.util.config_keys import Setting, flat, setting_of
+from rlx.util.config_keys import Setting, digest, flat, setting_of
 from rlx.util.processes import shared_out
 
 SCORE, TRAINING_SCORE = "eval/return_mean", "train/return"
@@ -43,6 +43,8 @@ class Found:
     tasks: TaskScores | None
     label: str | None
     later_code: bool  # than its sweep began with
+    fingerprint: str | None
+    data: str | None  # the hash of its dataset
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,17 @@ def find(roots: Sequence[str], metric: str) -> tuple[list[Found], list[LeftOut]]
     if finished and not found and metric not in (names := logged_names(finished[0].metrics)):
         raise ConfigError(f"No run has --metric {metric}. {nearest(metric, names)}")
     return found, left_out
+
+
+def without_repeats(runs: Sequence[Found]) -> tuple[list[Found], list[LeftOut]]:
+    """A copy or an exact repeat of a run is no new sample, and would narrow the intervals."""
+    firsts, repeats = dict[object, Found](), []
+    for run in runs:
+        policy = run.fingerprint or run.folder
+        same = digest(run.setting), run.label, run.keys["seed"], policy, run.value
+        if (first := firsts.setdefault(same, run)) is not run:
+            repeats.append(LeftOut(str(run.folder), "finished", f"it repeats {first.folder}"))
+    return list(firsts.values()), repeats
 
 
 def _read(path: Path, metric: str) -> Found | LeftOut:
@@ -109,8 +122,22 @@ def _finished(folder: RunFolder, result: dict[str, Any], metric: str) -> Found |
     setting, columns = setting_of(config) | role, _columns(result)
     label = None if config["label"] is None else str(config["label"])
     later = any(start.get("sweep_code", "code") != "code" for start in starts)
+    # A built-in dataset is recorded anew on each machine, and its id carries its version.
+    dataset = system.get("dataset") if keys.get("dataset.name") != "demo" else None
     return Found(
-        folder.path, keys | role, setting, value, curves, code, shown, columns, tasks, label, later
+        folder.path,
+        keys | role,
+        setting,
+        value,
+        curves,
+        code,
+        shown,
+        columns,
+        tasks,
+        label,
+        later,
+        fingerprint=str(result.get("fingerprint") or "") or None,
+        data=str(dataset["hash"]) if dataset else None,
     )
 
 

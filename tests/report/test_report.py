@@ -141,6 +141,50 @@ def test_groups_ignore_seed_device_and_logging_and_curves_are_means(runs, report
     assert (lowest["rows"][0]["mean"], lowest["improvements"]) == (-6, found["improvements"])
 
 
+def test_a_loss_is_minimized_and_an_unknown_metric_needs_a_direction(runs, report, cli):
+    for score in (1, 2):
+        row = {"step": 48, "loss/value": score, "error": score, "eval/error/return_mean": score}
+        (runs([score], algo_lr=score) / "metrics.jsonl").write_text(json.dumps(row) + "\n")
+    assert report("--metric", "loss/value")["rows"][0]["mean"] == 1
+    assert report("--metric", "eval/error/return_mean")["rows"][0]["mean"] == 2
+    assert "Add --maximize or --minimize" in cli("report", "runs", "--metric", "error").err
+    assert report("--metric", "error", "--maximize")["rows"][0]["mean"] == 2
+
+
+def test_a_copy_of_a_run_counts_once(runs, report):
+    shutil.copytree(runs([1, 4]), "runs/copy")
+    found = report()
+    assert [row["mean"] for row in found["rows"]] == [2.5]
+    assert [run["reason"] for run in found["left_out"]] == [f"it repeats {Path.cwd()}/runs/001"]
+
+
+def test_runs_on_other_data_under_the_same_id_are_not_pooled(runs, report):
+    for seed, content in enumerate("aab"):
+        folder = runs([seed], first_seed=seed, dataset_name="minari", dataset_id="d")
+        (folder / "system.json").write_text(json.dumps({"format": 1, "dataset": {"hash": content}}))
+    assert [(row["env"].split()[-1], row["mean"]) for row in report()["rows"]] == [
+        ("[dataset.content=a]", 0.5),
+        ("[dataset.content=b]", 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "report runs --metric a --metric b",
+        "report runs --out=a --ou b",
+        "eval run --checkpoint last --checkpoint best",
+        "import log.csv --id a --id b",
+        "collect run --id a --episodes 1 --episodes 2",
+        "-cd a seed=1 --config-dir b",
+        "--cfg job --cfg hydra",
+    ],
+)
+def test_no_command_drops_a_repeated_flag(command, cli):
+    done = cli(*command.split())
+    assert (done.status, "takes one value, but is given both" in done.err) == (2, True), done.err
+
+
 def test_what_cannot_be_averaged_is_listed_and_what_is_doubtful_is_warned_of(runs, report):
     runs([1, 3])
     runs([5], code="b")
