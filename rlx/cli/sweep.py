@@ -8,10 +8,10 @@ from rlx.cli.status import job_table
 from rlx.cli.summary import columns, show, table
 from rlx.config.compose import Composer
 from rlx.errors import RunError
-from rlx.sweep import grid
 from rlx.sweep.launcher import Launcher
-from rlx.sweep.status import status_of
+from rlx.sweep.status import grid_statuses
 from rlx.sweep.sweep import driving, reopen_sweep, start_sweep
+from rlx.sweep.writing import full_disk, is_full_disk
 from rlx.util.progress import notice
 
 if TYPE_CHECKING:
@@ -23,7 +23,9 @@ def start(composer: Composer) -> None:
 
 
 def resume(args: argparse.Namespace) -> None:
-    launcher = reopen_sweep(args.run, args.overrides, args.trust, args.add, args.latest_code)
+    launcher = reopen_sweep(
+        args.run, args.overrides, args.trust, args.add, args.latest_code, args.retry_failed
+    )
     _drive(launcher, args.retry_failed)
 
 
@@ -36,32 +38,31 @@ def _drive(launcher: Launcher, retry_failed: bool) -> None:
             else:
                 _study(launcher, retry_failed, place)
     except KeyboardInterrupt:
-        notice(f"Interrupted. To carry on: {_again(launcher)}")
+        notice(f"Interrupted. To carry on: rlx resume {place}")
+        raise
+    except Exception as error:
+        if is_full_disk(error):
+            raise full_disk(sweep.path) from None
         raise
 
 
 def _grid(launcher: Launcher, retry_failed: bool, place: str) -> None:
     sweep = launcher.sweep
-    left = grid.checked_jobs(launcher, retry_failed)
+    left = launcher.left(sweep.jobs, retry_failed)
     try:
         went_well = launcher.run(left)
     finally:
-        jobs = [status_of(sweep.job(name), name) for name in sweep.jobs]
+        jobs = grid_statuses(sweep)
         show(job_table(jobs))
     statuses = [job.status for job in jobs]
     if not went_well or set(statuses) != {"finished"}:
         flag = " --retry-failed" if "failed" in statuses else ""
-        raise RunError(f"Not every job finished. To carry on: {_again(launcher)}{flag}")
+        raise RunError(f"Not every job finished. To carry on: rlx resume {place}{flag}")
     notice(f"To compare the settings: rlx report {place}")
 
 
-def _again(launcher: Launcher) -> str:
-    """With the overrides, which the jobs that were not reached have yet to get."""
-    return shlex.join(["rlx", "resume", str(launcher.sweep.path), *launcher.order.overrides])
-
-
 def _study(launcher: Launcher, retry_failed: bool, place: str) -> None:
-    from rlx.sweep.study import Study, label_of
+    from rlx.sweep.tuning.study import Study, label_of
 
     study = Study(launcher.sweep)
     try:

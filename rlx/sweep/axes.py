@@ -11,16 +11,13 @@ from rlx.config.compose import ROOT, Composer, import_named, settle
 from rlx.config.stored import stored_job
 from rlx.config.validate import option_keys
 from rlx.errors import ConfigError
+from rlx.sweep.changes import key_of
 from rlx.sweep.folder import Sweep
 from rlx.util.config_keys import differing, flat
 from rlx.util.progress import notice
 
 UNSET = ""  # on an axis that came later: the key as the earlier jobs have it
 Axes = list[list[str]]
-
-
-def key_of(override: str) -> str:
-    return override.lstrip("+").partition("=")[0]
 
 
 def as_typed(override: str) -> str:
@@ -90,7 +87,7 @@ def _has(options: dict[str, Any], key: str) -> bool:
 def recovered_grid(sweep: Sweep, trust: bool) -> dict[str, Any]:
     """For a sweep that did not record its command: overrides that give its jobs' configs."""
     by_label, seeds = dict[str, Any](), dict[str, None]()
-    for job in map(sweep.job, sweep.jobs):
+    for job in map(sweep.job, sweep.written_jobs()):
         by_label.setdefault(job.read_job()["label"], config := stored_job(job, trust))
         seeds[f"seed={config['seed']}"] = None
     swept: dict[str, dict[str, None]] = {"seed": seeds}
@@ -115,31 +112,28 @@ def _overrides_for(config: dict[str, Any], own: list[str]) -> list[str]:
     """Few at a time, so that a key which follows another one still does."""
     given = {key_of(override) for override in own}
     found = [f"{g}={config[g]['name']}" for g in registry.GROUPS if g not in given]
-    found += [f"imports={_written(config['imports'])}"]
-    wanted = _leaves(config)
+    found += [f"imports={written(config['imports'])}"]
+    wanted = leaves(config)
     for leaders in (("steps", "env.id", "dataset.id", "algo.gamma"), wanted):
         composer = Composer([*found, *own])
         plain = composer.unresolved() if leaders is not wanted else settle(composer.compose())
         keys = set(differing([flat(config), flat(plain)])) - given
-        found += [f"{k}={_written(wanted[k])}" for k in leaders if k in keys and k in wanted]
+        found += [f"{k}={written(wanted[k])}" for k in leaders if k in keys and k in wanted]
     return found
 
 
-def _leaves(node: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    leaves: dict[str, Any] = {}
+def leaves(node: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    found: dict[str, Any] = {}
     for key, value in node.items():
-        leaves |= (
-            _leaves(value, f"{prefix}{key}.")
-            if isinstance(value, dict)
-            else {f"{prefix}{key}": value}
-        )
-    return leaves
+        name = f"{prefix}{key}"
+        found |= leaves(value, f"{name}.") if isinstance(value, dict) else {name: value}
+    return found
 
 
-def _written(value: Any) -> str:
+def written(value: Any) -> str:
     """In Hydra's grammar, which is JSON but for its keys."""
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_written(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{written(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return f"[{','.join(map(_written, value))}]"
+        return f"[{','.join(map(written, value))}]"
     return json.dumps(value, ensure_ascii=False)

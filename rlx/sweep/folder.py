@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,7 @@ from typing import Any, Self
 from rlx.errors import ConfigError, DataError
 from rlx.store.folder import RunFolder
 from rlx.store.trust import claim, is_own
+from rlx.sweep.changes import Change
 from rlx.util.files import check_format, read_json, write_text
 
 FORMAT = 1
@@ -31,6 +33,7 @@ class Sweep:
     grid: dict[str, Any] | None = (
         None  # its axes and config files, which an earlier release left out
     )
+    changes: list[Change] | None = None  # a grid's; an earlier release did not record them
 
     @classmethod
     def read(cls, folder: str | Path, trust: bool) -> Self:
@@ -41,6 +44,8 @@ class Sweep:
         except TypeError as error:
             raise DataError(f"{path} cannot be read: {error}") from None
         runs_code = sweep.study or sweep.environment or sweep.launcher != BASIC_LAUNCHER
+        if "_target_" in str(sweep.changes):
+            runs_code = True
         if runs_code and not trust and not is_own(path.read_bytes()):
             raise ConfigError(
                 f"{sweep.path} was made elsewhere, and its launcher or study can run any code. "
@@ -51,11 +56,20 @@ class Sweep:
     def is_own(self) -> bool:
         return is_own(RunFolder(self.path).sweep.read_bytes())
 
-    def write(self) -> None:
+    def write(self, own: bool = True) -> None:
         record = {key: value for key, value in asdict(self).items() if key != "path"}
         text = json.dumps({"format": FORMAT, **record}, indent=2) + "\n"
-        claim(text.encode())
+        if own:
+            claim(text.encode())
         write_text(RunFolder(self.path).sweep, text)
+
+    def written_jobs(self) -> dict[str, dict[str, Any]]:
+        """The content of each `job.yaml` that can be read, by the job's name."""
+        found = {}
+        for name in self.jobs:
+            with suppress(DataError):
+                found[name] = self.job(name).read_job()
+        return found
 
     def status(self, name: str) -> str:
         try:

@@ -1,76 +1,66 @@
 """Running one job of a sweep. It starts or resumes, so that it can be asked for again."""
 
+import gc
+import os
 import pickle
 import signal
 import sys
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import yaml
-
-from rlx.config.stored import overridden, stored_config, stored_job
-from rlx.errors import Busy
-from rlx.reproducibility.frozen import Code, freeze
+from rlx.config.validate import check_values
+from rlx.errors import Busy, CannotWrite
+from rlx.reproducibility.frozen import freeze
 from rlx.run.signals import Paused
 from rlx.store.folder import RunFolder
-from rlx.util.config_keys import RESUME_MAY_CHANGE
+from rlx.sweep.changes import note_finished, without_steps
+from rlx.sweep.inputs import changed_dataset, dataset_of, kept_source
+from rlx.sweep.order import Order, with_overrides
+from rlx.sweep.workers.gpus import VISIBLE, Place, visible_gpus
+from rlx.sweep.writing import is_full_disk
 from rlx.util.files import locked
 from rlx.util.lazy import collect_rarely
 from rlx.util.processes import leave_with
-from rlx.util.progress import log, notice, prefix_lines
+from rlx.util.progress import log, muted, notice, prefix_lines
 
-DONE, FAILED, BUSY, INTERRUPTED, PAUSED = 0, 74, 75, 76, 77  # unlike the statuses of a crash
+if TYPE_CHECKING:
+    from rlx.run.run import Run
 
-
-@dataclass(frozen=True)
-class Order:
-    """What the jobs of one launch share."""
-
-    overrides: tuple[str, ...] = ()
-    trust: bool = False
-    code: Code | None = None  # the sweep's snapshot, which one from an earlier release lacks
-    evaluations: int | None = None  # a job pauses after so many
-
-    def config_of(self, job: RunFolder) -> dict[str, Any]:
-        if job.config.exists():
-            config = stored_config(job, self.trust, "at hand")
-        else:
-            config = stored_job(job, self.trust)
-        return overridden(config, self.overrides, RESUME_MAY_CHANGE, "resume")
-
-    def unchecked_config(self, job: RunFolder) -> dict[str, Any]:
-        """With what decides where the job runs, and without importing anything of the user's."""
-        config = job.read_config() if job.config.exists() else job.read_job()["config"]
-        given = dict(override.lstrip("+").partition("=")[::2] for override in self.overrides)
-        config["device"]["name"] = given.get("device", config["device"]["name"])
-        if "jobs_per_gpu" in given:
-            config["jobs_per_gpu"] = yaml.safe_load(given["jobs_per_gpu"])
-        return config
-
-    @property
-    def extends(self) -> bool:
-        return any(override.lstrip("+").startswith("steps=") for override in self.overrides)
-
-    def is_done(self, job: RunFolder) -> bool:
-        return job.read_result()["status"] == "finished" and not self.extends
+# Unlike the statuses of a crash.
+DONE, FAILED, BUSY, INTERRUPTED, PAUSED, NEEDS_GPU, DISK_FULL = 0, 74, 75, 76, 77, 78, 79
+MAY_USE_GPU = ("auto", "cuda")
 
 
 def work(job: RunFolder, order: Order) -> int:
-    from rlx.api.build import build_checked
-    from rlx.api.resume import reopen
-    from rlx.config.validate import check_values
-
+    """With several GPUs or a `jobs_per_gpu`, it needs a process in which CUDA has not started."""
     if job.identity() is None:
         raise job.moved()
     if order.is_done(job):  # by an earlier submission that was still in a queue
         return DONE
+    device, limit = order.placement(job)
+    gpus = visible_gpus() if order.shares_gpus and device in MAY_USE_GPU else []
+    place = Place(gpus, limit)
     try:
-        if job.config.exists():
-            run = reopen(job.path, order.overrides, order.trust, code="at hand")
-        else:
-            job.result.unlink(missing_ok=True)  # an attempt that failed before it began
-            run = build_checked(check_values(order.config_of(job)), job.path)
+        if gpus:
+            gpu = place.wait() if device == "cuda" or order.needs_gpu else place.take()
+            if gpu is None and _would_use_gpu(job, order):
+                return NEEDS_GPU
+            if gpu is not None and len(gpus) > 1:
+                os.environ[VISIBLE] = gpu
+        return _train(job, order, place)
+    except OSError as error:
+        if not is_full_disk(error):
+            raise
+        _leave_as_stopped(job)
+        return DISK_FULL
+    finally:
+        place.release()
+
+
+def _train(job: RunFolder, order: Order, place: Place) -> int:
+    try:
+        run = _opened(job, order)
         run.label = job.read_job()["label"]
         run._sweep_code = order.code.folder.name if order.code else None
         if order.evaluations is not None:
@@ -79,18 +69,90 @@ def work(job: RunFolder, order: Order) -> int:
         notice(str(error))
         return BUSY
     except (Exception, SystemExit) as error:
+        if is_full_disk(error):
+            raise
         with job.logging():
             log.exception("The run could not be built.")
         record_failure(job, f"{type(error).__name__}: {error}")
         return FAILED
+    if run.config["device"]["name"] != "cuda":
+        place.release()
     try:
         run.train()
     except Paused:
         return PAUSED
     except (Exception, SystemExit) as error:
+        if is_full_disk(error):
+            raise
         record_failure(job, f"{type(error).__name__}: {error}")
         return FAILED
+    note_finished(order.changes, job)
     return DONE
+
+
+def _opened(job: RunFolder, order: Order) -> "Run":
+    from rlx.api.resume import reopen
+
+    if job.config.exists():
+        run = reopen(job.path, order.overrides_for(job), order.trust, code="at hand")
+    else:
+        run = _started(job, order)
+    name, dataset = dataset_of(job.read_job()["config"]), run.plan.task.dataset
+    if dataset and name and order.datasets.get(name) not in (None, dataset.content_hash):
+        raise changed_dataset(dataset.name)
+    return run
+
+
+def _started(job: RunFolder, order: Order) -> "Run":
+    """A job that starts after a resume changed `steps` is the run that it would have been before.
+
+    Whatever follows `steps`, such as the tasks' lengths or an `auto`, is settled at the first
+    value, as it was for the jobs that had started.
+    """
+    from rlx.api.build import plan_for
+    from rlx.run.run import Run
+
+    job.result.unlink(missing_ok=True)  # an attempt that failed before it began
+    job.require_unused()
+    config = _first_config(job, order)
+    origin, steps = kept_source(order.sweep, config), check_values(order.config_of(job))["steps"]
+    if steps != config["steps"]:
+        with muted():
+            config = check_values(plan_for(config, job.path, origin).config | {"steps": steps})
+        gc.collect()  # the first plan's buffer
+    return Run(plan_for(config, job.path, origin), job)
+
+
+def _first_config(job: RunFolder, order: Order) -> dict[str, Any]:
+    from rlx.api.build import require_whole_sequence
+
+    others = without_steps(order.overrides_for(job))
+    require_whole_sequence(config := check_values(with_overrides(order.stored_config(job), others)))
+    return config
+
+
+def _would_use_gpu(job: RunFolder, order: Order) -> bool:
+    """What `device=auto` comes to, found without putting anything on a GPU."""
+    from rlx.api.build import parts_of
+    from rlx.run.algorithm import settle_device
+    from rlx.run.plan import fitted
+
+    try:
+        config = check_values(order.config_of(job))
+        origin = job.path if job.config.exists() else kept_source(order.sweep, config)
+        with muted(), parts_of(config) as parts:
+            task, algorithm, _ = fitted(config, parts, origin)
+            settle_device(algorithm, parts, task.in_torch)
+            return bool(parts.device.chosen["name"] == "cuda")
+    except (Exception, SystemExit):
+        return True  # it fails again in its turn, and records why
+
+
+def _leave_as_stopped(job: RunFolder) -> None:
+    """A full disk is not the job's fault, so a plain resume takes it up."""
+    with suppress(CannotWrite):
+        if (result := job.read_result())["status"] == "failed":
+            job.write_result(result | {"status": "interrupted", "error": None})
 
 
 def record_failure(job: RunFolder, reason: str) -> None:

@@ -18,14 +18,19 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rlx.config.compose import Composer, explained
+from rlx.config.validate import check_values
 from rlx.errors import RunError
 from rlx.run.signals import Interrupted, handling
 from rlx.store.folder import RunFolder
 from rlx.sweep import job as jobs
-from rlx.sweep import ray_cluster
 from rlx.sweep.folder import UNREADABLE, Sweep, kind_of
-from rlx.sweep.slurm import waiting_for_each
-from rlx.sweep.supervisor import Supervisor
+from rlx.sweep.inputs import Inputs, dataset_of
+from rlx.sweep.order import Order
+from rlx.sweep.workers import ray_cluster
+from rlx.sweep.workers.gpus import visible_gpus
+from rlx.sweep.workers.slurm import waiting_for_each
+from rlx.sweep.workers.supervisor import Supervisor
+from rlx.sweep.writing import full_disk, is_full_disk
 from rlx.util.progress import notice
 
 RAY_RETRIES = 2
@@ -52,10 +57,10 @@ def recorded_config(sweep: Sweep, overrides: Sequence[str]) -> DictConfig:
 class Launcher:
     """`config` is Hydra's, for the sweep as a whole. Each job's own is in its folder."""
 
-    def __init__(self, config: DictConfig, sweep: Sweep, order: jobs.Order) -> None:
+    def __init__(self, config: DictConfig, sweep: Sweep, order: Order) -> None:
         self.config, self.sweep, self.order = config, sweep, order
         self._kind = kind_of(config.hydra.launcher)
-        self._launched = 0
+        self._launched, self._inputs = 0, Inputs(sweep.path)
         self.callbacks = Callbacks(config)
         JobRuntime().set("name", "rlx")
         config.hydra.sweep.dir = str(sweep.path).replace("${", r"\${")
@@ -73,24 +78,50 @@ class Launcher:
 
     def run(self, names: Sequence[str], evaluations: int | None = None) -> bool:
         """Runs these jobs, or their first `evaluations`, and says whether all of them finished."""
-        order = replace(self.order, evaluations=evaluations)
+        self._settle_inputs(names)
+        order = replace(
+            self.order,
+            evaluations=evaluations,
+            datasets=self._inputs.hashes,
+            shares_gpus=self._kind != "slurm",
+        )
         outcomes = self._launch(names, order)
         # Ray has no notion of cancelling, so a job that was cut off there has lost its node.
         for _ in range(RAY_RETRIES if self._kind == "ray" else 0):
             if lost := [name for name, status in outcomes.items() if status == jobs.INTERRUPTED]:
                 outcomes |= self._launch(lost, order)
+        if jobs.DISK_FULL in outcomes.values():
+            raise full_disk(self.sweep.path)
         return set(outcomes.values()) <= {jobs.DONE}
 
-    def _launch(self, names: Sequence[str], order: jobs.Order) -> dict[str, int]:
+    def _settle_inputs(self, names: Sequence[str]) -> None:
+        for job in map(self.sweep.job, names):
+            first = job.read_job()["config"]
+            if dataset_of(first) or first["init_from"]:
+                config = check_values(self.order.config_of(job))
+                self._inputs.require_same_dataset(first, config)
+                if not job.config.exists():
+                    self._inputs.keep_source(config)
+
+    def _must_choose_gpus(self, names: Sequence[str]) -> bool:
+        """A process keeps the GPUs that it saw first, and memory on them while it waits."""
+        if not (gpus := visible_gpus()):
+            return False
+        return any(
+            device in jobs.MAY_USE_GPU and (len(gpus) > 1 or limit is not None)
+            for device, limit in (self.order.placement(self.sweep.job(name)) for name in names)
+        )
+
+    def _launch(self, names: Sequence[str], order: Order) -> dict[str, int]:
         if not names:
             return {}
         stop, supervisor = self.sweep.path / f".stop-{secrets.token_hex(4)}", None
-        if self._kind != "basic":
+        if self._kind != "basic" or self._must_choose_gpus(names):
             variables = ray_cluster.forwarded_variables() if self._kind == "ray" else {}
-            supervisor = Supervisor(order, stop, variables, shares_gpus=self._kind != "slurm")
+            supervisor = Supervisor(order, stop, variables, hides_gpus=self._kind == "local")
         self._prepare(names)
         context = HydraContext(_JobLoader(), self.callbacks)  # type: ignore[arg-type]
-        task = partial(_task, self.sweep.path, order, supervisor)
+        task = partial(_task, order, supervisor)
         with explained():
             launcher = Plugins.instance().instantiate_launcher(context, task, self.config)
         first, self._launched = self._launched, self._launched + len(names)
@@ -104,6 +135,8 @@ class Launcher:
                 returned = [done.return_value for done in launcher.launch(listed, first)]
                 return dict(zip(names, returned, strict=True))
             except Exception as error:
+                if is_full_disk(error):
+                    raise full_disk(self.sweep.path) from None
                 raise RunError(f"The launcher failed. {type(error).__name__}: {error}") from error
 
     def _prepare(self, names: Sequence[str]) -> None:
@@ -117,6 +150,8 @@ class Launcher:
             # Started here, since it sets a handler of its own for SIGTERM.
             options: Any = OmegaConf.to_container(node.ray.init, resolve=True)
             ray_cluster.connect(options)
+            remote: Any = OmegaConf.to_container(node.ray.remote, resolve=True)
+            node.ray.remote = ray_cluster.with_gpus_visible(remote)
             configs = [self.sweep.job(name).read_job()["config"] for name in names]
             needed = {path for config in configs for path in _inputs_of(config)}
             ray_cluster.require_shared(self.sweep.path, [Path.cwd(), *sorted(needed)])
@@ -141,9 +176,13 @@ class _JobLoader:
         return own
 
 
-def _task(sweep: Path, order: jobs.Order, supervisor: Supervisor | None, config: DictConfig) -> int:
-    job = RunFolder(sweep / (name := config.job.decode()))
-    return jobs.work(job, order) if supervisor is None else supervisor.run(job, name)
+def _task(order: Order, supervisor: Supervisor | None, config: DictConfig) -> int:
+    job = RunFolder(order.sweep / (name := config.job.decode()))
+    if supervisor is not None:
+        return supervisor.run(job, name)
+    if (status := jobs.work(job, order)) == jobs.DISK_FULL:
+        raise full_disk(order.sweep)
+    return status
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Checking a sweep's jobs before the first starts."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig
@@ -10,6 +9,7 @@ from rlx.config.compose import explained
 from rlx.errors import UserError
 from rlx.store.folder import RunFolder
 from rlx.sweep.folder import Sweep, kind_of
+from rlx.sweep.inputs import Inputs
 from rlx.sweep.launcher import launcher_of
 from rlx.util.config_keys import digest, flat
 from rlx.util.files import require_writable
@@ -31,13 +31,13 @@ def check_fit(sweep: Sweep, jobs: Iterable[tuple[str, dict[str, Any]]]) -> None:
     """Refuses a labelled config whose parts do not fit together."""
     from rlx.api.build import check_parts
 
-    here = kind_of(sweep.launcher) in ON_THIS_MACHINE
+    here, inputs = kind_of(sweep.launcher) in ON_THIS_MACHINE, Inputs(sweep.path)
     distinct = {digest(flat(config | {"seed": 0})): (label, config) for label, config in jobs}
     for label, config in distinct.values():
         device = config["device"] if here else config["device"] | {"name": "cpu"}
         try:
             with muted():
-                check_parts(config | {"device": device}, Path(sweep.path))
+                check_parts(config | {"device": device}, inputs.origin(config))
         except UserError as error:
             raise type(error)(f"With {label}: {error}" if label else str(error)) from None
         except Exception:

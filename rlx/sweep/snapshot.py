@@ -1,9 +1,7 @@
 """A sweep's copy of the user's modules and YAML, from which all of its jobs are made and run."""
 
-import re
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -52,18 +50,6 @@ def take_snapshot(sweep: Sweep, composer: Composer, configs: Iterable[dict[str, 
     add_modules(sweep, configs)
 
 
-@contextmanager
-def undone_on_error(sweep: Sweep) -> Iterator[None]:
-    """A command that is refused leaves no new snapshot."""
-    before = set(_snapshots(sweep))
-    try:
-        yield
-    except BaseException:
-        for folder in set(_snapshots(sweep)) - before:
-            shutil.rmtree(folder)
-        raise
-
-
 def add_modules(sweep: Sweep, configs: Iterable[dict[str, Any]]) -> None:
     """Those that the configs name, and that the snapshot does not have yet."""
     if (folder := latest_code(sweep.path)).exists():
@@ -99,10 +85,6 @@ def composer_of(sweep: Sweep, record: dict[str, Any], trust: bool = True) -> Com
 
 def todays_composer(record: dict[str, Any]) -> Composer:
     return Composer([], record["config_dirs"], record["config_name"])
-
-
-def _snapshots(sweep: Sweep) -> list[Path]:
-    return [path for path in sweep.path.iterdir() if re.fullmatch(r"code(_\d+)?", path.name)]
 
 
 def _config_dir(number: int) -> str:

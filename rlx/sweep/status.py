@@ -1,6 +1,7 @@
 """How far each job of a sweep has come. It reads little, and imports nothing heavy."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from rlx.errors import ConfigError
 from rlx.store.folder import RunFolder
 from rlx.store.heartbeat import last_beat
 from rlx.store.search import run_folders
+from rlx.sweep.changes import Change, pending, steps_in
 from rlx.sweep.folder import UNREADABLE, Sweep
 
 
@@ -31,7 +33,7 @@ def statuses(folder: str) -> list[JobStatus]:
     root = RunFolder(folder)
     sweep = Sweep.read(root.path, trust=True) if root.sweep.exists() else None  # nothing is run
     if sweep is not None and sweep.study is None:
-        return [status_of(sweep.job(name), name) for name in sweep.jobs]
+        return grid_statuses(sweep)
     home = root.path.resolve()
     paths = sorted(run_folders([folder]), key=_in_number_order)
     if not paths and sweep is None:
@@ -40,7 +42,17 @@ def statuses(folder: str) -> list[JobStatus]:
     return [status_of(RunFolder(path), str(name)) for path, name in zip(paths, names, strict=True)]
 
 
-def status_of(job: RunFolder, name: str) -> JobStatus:
+def grid_statuses(sweep: Sweep) -> list[JobStatus]:
+    """A job whose folder was deleted waits for the next resume, which writes it again."""
+    return [
+        status_of(job, name, sweep.changes or ())
+        if (job := sweep.job(name)).path.exists()
+        else JobStatus(name, "waiting", error="Its folder has been deleted.")
+        for name in sweep.jobs
+    ]
+
+
+def status_of(job: RunFolder, name: str, changes: Sequence[Change] = ()) -> JobStatus:
     try:
         result, beat = job.read_result(), last_beat(job.path)
         found = JobStatus(
@@ -51,6 +63,9 @@ def status_of(job: RunFolder, name: str) -> JobStatus:
             legacy = [*head["label"].split(), f"seed={head['config']['seed']}"]
             found.overrides, found.steps = head.get("overrides", legacy), head["config"]["steps"]
         _add_progress(found, result, beat)
+        if (steps := steps_in(pending(changes, job))) is not None and steps > found.step:
+            found.steps = steps
+            found.status = "waiting" if found.status == "finished" else found.status
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         return JobStatus(name, UNREADABLE, error=str(error))
     return found

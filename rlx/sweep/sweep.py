@@ -11,17 +11,18 @@ from rlx.config.hydra_main import GRID
 from rlx.errors import ConfigError, install_hint
 from rlx.store.folder import RunFolder
 from rlx.store.provenance import named_modules
-from rlx.sweep import grid
-from rlx.sweep.folder import Sweep
-from rlx.sweep.job import Order
+from rlx.sweep import grid, growth
+from rlx.sweep.folder import Sweep, kind_of
 from rlx.sweep.launcher import Launcher, recorded_config
+from rlx.sweep.order import Order
+from rlx.sweep.preflight import ON_THIS_MACHINE
 from rlx.sweep.snapshot import (
     composer_of,
     open_snapshot,
     take_snapshot,
     todays_composer,
-    undone_on_error,
 )
+from rlx.sweep.writing import undone_on_error
 from rlx.util.files import locked
 from rlx.util.progress import notice
 
@@ -34,16 +35,22 @@ def start_sweep(composer: Composer) -> Launcher:
         sweep = grid.plan(composer, config)
     elif sweeper == STUDY:
         _require_optuna()
-        from rlx.sweep import study
+        from rlx.sweep.tuning import study
 
         sweep = study.plan(composer, config)
     else:
         raise ConfigError(f"rlx cannot sweep with {sweeper}. Use hydra/sweeper=basic or optuna.")
-    return Launcher(config, sweep, Order(trust=True, code=open_snapshot(sweep, trust=True)))
+    order = Order(sweep.path, trust=True, code=open_snapshot(sweep, trust=True))
+    return Launcher(config, sweep, order)
 
 
 def reopen_sweep(
-    folder: str, overrides: Sequence[str], trust: bool, added: Sequence[str], latest_code: bool
+    folder: str,
+    overrides: Sequence[str],
+    trust: bool,
+    added: Sequence[str],
+    latest_code: bool,
+    retry_failed: bool,
 ) -> Launcher:
     sweep = Sweep.read(folder, trust)
     launching = [
@@ -54,20 +61,21 @@ def reopen_sweep(
         _require_optuna()
         if added:
             raise ConfigError("--add widens a grid. For a study, raise hydra.sweeper.n_trials.")
-    with locked(sweep.path), undone_on_error(sweep):
+    config = recorded_config(sweep, launching)
+    with locked(sweep.path), undone_on_error(sweep.path):
         if latest_code:
             _take_latest_code(sweep, trust)
         open_snapshot(sweep, trust)
-        if added:
-            grid.grow(sweep, added, trust)
-        if sweep.study is not None:
-            from rlx.sweep import study
+        if sweep.study is None:
+            here = kind_of(config.hydra.launcher) in ON_THIS_MACHINE
+            growth.revise(sweep, growth.Request(rest, added, trust, retry_failed, here))
+        else:
+            from rlx.sweep.tuning import study
 
             composer_of(sweep, sweep.study, trust)
             study.change(sweep, rest)
-            rest = ()
-    order = Order(rest, trust, open_snapshot(sweep, trust))
-    return Launcher(recorded_config(sweep, launching), sweep, order)
+    order = Order(sweep.path, sweep.changes or (), trust, open_snapshot(sweep, trust))
+    return Launcher(config, sweep, order)
 
 
 def _take_latest_code(sweep: Sweep, trust: bool) -> None:
@@ -80,11 +88,13 @@ def _take_latest_code(sweep: Sweep, trust: bool) -> None:
     record = sweep.study or sweep.grid or {"config_dirs": [], "config_name": ROOT}
     composer = todays_composer(record)
     if sweep.study is not None:
-        from rlx.sweep.study import Study
+        from rlx.sweep.tuning.study import Study
 
         Study(sweep, composer).require_same_files()
     (sweep.path / "code").mkdir(exist_ok=True)  # so that the new one counts as later in any case
     take_snapshot(sweep, composer, configs)
+    if sweep.grid is not None:
+        sweep.grid["earlier_jobs"] = len(sweep.jobs)  # whose YAML a new job is not held to
     notice("From here on, the sweep's jobs run today's code.")
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from rlx.store.folder import RunFolder
-from rlx.sweep.gpus import taken_gpu, visible_gpus
 from rlx.util import cgroups
 
 from helpers import (
@@ -103,6 +102,12 @@ def test_an_added_length_is_not_that_of_an_earlier_extension(cli):
     assert [job["step"] for job in jobs(cli)] == [72, 96]
 
 
+def test_a_key_that_is_added_twice_gets_both_values(cli):
+    assert cli(*SWEEP, "seed=0").status == 0
+    assert cli("resume", "sweep", "--add", "seed=1", "--add", "seed=2").status == 0
+    assert [job["overrides"][-1] for job in jobs(cli)] == ["seed=0", "seed=1", "seed=2"]
+
+
 def test_a_key_applies_to_the_jobs_whose_option_has_it(cli):
     both = ["-m", *SMALL, "steps=5", "hydra.sweep.dir=sweep", "algo=ppo,dqn"]
     assert cli(*both, "algo.clipp=0.1,0.3").status == 2
@@ -180,22 +185,6 @@ def test_every_job_runs_the_snapshot_unless_told_otherwise(cli, monkeypatch, tmp
         assert run_process(command[0], "run", *command[1:], **stranger) == 2
         assert run_process(command[0], "run", *command[1:], "--trust", **stranger) == 0
     assert (result("run")["exact"], result("run")["eval"]["return_mean"]) == (True, 12)
-
-
-def test_jobs_are_spread_over_the_gpus_and_wait_at_the_limit(monkeypatch, tmp_path):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    asked = iter([False, True])
-
-    def take(limit, give_up=lambda: False):
-        return taken_gpu(visible_gpus(), limit, give_up)
-
-    with take(None) as first, take(None) as second, take(2) as third:
-        assert [each["CUDA_VISIBLE_DEVICES"] for each in (first, second, third)] == ["3", "5", "3"]
-        with take(1, lambda: next(asked)) as none:
-            assert none == {}
-    with take(1) as again:
-        assert again == first
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from submitit.slurm.slurm import SlurmJob
 
-from rlx.sweep import job, slurm
+from rlx.sweep import job
+from rlx.sweep.workers import slurm
 
 COMMANDS = {
     "squeue": "cat queue",

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,12 +8,24 @@ import optuna
 import pytest
 import yaml
 
-from rlx.sweep.study import Study
+from rlx.sweep.tuning.study import Study
 
-from helpers import ALGOS, SMALL, assert_same_run, offline, record, result, run_process, toy, train
+from helpers import (
+    ALGOS,
+    REPOSITORY,
+    SMALL,
+    assert_same_run,
+    offline,
+    record,
+    result,
+    run_process,
+    toy,
+    train,
+)
 
 WALK = [*SMALL, *ALGOS["ppo"], *toy("Walk"), "steps=48"]
 LR = "algo.lr=tag(log,interval(1e-4,1e-1))"
+LEVELS = [*WALK, "env.id=research_envs:Dial-v0", "env.kwargs.level=interval(0.0,1.0)"]
 
 
 def tuning(folder="study", **keys):
@@ -64,7 +77,7 @@ def test_the_winner_is_scored_on_unused_seeds_and_written_as_an_experiment(cli):
 @pytest.mark.slow
 def test_a_failed_trial_does_not_end_the_study_and_another_metric_can_be_minimized(cli):
     faulty = [*toy("Faulty", at=40), "env.kwargs.fault=raise,none"]
-    keys = {"n_trials": 6, "seeds": 1, "metric": "loss/value", "direction": "minimize"}
+    keys = {"n_trials": 6, "seeds": 1, "metric": "loss/value"}
     assert cli(*WALK, *faulty, LR, *tuning(**keys)).status == 0
     states = {(params["env.kwargs.fault"], state) for params, state, _ in trials()}
     assert states == {("raise", "FAIL"), ("none", "COMPLETE")}
@@ -100,6 +113,7 @@ def test_a_killed_study_goes_on_as_if_it_never_was_and_can_be_extended(cli):
         ([LR, "hydra.sweeper.direction=max"], "'maximize' or 'minimize'"),
         ([LR, "+hydra.sweeper.trials=3"], "Did you mean hydra.sweeper.n_trials?"),
         ([LR, "eval.episodes=0"], "needs eval.episodes"),
+        ([LR, "hydra.sweeper.metric=eval/error"], "Add hydra.sweeper.direction=maximize or"),
     ],
 )
 def test_a_mistake_is_refused_before_the_first_trial(arguments, message, cli):
@@ -110,10 +124,13 @@ def test_a_mistake_is_refused_before_the_first_trial(arguments, message, cli):
 
 @pytest.mark.slow
 def test_a_metric_that_is_not_logged_ends_the_study_after_one_trial(cli):
-    done = cli(*WALK, LR, *tuning(metric="loss/valu", seeds=1))
+    done = cli(*LEVELS, *tuning(metric="loss/valu", seeds=1))
     assert (done.status, "Did you mean loss/value?" in done.err, len(trials())) == (2, True, 1)
-    mend = "hydra.sweeper.metric=loss/value", "hydra.sweeper.n_trials=1"
+    mend = "hydra.sweeper.metric=eval/return_mean", "hydra.sweeper.n_trials=3"
     assert cli("resume", "study", *mend).status == 0
+    best, values = json.loads(Path("study/best.json").read_text()), [t[2] for t in trials()]
+    assert (best["direction"], best["trial_score"]) == ("maximize", max(values))
+    assert min(values) < max(values)
 
 
 @pytest.mark.slow
@@ -162,6 +179,55 @@ def test_bad_trials_are_pruned_and_a_study_that_was_stopped_ends_the_same(pruner
     assert cli(*levels, *tuning("stopped", **keys)).status == 130
     assert cli("resume", "stopped").status == 0
     assert trials("stopped") == found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("owner", "method", "shown"),
+    [(optuna.Trial, "should_prune", "stopped"), (optuna.Study, "tell", "pruned")],
+)
+def test_a_study_that_dies_while_it_prunes_ends_the_same(owner, method, shown, cli, monkeypatch):
+    keys = {"n_trials": 6, "seeds": 1, "sampler": "random", "pruner": "median"}
+    assert cli(*LEVELS, "eval.every=24", *tuning(**keys)).status == 0
+    number = [state for _, state, _ in trials()].index("PRUNED")
+    original = getattr(owner, method)
+
+    def dying(self, *arguments, **options):
+        if getattr([*arguments, self][0], "number", None) == number:
+            raise KeyboardInterrupt
+        return original(self, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, method, dying)
+        assert cli(*LEVELS, "eval.every=24", *tuning("cut", **keys)).status == 130
+    assert json.loads(cli("status", "cut", "--json").out)["jobs"][number]["status"] == shown
+    assert cli("resume", "cut").status == 0
+    assert trials("cut") == trials()
+    assert result(f"cut/trial_{number}/seed_0") == result(f"study/trial_{number}/seed_0")
+
+
+def test_later_trials_and_deleted_ones_get_the_first_ones_settings(cli, monkeypatch):
+    monkeypatch.setenv("LENGTH", "3")
+    length = "env.kwargs.length='${oc.decode:${oc.env:LENGTH}}'"
+    assert cli(*LEVELS, length, *tuning(n_trials=2, seeds=1)).status == 0
+    before = result("study/trial_0/seed_0")
+    shutil.rmtree("study/trial_0")
+    monkeypatch.setenv("LENGTH", "7")
+    assert cli("resume", "study", "hydra.sweeper.n_trials=3").status == 0
+    assert result("study/trial_0/seed_0") == before
+    assert score("study/trial_2/seed_0") == pytest.approx(3 * trials()[2][0]["env.kwargs.level"])
+
+
+def test_a_study_keeps_a_default_that_has_changed_since(cli):
+    assert cli(*LEVELS, *tuning(n_trials=1, seeds=1)).status == 0
+    # With no snapshot of it, the file stands for one that an upgrade of rlx has changed.
+    shutil.rmtree("study/code")
+    Path("conf/algo").mkdir(parents=True)
+    shipped = (REPOSITORY / "conf/algo/ppo.yaml").read_text()
+    Path("conf/algo/ppo.yaml").write_text(shipped.replace("clip: 0.2", "clip: 0.7"))
+    assert cli("resume", "study", "hydra.sweeper.n_trials=2").status == 0
+    for file in ("trial_1/seed_0/config.yaml", "experiment/best.yaml"):
+        assert yaml.safe_load(Path("study", file).read_text())["algo"]["clip"] == 0.2
 
 
 def test_a_pruner_needs_evaluations_along_the_way(cli):

@@ -115,7 +115,7 @@ def test_a_sweep_is_extended_but_never_written_over(cli):
     assert cli("resume", "sweep", "steps=120").status == 0
     assert [result(f"sweep/{job}")["steps"] for job in (0, 1)] == [120, 120]
 
-    shutil.rmtree("sweep/0")
+    Path("sweep/0/job.yaml").write_text("{")
     done = cli("resume", "sweep", "steps=130")
     assert (done.status, "unreadable" in done.out, result("sweep/1")["steps"]) == (1, True, 130)
 

@@ -8,15 +8,17 @@ import pickle
 import signal
 import subprocess
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from rlx.run.signals import handling
 from rlx.store.folder import RunFolder
 from rlx.sweep import job as jobs
-from rlx.sweep.gpus import taken_gpu, visible_gpus
+from rlx.sweep.order import Order
+from rlx.sweep.workers.gpus import VISIBLE
 from rlx.util.processes import cause_of_death, leave_with, start_module
 from rlx.util.progress import notice
 
@@ -26,10 +28,11 @@ REQUEUE_SECONDS = 120
 
 @dataclass(frozen=True)
 class Supervisor:
-    order: jobs.Order
+    order: Order
     stop: Path  # a file that the sweep's own process makes, since a signal reaches no other host
     variables: dict[str, str]  # for a worker that has not inherited the driver's
-    shares_gpus: bool  # unless the launcher hands them out itself
+    hides_gpus: bool  # submitit's local executor overwrites the driver's list of them
+    visible: str | None = field(default_factory=lambda: os.environ.get(VISIBLE))
     directory: Path = field(default_factory=Path.cwd)
     driver: int = field(default_factory=os.getpid)
 
@@ -40,6 +43,9 @@ class Supervisor:
                 signal.signal(number, lambda *_: None)
         if self.stop.exists():
             return jobs.INTERRUPTED
+        if self.hides_gpus:
+            os.environ.pop(VISIBLE, None)
+            os.environ.update({} if self.visible is None else {VISIBLE: self.visible})
         requeue = signal.getsignal(signal.SIGUSR2)  # submitit's, if this is its worker
         if not callable(requeue):
             return self._watched(job, name, [])
@@ -63,24 +69,14 @@ class Supervisor:
         def must_stop() -> bool:
             return bool(warnings) or self.stop.exists()
 
-        config = self.order.unchecked_config(job)
-        may_use_gpu = self.shares_gpus and config["device"]["name"] in ("auto", "cuda")
-        gpus = visible_gpus() if may_use_gpu else []
-        with taken_gpu(gpus, config["jobs_per_gpu"], must_stop) as gpu:
-            if must_stop():
-                return jobs.INTERRUPTED
-            options: Any = {"stdin": subprocess.PIPE, "cwd": self.directory}
-            arguments = jobs.__name__, str(job.path), name
-            process = start_module(*arguments, variables=self.variables | gpu, **options)
-            assert process.stdin is not None
-            with suppress(BrokenPipeError), process.stdin:
-                pickle.dump(self.order, process.stdin)
-            while process.poll() is None and not must_stop():
-                time.sleep(POLL_SECONDS)
-            process.terminate()
-            status = process.wait()
+        status = self._in_process(job, name, self.order, must_stop)
+        if status == jobs.NEEDS_GPU:  # finding that out started CUDA, which fixes a process's GPUs
+            status = self._in_process(job, name, replace(self.order, needs_gpu=True), must_stop)
 
-        if status in (jobs.FAILED, jobs.BUSY, jobs.INTERRUPTED, jobs.PAUSED):
+        if status == jobs.DISK_FULL:
+            with suppress(OSError):
+                self.stop.touch()  # the other jobs would meet it too
+        if status in (jobs.FAILED, jobs.BUSY, jobs.INTERRUPTED, jobs.PAUSED, jobs.DISK_FULL):
             return status
         if status == jobs.DONE and job.read_result()["status"] == "finished":
             return status
@@ -95,3 +91,19 @@ class Supervisor:
             return jobs.INTERRUPTED
         jobs.record_failure(job, reason)
         return jobs.FAILED
+
+    def _in_process(
+        self, job: RunFolder, name: str, order: Order, must_stop: Callable[[], bool]
+    ) -> int:
+        if must_stop():
+            return jobs.INTERRUPTED
+        options: Any = {"stdin": subprocess.PIPE, "cwd": self.directory}
+        arguments = jobs.__name__, str(job.path), name
+        process = start_module(*arguments, variables=self.variables, **options)
+        assert process.stdin is not None
+        with suppress(BrokenPipeError), process.stdin:
+            pickle.dump(order, process.stdin)
+        while process.poll() is None and not must_stop():
+            time.sleep(POLL_SECONDS)
+        process.terminate()
+        return process.wait()

@@ -21,6 +21,15 @@ def forwarded_variables() -> dict[str, str]:
     return own
 
 
+def with_gpus_visible(remote: dict[str, Any]) -> dict[str, Any]:
+    """A task's options. Some releases of Ray hide the GPUs from a task that asks for none."""
+    if remote.get("num_gpus"):
+        return remote
+    runtime = remote.get("runtime_env") or {}
+    variables = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"} | runtime.get("env_vars", {})
+    return remote | {"runtime_env": runtime | {"env_vars": variables}}
+
+
 def connect(options: Any) -> None:
     import ray
 

@@ -5,6 +5,7 @@ import statistics
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import optuna
@@ -15,24 +16,30 @@ from optuna.trial import FrozenTrial, TrialState
 
 from rlx.config.compose import Composer, explained, settle
 from rlx.config.limits import MOST_JOBS
-from rlx.config.validate import checked_section
+from rlx.config.validate import check_values, checked_section
 from rlx.errors import ConfigError, RunError, UserError, nearest
 from rlx.ranges import Count
 from rlx.reproducibility.streams import derive_seed
 from rlx.store.folder import RunFolder
 from rlx.store.metrics import last_value, logged_names, read_curves
 from rlx.store.migrations import later_keys_of, respelled
-from rlx.sweep.experiment_file import write_experiment
+from rlx.sweep.axes import leaves, written
 from rlx.sweep.folder import FORMAT, Sweep
 from rlx.sweep.launcher import Launcher
 from rlx.sweep.preflight import check_fit, new_sweep, search_space
-from rlx.sweep.pruning import mark_pruned, pruner_of, score_at
+from rlx.sweep.siblings import Sibling
 from rlx.sweep.snapshot import composer_of, take_snapshot
-from rlx.sweep.space import corners, space_of
+from rlx.sweep.tuning.experiment_file import write_experiment
+from rlx.sweep.tuning.pruning import mark_pruned, pruner_of, score_at, uninterrupted
+from rlx.sweep.tuning.space import corners, space_of
+from rlx.sweep.writing import removed_on_error, undone_on_error, writing_database
 from rlx.util.config_keys import Setting, differing, flat
+from rlx.util.direction import best_is
 from rlx.util.files import write_json
 from rlx.util.progress import notice
 
+DATABASE, NAME = "study.db", "rlx"
+UNDECIDED = "undecided"  # a trial's attribute: an evaluation that the pruner has yet to judge
 CHANGEABLE = ("n_trials", "n_jobs")
 JobCount = Annotated[int, Interval(ge=1, le=MOST_JOBS)]
 
@@ -58,7 +65,10 @@ def plan(composer: Composer, config: DictConfig) -> Sweep:
         node: Any = OmegaConf.to_container(config.hydra.sweeper, resolve=True)
     keys = {key: value for key, value in node.items() if key not in ("_target_", "params")}
     keys["pruner"] = keys.get("pruner") or "none"
+    given = keys.get("direction")
+    keys["direction"] = given or _direction_of(str(keys.get("metric")))
     sweep.study = {
+        "direction_given": given is not None,
         "tuning": checked_section("hydra.sweeper", keys, Tuning),
         "overrides": [*search_space(config), *composer.typed],
         "config_dirs": composer.folders,
@@ -83,11 +93,22 @@ def plan(composer: Composer, config: DictConfig) -> Sweep:
             )
         sweep.study["evaluations"] = math.ceil(max(counts))
     check_fit(sweep, tried)
-    sweep.path.mkdir(parents=True, exist_ok=True)
     corner = study.composer(next(corners(study.space)))
-    take_snapshot(sweep, corner, [each for _, each in tried])
-    sweep.write()
+    with undone_on_error(sweep.path):
+        sweep.path.mkdir(parents=True, exist_ok=True)
+        take_snapshot(sweep, corner, [each for _, each in tried])
+        study.write_database([])
+        sweep.write()
     return sweep
+
+
+def _direction_of(metric: str) -> str:
+    if (best := best_is(metric)) is None:
+        raise ConfigError(
+            f"rlx cannot tell whether more or less {metric} is better. Add "
+            "hydra.sweeper.direction=maximize or hydra.sweeper.direction=minimize."
+        )
+    return "minimize" if best == "lowest" else "maximize"
 
 
 def change(sweep: Sweep, overrides: Sequence[str]) -> None:
@@ -95,8 +116,8 @@ def change(sweep: Sweep, overrides: Sequence[str]) -> None:
     assert sweep.study is not None
     if not overrides:
         return
-    tuning = asdict(Study(sweep).tuning)
-    changeable = CHANGEABLE if Study(sweep).has_scores() else (*CHANGEABLE, "metric")
+    before, given = Study(sweep), dict[str, Any]()
+    changeable = CHANGEABLE if before.has_scores() else (*CHANGEABLE, "metric", "direction")
     for override in Composer([]).parse(overrides):
         key = override.key_or_group.removeprefix("hydra.sweeper.")
         if key not in changeable or key == override.key_or_group:
@@ -105,8 +126,16 @@ def change(sweep: Sweep, overrides: Sequence[str]) -> None:
                 f"`rlx resume` cannot change {override.key_or_group} of a study. "
                 f"It can change its launcher, {allowed}."
             )
-        tuning[key] = override.value()
+        given[key] = override.value()
+    tuning = asdict(before.tuning) | given
+    # An earlier release maximized unless it was told otherwise.
+    was_given = sweep.study.get("direction_given", before.tuning.direction == "minimize")
+    sweep.study["direction_given"] = was_given or "direction" in given
+    if "metric" in given and not sweep.study["direction_given"]:
+        tuning["direction"] = _direction_of(str(given["metric"]))
     sweep.study["tuning"] = checked_section("hydra.sweeper", tuning, Tuning)
+    if given.keys() & {"metric", "direction"}:
+        Study(sweep).write_database(before.all_trials())  # Optuna keeps a study's first direction
     sweep.write()
 
 
@@ -121,6 +150,7 @@ class Study:
         whole = self._composer(self.record["overrides"])
         parsed = whole.parse(whole.overrides)
         self.space = space_of(parsed)
+        self._first: Sibling | None = None
         self._fixed = [
             typed
             for typed, override in zip(whole.typed, parsed, strict=True)
@@ -134,9 +164,22 @@ class Study:
         composer = self.composer(values, *more)
         return settle(composer.compose(), composer.origin)
 
+    def write_database(self, trials: list[FrozenTrial]) -> None:
+        """In one piece, since Optuna cannot open a database whose tables were cut short."""
+        partial = self.sweep.path / f".{DATABASE}.partial"
+        partial.unlink(missing_ok=True)
+        with removed_on_error([partial]), writing_database(self.sweep.path / DATABASE):
+            optuna.create_study(
+                storage=_storage_at(partial), study_name=NAME, direction=self.tuning.direction
+            ).add_trials(trials)
+            partial.replace(self.sweep.path / DATABASE)
+
+    def all_trials(self) -> list[FrozenTrial]:
+        return self._opened().trials
+
     def trials(self) -> list[FrozenTrial]:
         """Without those that a kill cut off before they had all their values."""
-        return [t for t in self._opened().trials if t.params.keys() == self.space.keys()]
+        return [t for t in self.all_trials() if t.params.keys() == self.space.keys()]
 
     def has_scores(self) -> bool:
         return any(trial.state == TrialState.COMPLETE for trial in self.trials())
@@ -147,9 +190,7 @@ class Study:
 
     def carry_on(self, launcher: Launcher, retry_failed: bool) -> dict[str, Any]:
         """Runs the trials that are left, and gives what `best.json` holds."""
-        for trial in self.trials():  # a kill may have come between the two records
-            if trial.state == TrialState.PRUNED:
-                mark_pruned(self._folders(self._trial_jobs(trial)))
+        self._catch_up(launcher)
         while batch := self._next_batch():
             evaluation = None
             if self.tuning.pruner != "none":
@@ -167,6 +208,22 @@ class Study:
                     self._report(trial, score)
         return self._confirm(launcher, retry_failed)
 
+    def _catch_up(self, launcher: Launcher) -> None:
+        """Completes a decision that a kill cut short, and runs deleted jobs again."""
+        scored = []
+        for trial in self.trials():
+            names = self._names(f"trial_{trial.number}", range(self.tuning.seeds))
+            if trial.state == TrialState.PRUNED:
+                mark_pruned(self._folders(names))
+            elif trial.state == TrialState.COMPLETE:
+                is_whole = all(job.job.exists() for job in self._folders(names))
+                scored += names if is_whole else self._trial_jobs(trial)
+            elif trial.state == TrialState.RUNNING:
+                score = trial.intermediate_values.get(trial.user_attrs.get(UNDECIDED, 0))
+                if score is not None:
+                    self._decide(trial, score)
+        launcher.run(launcher.left(scored, retry_failed=False))
+
     def _folders(self, names: list[str]) -> list[RunFolder]:
         return [self.sweep.job(name) for name in names]
 
@@ -176,15 +233,27 @@ class Study:
         return score_at(evaluation, self._folders(names), self.tuning.metric)
 
     def _report(self, trial: FrozenTrial, score: float) -> None:
-        study, evaluation = self._opened(), len(trial.intermediate_values) + 1
-        (live := optuna.Trial(study, trial._trial_id)).report(score, evaluation)
-        if live.should_prune():
-            study.tell(live, state=TrialState.PRUNED)
-            mark_pruned(self._folders(self._trial_jobs(trial)))
+        live, evaluation = self._live(trial), len(trial.intermediate_values) + 1
+        with uninterrupted():
+            live.set_user_attr(UNDECIDED, evaluation)
+            live.report(score, evaluation)
+            self._decide(trial, score)
+
+    def _decide(self, trial: FrozenTrial, score: float) -> None:
+        """The jobs are marked first, so that `rlx status` never shows a pruned one as stopped."""
+        live, jobs = self._live(trial), self._folders(self._trial_jobs(trial))
+        if any(job.read_result()["status"] == "pruned" for job in jobs) or live.should_prune():
+            mark_pruned(jobs)
+            live.study.tell(live, state=TrialState.PRUNED)
             notice(f"Trial {trial.number} was pruned at {score:.4g}: {label_of(trial.params)}")
+        else:
+            live.set_user_attr(UNDECIDED, None)
+
+    def _live(self, trial: FrozenTrial) -> optuna.Trial:
+        return optuna.Trial(self._opened(), trial._trial_id)
 
     def _next_batch(self) -> list[FrozenTrial]:
-        self.require_same_files()
+        self._kept_keys()
         trials = self.trials()
         if not any(trial.state == TrialState.RUNNING for trial in trials):
             for number in range(len(trials), self.tuning.n_trials)[: self.tuning.n_jobs]:
@@ -201,14 +270,30 @@ class Study:
         return self._jobs(f"trial_{trial.number}", trial, seeds)
 
     def _jobs(self, parent: str, trial: FrozenTrial, offsets: range) -> list[str]:
-        names = []
-        for seed in (self.record["seed"] + offset for offset in offsets):
-            names.append(name := f"{parent}/seed_{seed}")
+        names = self._names(parent, offsets)
+        for name, offset in zip(names, offsets, strict=True):
             if not (job := self.sweep.job(name)).job.exists():
-                overrides = [*(f"{k}={v}" for k, v in trial.params.items()), f"seed={seed}"]
-                config = self.config(trial.params, f"seed={seed}")
+                seed = f"seed={self.record['seed'] + offset}"
+                overrides = [*(f"{k}={v}" for k, v in trial.params.items()), seed]
+                config = self.config(trial.params, seed)
+                if sibling := self._sibling():
+                    matched = sibling.matched(self.composer(trial.params, seed), config)
+                    config = check_values(matched)
                 job.write_job(config, label_of(trial.params), overrides)
         return names
+
+    def _names(self, parent: str, offsets: range) -> list[str]:
+        return [f"{parent}/seed_{self.record['seed'] + offset}" for offset in offsets]
+
+    def _sibling(self) -> Sibling | None:
+        """The study's first job, to which every later one is matched."""
+        for trial in self.trials() if self._first is None else ():
+            (job,) = self._folders(self._names(f"trial_{trial.number}", range(1)))
+            if job.job.exists():
+                composer = self.composer(trial.params, f"seed={self.record['seed']}")
+                self._first = Sibling.of(composer, job.read_job()["config"])
+                break
+        return self._first
 
     def _scores(self, names: list[str]) -> list[float] | None:
         """Each job's last value of the metric, or None if one failed."""
@@ -253,7 +338,10 @@ class Study:
         offsets = range(first, first + self.tuning.final_seeds)
         names = self._jobs(f"winner_trial_{best.number}", best, offsets)
         experiment = self.sweep.path / "experiment" / "best.yaml"
-        write_experiment(experiment, self.composer(best.params), f"Tuned: {label_of(best.params)}")
+        ran, keys = leaves(self.sweep.job(names[0]).read_job()["config"]), self._kept_keys()
+        kept = [f"{key}={written(ran[key])}" for key in sorted(keys & ran.keys())]
+        tuned = self.composer(best.params, *kept)
+        write_experiment(experiment, tuned, f"Tuned: {label_of(best.params)}")
         launcher.run(launcher.left(names, retry_failed))
         if (scores := self._scores(names)) is None:
             raise RunError(f"The winner, trial {best.number}, failed on a seed of its own.")
@@ -270,24 +358,34 @@ class Study:
         return winner
 
     def require_same_files(self) -> None:
+        if changed := sorted({key for keys in self._changed_keys() for key in keys}):
+            raise ConfigError(
+                f"The study's config files have changed since it began, in {', '.join(changed)}. "
+                "Its trials would not be comparable. Put the files back, or start another study."
+            )
+
+    def _changed_keys(self) -> list[set[str]]:
+        """For each corner, those that the files now give another value than at the start."""
         pairs = zip(
             map(respelled, self.record["corners"]),
             map(respelled, self.corner_configs()),
             strict=False,
         )
-        changed = sorted(
-            {
-                key
-                for then, now in pairs
-                for key in differing([then, now])
-                if key in then or key not in later_keys_of(then)
-            }
-        )
-        if changed:
-            raise ConfigError(
-                f"The study's config files have changed since it began, in {', '.join(changed)}. "
-                "Its trials would not be comparable. Put the files back, or start another study."
-            )
+        return [
+            {key for key in differing([then, now]) if key in then or key not in later_keys_of(then)}
+            for then, now in pairs
+        ]
+
+    def _kept_keys(self) -> set[str]:
+        """Those whose default has changed, and that new jobs take from the study's first.
+
+        It cannot stand in for a trial with other options, so such a change is refused.
+        """
+        first, *others = self._changed_keys()
+        is_option = any(key.endswith(".name") for key in first)
+        if is_option or any(keys != first for keys in others) or not self._sibling():
+            self.require_same_files()
+        return first
 
     def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
         # Seeded for each trial, so that a study that was killed proposes the same as if it was not.
@@ -299,17 +397,21 @@ class Study:
 
     def _opened(self, sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
         if not hasattr(self, "_storage"):
-            optuna.logging.set_verbosity(optuna.logging.ERROR)
-            url = sqlalchemy.URL.create("sqlite", database=str(self.sweep.path / "study.db"))
-            self._storage = optuna.storages.RDBStorage(url.render_as_string())
+            self._storage = _storage_at(self.sweep.path / DATABASE)
         return optuna.create_study(
             storage=self._storage,
             sampler=sampler,
             pruner=pruner_of(self.tuning.pruner, self.record.get("evaluations", 1)),
-            study_name="rlx",
+            study_name=NAME,
             direction=self.tuning.direction,
             load_if_exists=True,
         )
+
+
+def _storage_at(path: Path) -> optuna.storages.RDBStorage:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    url = sqlalchemy.URL.create("sqlite", database=str(path))
+    return optuna.storages.RDBStorage(url.render_as_string())
 
 
 def label_of(values: dict[str, Any]) -> str:

@@ -1,0 +1,1 @@
+"""Where a job runs: its process, its GPU, and what Ray and Slurm need."""
