@@ -10,8 +10,8 @@ from rlx.report.analysis import Report, analyse
 from rlx.report.references import read_references
 from rlx.report.runs import SCORE
 from rlx.store.folder import unique_name
-from rlx.util.direction import best_is
 from rlx.util.files import require_writable
+from rlx.util.metric_names import direction_of
 from rlx.util.progress import notice
 
 
@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> None:
     require_writable(out, "Choose another --out.")
     references = read_references(args.normalize) if args.normalize else None
     keys = [key for given in args.group_by for key in given.split(",")]
-    best = "lowest" if args.minimize else "highest" if args.maximize else best_is(args.metric)
+    best = "lowest" if args.minimize else "highest" if args.maximize else direction_of(args.metric)
     report = analyse(args.folders, args.metric, keys, references, best)
     show(json.dumps(tables.as_json(report)) if args.json else _text(report))
     for warning in report.warnings:

@@ -7,7 +7,6 @@ import math
 import re
 import typing
 from collections.abc import Callable, Iterable, Sequence
-from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
@@ -16,7 +15,6 @@ from rlx.config.limits import check_sizes
 from rlx.config.scheduled_keys import hints_of, is_schedule
 from rlx.config.search_path import EXPERIMENT, SHIPPED_ROOT
 from rlx.errors import ConfigError, nearest
-from rlx.util.metric_names import SCORE, direction_of
 from rlx.util.schedule import schedule_of
 from rlx.util.secrets import PLACEHOLDER
 from rlx.util.yaml import read_yaml
@@ -74,7 +72,6 @@ def check_values(
             checked[key] = checked_section(key, config[key], hint, origin)
         elif key not in registry.GROUPS:
             checked[key] = _checked(key, config[key], hint, origin)
-    _require_direction(**checked["checkpoint"])
     for group in groups:
         name = config[group]["name"]
         defaults = {key: p.default for key, p in registry.parameters(group, name).items()}
@@ -87,16 +84,6 @@ def check_values(
         key: checked[key]
         for key in (*(k for k in hints if k not in registry.GROUPS), *registry.GROUPS)
     }
-
-
-def _require_direction(best_by: str | None, best_is: str | None, **_: Any) -> None:
-    if best_by is not None and not (best_is or direction_of(best_by)):
-        raise ConfigError(
-            f"rlx cannot tell which value of checkpoint.best_by={best_by} is the best. "
-            "Add checkpoint.best_is=highest or checkpoint.best_is=lowest."
-            + f" Did you mean {SCORE}?"
-            * bool(get_close_matches(best_by, [SCORE], cutoff=0.9))
-        )
 
 
 def checked_section(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -18,6 +19,7 @@ from rlx.envs.options import EnvOption
 from rlx.envs.tasks.options import Tasks
 from rlx.envs.tasks.variants import Variant
 from rlx.envs.wrappers import Wrappers
+from rlx.errors import ConfigError
 from rlx.evaluation.episodes import EvalSettings
 from rlx.learner.optimizers import Optimizer
 from rlx.loggers.logger import Logger
@@ -26,6 +28,7 @@ from rlx.normalization import Normalizer
 from rlx.ranges import Count, Positive
 from rlx.spec import EnvSpec
 from rlx.store.checkpoints import Which
+from rlx.util.metric_names import SCORE, direction_of
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,15 @@ class CheckpointSettings:
     keep: Count
     best_by: str | None
     best_is: Literal["highest", "lowest"] | None
+
+    def require_direction(self) -> None:
+        if self.best_by is not None and not (self.best_is or direction_of(self.best_by)):
+            raise ConfigError(
+                f"rlx cannot tell which value of checkpoint.best_by={self.best_by} is the best. "
+                "Add checkpoint.best_is=highest or checkpoint.best_is=lowest."
+                + f" Did you mean {SCORE}?"
+                * bool(get_close_matches(self.best_by, [SCORE], 1, 0.9))
+            )
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,7 @@ def fitted(
     }
     compatibility.check_sources(parts, names)
     compatibility.check_tasks(parts, names)
+    parts.checkpoint.require_direction()
     start = None
     if parts.init_from is not None:
         start = starting_point(parts, Checkpoints(RunFolder(origin).checkpoints))

@@ -83,7 +83,7 @@ class Inputs:
             start = starting_point(parts, origin)
             with writing(kept.folder):
                 kept.folder.mkdir(parents=True, exist_ok=True)
-            kept.put(kept.initial, start)
+            kept.put_initial(start)
 
     def _datasets_read(self) -> Iterator[tuple[dict[str, Any], str]]:
         for job, config in self._started:

@@ -23,6 +23,7 @@ from rlx.util.files import locked
 from rlx.util.lazy import collect_rarely
 from rlx.util.processes import leave_with
 from rlx.util.progress import log, muted, notice, prefix_lines
+from rlx.util.secrets import hidden
 
 if TYPE_CHECKING:
     from rlx.run.run import Run
@@ -156,7 +157,7 @@ def _leave_as_stopped(job: RunFolder) -> None:
 
 
 def record_failure(job: RunFolder, reason: str) -> None:
-    notice(f"The job in {job.path} failed. {reason}")
+    notice(f"The job in {job.path} failed. {hidden(reason)}")
     if not job.job.exists():  # it was moved, and must not come back as half a folder
         return
     try:

@@ -117,7 +117,11 @@ class Launcher:
             return {}
         stop, supervisor = self.sweep.path / f".stop-{secrets.token_hex(4)}", None
         if self._kind != "basic" or self._must_choose_gpus(names):
-            variables = ray_cluster.forwarded_variables() if self._kind == "ray" else {}
+            variables = {}
+            if self._kind == "ray":
+                configs = (self.sweep.job(name).read_job()["config"] for name in names)
+                needed = {name for config in configs for name in config["secrets"]}
+                variables = ray_cluster.forwarded_variables(needed)
             supervisor = Supervisor(order, stop, variables, hides_gpus=self._kind == "local")
         self._prepare(names)
         context = HydraContext(_JobLoader(), self.callbacks)  # type: ignore[arg-type]

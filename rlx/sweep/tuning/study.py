@@ -34,8 +34,8 @@ from rlx.sweep.tuning.pruning import mark_pruned, pruner_of, score_at, uninterru
 from rlx.sweep.tuning.space import corners, space_of
 from rlx.sweep.writing import removed_on_error, undone_on_error, writing_database
 from rlx.util.config_keys import Setting, differing, flat
-from rlx.util.direction import best_is
 from rlx.util.files import write_json
+from rlx.util.metric_names import direction_of
 from rlx.util.progress import notice
 
 DATABASE, NAME = "study.db", "rlx"
@@ -103,7 +103,7 @@ def plan(composer: Composer, config: DictConfig) -> Sweep:
 
 
 def _direction_of(metric: str) -> str:
-    if (best := best_is(metric)) is None:
+    if (best := direction_of(metric)) is None:
         raise ConfigError(
             f"rlx cannot tell whether more or less {metric} is better. Add "
             "hydra.sweeper.direction=maximize or hydra.sweeper.direction=minimize."

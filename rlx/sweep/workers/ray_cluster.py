@@ -14,9 +14,9 @@ FORWARDED = ("WANDB_", "MINARI_", "RLX_")
 PROBE_SECONDS = 120
 
 
-def forwarded_variables() -> dict[str, str]:
+def forwarded_variables(secrets: set[str]) -> dict[str, str]:
     """A running cluster's workers have the variables that their node was started with."""
-    own = {name: value for name, value in os.environ.items() if name.startswith(FORWARDED)}
+    own = {k: v for k, v in os.environ.items() if k.startswith(FORWARDED) or k in secrets}
     own.pop("WANDB_SERVICE", None)  # it names a process of this machine
     return own
 
