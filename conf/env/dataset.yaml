@@ -10,7 +10,7 @@ timeout: 60  # async: the seconds after which an env counts as hung; null: never
 layout_seed: auto  # as for env=gym
 pooled_frames: auto  # Atari: rlx's own frame skip with max-pooling, if the recording had it
 noop_max: 30  # Atari: a game starts with up to so many idle frames, so that games differ
-noop_unit: auto  # Atari: step idles whole steps, and frame any number of frames; auto: frame only if the recording did
+noop_unit: step  # Atari: step idles for whole steps, and frame for any number of frames
 fire_reset: auto  # Atari: presses FIRE at the start and after a lost life; auto: if the recording did
 clip_rewards: ${oc.select:suggested.clip_rewards,false}  # in training, only a reward's sign counts
 info_keys: []  # entries of info for batch.info and train/KEY, such as [success, terms.speed:sum]

@@ -168,11 +168,10 @@ def collect(
 
 def _beyond_gymnasiums_record(maker: EnvMaker) -> dict[str, Any]:
     """What `env=dataset` needs to make the same env."""
-    console, values = maker.console, {p: x.as_scored() for p, x in maker.assignments.items()}
+    values = {p: x.as_scored() for p, x in maker.assignments.items()}
     return {
         "rlx_pooled_frames": maker.frames_a_step,
-        "rlx_noop_unit": console.noop_unit if console.noop_max else "step",
-        "rlx_fire_reset": console.fire_reset,
+        "rlx_fire_reset": maker.console.fire_reset,
         "rlx_layout_seed": maker.layout_seed,
         "rlx_set": list(values),
         "rlx_set_values": {

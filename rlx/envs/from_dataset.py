@@ -15,7 +15,7 @@ from rlx.util.config_keys import differing, flat, within
 from rlx.util.progress import notice
 
 NAME_AN_ENV = "To evaluate, name one with env=gym env.id=..., or register it through imports=[...]."
-PLAIN_CONSOLE = {"pooled_frames": 1, "noop_unit": "step", "fire_reset": False}
+PLAIN_CONSOLE = {"pooled_frames": 1, "fire_reset": False}
 
 Recording = dict[str, Any]
 
@@ -34,7 +34,7 @@ class FromDataset(Gym):
         layout_seed: LayoutSeed = "auto",
         pooled_frames: Count | Literal["auto"] = "auto",
         noop_max: Natural = 30,
-        noop_unit: NoopUnit | Literal["auto"] = "auto",
+        noop_unit: NoopUnit = "step",
         fire_reset: bool | Literal["auto"] = "auto",
         clip_rewards: bool = False,
         info_keys: Sequence[str] = (),

@@ -256,7 +256,7 @@ def test_a_failed_download_says_where_the_files_go_and_leaves_none(server, cli, 
 @pytest.fixture
 def short_demo(monkeypatch, tmp_path):
     """The built-in player, in games that are cut off early."""
-    name, demo = next(iter(demos.DEMOS.items()))
+    demo = demos.DEMOS[name := "rlx/pong/scripted-v1"]
     short = dataclasses.replace(gym.spec(demo.env_id), id="ShortPong-v0", max_episode_steps=150)
     monkeypatch.setitem(gym.registry, short.id, short)
     monkeypatch.setitem(demos.DEMOS, name, dataclasses.replace(demo, env_id=short.id, steps=300))
@@ -281,7 +281,14 @@ def test_the_main_job_in_small(short_demo, cli):
     recorded = minari.load_dataset(short_demo)
     assert recorded.total_steps == 300
     env, game = recorded.recover_environment(), recorded[1]
-    frames = [env.reset(seed=1)[0], *(env.step(action)[0] for action in game.actions)]
+    starts = [
+        each["options"]["idle_frames"] for each in recorded.storage.get_episode_metadata([0, 1])
+    ]
+    assert {start % 2 for start in starts} == {0, 1}
+    env.reset(seed=1)
+    for _ in range(starts[1]):
+        env.unwrapped.ale.act(0)
+    frames = [env.unwrapped.ale.getScreenRGB(), *(env.step(action)[0] for action in game.actions)]
     assert np.abs(np.array(frames, int) - game.observations).mean() < 3
     assert (
         yaml.safe_load(Path("run/config.yaml").read_text())["env"]["kwargs"][

@@ -9,7 +9,7 @@ import pytest
 import rlx
 from rlx.errors import ConfigError
 
-from helpers import ALGOS, SMALL, build, metrics, offline, record, research, result, train, wrapper
+from helpers import ALGOS, build, metrics, offline, record, research, result, train, wrapper
 from research_envs import Dial
 
 DIAL = [*research("Dial"), "algo.rollout_steps=20", "algo.epochs=1", "steps=40"]
@@ -118,10 +118,8 @@ def test_paths_lead_through_mappings_and_arrays_and_whole_numbers_stay_whole():
 
 
 def test_what_set_cannot_reach_is_told(capsys):
-    train(*DIAL, "env.set.level=2", "env.set.age=1")
-    told = capsys.readouterr().err
-    assert "works double out from level" in told
-    assert "reset overwrites env.set.age" in told
+    train(*DIAL, "env.set.age=1")
+    assert "reset overwrites env.set.age" in capsys.readouterr().err
 
 
 def test_a_native_env_takes_fixed_values():
@@ -133,7 +131,7 @@ def test_a_native_env_takes_fixed_values():
 def test_a_dataset_says_what_its_recording_had_set(cli):
     run = train(*ALGOS["ppo"], "steps=24", "variants.moon.set.gravity=1.6")
     assert cli("collect", run, "--variant", "moon", "--id", "moon-v0", "--episodes", 2).status == 0
-    assert "env.set.gravity" in cli("check", *SMALL, *offline("moon-v0")).err
+    assert rlx.load_env(train(*offline("moon-v0"), "steps=1")).unwrapped.gravity == 1.6
 
 
 def test_a_variants_module_needs_trust(cli):

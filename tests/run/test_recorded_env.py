@@ -27,7 +27,7 @@ def first_frames(*overrides):
         return {env.reset(seed=seed)[1]["episode_frame_number"] for seed in range(12)}
 
 
-def test_atari_starts_differ_by_whole_steps_unless_the_recordings_did_not(cli):
+def test_atari_starts_differ_by_whole_steps_and_fire_as_the_recordings_did(cli):
     farama = offline(record("ALE/Pong-v5", 1, 3, repeat_action_probability=0.0))
     starts = first_frames(*farama)
     assert len(starts) > 3
@@ -38,7 +38,7 @@ def test_atari_starts_differ_by_whole_steps_unless_the_recordings_did_not(cli):
     run = train(*ALGOS["dqn"], *game, *SMALL_CNN, "steps=1")
     assert cli("collect", run, "--id", "mine/breakout-v0", "--episodes", 1).status == 0
     env = build(*offline("mine/breakout-v0"), "wrapper=atari", *SMALL_CNN).config["env"]
-    assert (env["noop_unit"], env["fire_reset"]) == ("frame", True)
+    assert env["fire_reset"] is True
 
 
 def test_a_clone_is_scored_under_the_recordings_set(cli):

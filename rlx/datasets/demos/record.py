@@ -44,7 +44,7 @@ DEMOS = {
     "rlx/pong/scripted-v1": Demo(
         "ALE/Pong-v5",
         SteadyPongPlayer,
-        steps=50_000,
+        steps=60_000,
         description="Whole games of Pong with sticky actions and varied starts, played by a script "
         "that reads the console's RAM. Not human play, and not one of Farama's datasets.",
         idle_frames=(4, 13, 22, 31),  # every phase of the frame skip
@@ -71,7 +71,6 @@ def record_once(dataset_id: str) -> None:
             notice(f"Recording {dataset_id}. This happens once.")
             metadata = {"dataset_id": dataset_id, "description": demo.description}
             metadata["algorithm_name"] = "scripted"
-            metadata |= {"rlx_noop_unit": "frame"} if demo.idle_frames else {}
             with (
                 gym.make(demo.env_id) as env,
                 Progress("Recording", demo.steps, "steps") as progress,
@@ -83,8 +82,10 @@ def _episodes(demo: Demo, env: gym.Env[Any, Any], progress: Progress) -> Iterato
     total = seed = 0
     while total < demo.steps:
         observation, _ = env.reset(seed=seed)
+        start = None
         if demo.idle_frames:
-            observation = _after_idling(env, demo.idle_frames[seed % len(demo.idle_frames)])
+            start = {"idle_frames": demo.idle_frames[seed % len(demo.idle_frames)]}
+            observation = _after_idling(env, start["idle_frames"])
         player = demo.player(env, np.random.default_rng(seed))
         frames, steps, ended = PackedFrames(observation), [], False
         while not ended:
@@ -96,7 +97,7 @@ def _episodes(demo: Demo, env: gym.Env[Any, Any], progress: Progress) -> Iterato
             progress.update(min(total + len(steps), demo.steps))
         columns: Any = map(np.array, zip(*steps, strict=True))
         seen = frames if is_image_space(env.observation_space) else np.array([*frames])
-        yield EpisodeBuffer(None, seed, None, seen, *columns)
+        yield EpisodeBuffer(None, seed, start, seen, *columns)
         total, seed = total + len(steps), seed + 1
 
 

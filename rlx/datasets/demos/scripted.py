@@ -23,6 +23,7 @@ class PongPlayer:
     LEAD_STEPS, EDGE, NEAR_ENOUGH = 2.0, 3, 7.0
     MOMENTUM = (0.5, 0.0)  # how far the paddle will coast, by its last two moves
     RECOVERY_STEPS, RANDOM_SHARE = 8, 0.1
+    FORESEES_BOUNCES = True
 
     def __init__(self, env: gym.Env[Any, Any], rng: np.random.Generator) -> None:
         console: Any = env.unwrapped
@@ -38,7 +39,8 @@ class PongPlayer:
         arrives_in = max((x - self.PADDLE_X) / leftward, 0) if in_play and leftward < 0 else np.inf
 
         aim = y + downward * min(arrives_in, self.LEAD_STEPS) if in_play else self.MIDDLE
-        aim = 2 * np.clip(aim, self.TOP, self.BOTTOM) - aim  # a bounce off either wall
+        at_wall = np.clip(aim, self.TOP, self.BOTTOM)
+        aim = 2 * at_wall - aim if self.FORESEES_BOUNCES else at_wall
         aim += self.EDGE * np.sign(aim - self.MIDDLE)
         self._paddle, self._moves = paddle, [paddle - self._paddle, self._moves[0]]
         resting = paddle + self.PADDLE_CENTER + np.dot(self.MOMENTUM, self._moves)
@@ -57,9 +59,9 @@ class SteadyPongPlayer(PongPlayer):
     takes hold a frame later, and `PongPlayer` overshoots. This one wins either way.
     """
 
-    LEAD_STEPS, EDGE, NEAR_ENOUGH = 3.1, 0, 9.3
-    MOMENTUM = (0.6, -0.6)
-    RANDOM_SHARE = 0.0  # sticky actions give the clone enough recoveries
+    LEAD_STEPS, EDGE, NEAR_ENOUGH = 2.9, 0, 9.2
+    MOMENTUM = (0.69, -0.57)
+    FORESEES_BOUNCES = False  # a clone that learns from shifted frames cannot tell where walls are
 
 
 class PendulumPlayer:

@@ -108,7 +108,6 @@ class StoredDataset:
                 ],
                 "wrappers": [name for name in wrappers if name not in HARMLESS_WRAPPERS],
                 "pooled_frames": pooled_frames,
-                "noop_unit": "frame" if self.metadata.get("rlx_noop_unit") == "frame" else "step",
                 "fire_reset": bool(self.metadata.get("rlx_fire_reset")),
             } | ({"layout_seed": int(seed)} if seed is not None else {})
 
