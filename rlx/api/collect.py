@@ -17,9 +17,11 @@ from rlx.config.validate import check_values
 from rlx.datasets.minari.locate import ANOTHER_FOLDER, minari_folder
 from rlx.datasets.minari.writer import stacked_values, write_dataset
 from rlx.device import torch_threads
+from rlx.envs.action_masks import LEAF, random_action
 from rlx.envs.atari import ConsoleProtocol
-from rlx.envs.attributes import layers
 from rlx.envs.factory import EnvFactory
+from rlx.envs.gym_values import assembled, pick, sampled_space
+from rlx.envs.inspection.attributes import layers
 from rlx.envs.maker import EnvMaker, is_atari
 from rlx.envs.masks import MaskSource
 from rlx.envs.tasks.set_attributes import SetAttributes
@@ -30,9 +32,8 @@ from rlx.networks import ContinuousActions, NestedActions
 from rlx.reproducibility.streams import derive_seed, seeded_globals, stream
 from rlx.store.checkpoints import Which
 from rlx.store.folder import RunFolder
-from rlx.util.action_masks import LEAF, random_action
+from rlx.util.arrays import as_number
 from rlx.util.files import build_once
-from rlx.util.gym_values import as_number, assembled, pick, sampled_space
 from rlx.util.progress import Progress
 from rlx.util.secrets import holds_secret
 

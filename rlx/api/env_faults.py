@@ -8,14 +8,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlx.envs.attributes import checksums, differing_attributes, layers
+from rlx.envs import gym_values
+from rlx.envs.action_masks import random_action
 from rlx.envs.factory import EnvFactory
+from rlx.envs.inspection.attributes import checksums, differing_attributes, layers
 from rlx.spec import Spec, tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.spec.leaves import TensorSpec
 from rlx.spec.tree import Leaves
-from rlx.util import gym_values
-from rlx.util.action_masks import random_action
 from rlx.util.progress import notice
 
 COMPARED_STEPS = 200

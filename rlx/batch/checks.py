@@ -11,7 +11,7 @@ from rlx.errors import mismatch
 from rlx.spec import Binary, Categorical, EnvSpec, Spec, tree
 from rlx.spec.leaves import check_finite
 from rlx.spec.tree import Array
-from rlx.util.gym_values import first_offender
+from rlx.util.arrays import first_offender
 
 FLAG = Binary((), dtype=torch.bool)
 

@@ -1,6 +1,5 @@
-"""Buffers hold raw transitions, and samplers (the `batch` group) draw batches from them."""
+"""Buffers hold raw transitions."""
 
 from rlx.buffers.buffer import Buffer
-from rlx.buffers.samplers import Sampler
 
-__all__ = ["Buffer", "Sampler"]
+__all__ = ["Buffer"]

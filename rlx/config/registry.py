@@ -43,12 +43,12 @@ SHIPPED = {
         "memmap": "buffers.options:Memmap",
     },
     "batch": {
-        "transitions": "buffers.samplers:Transitions",
-        "nstep": "buffers.samplers:NStep",
-        "slices": "buffers.samplers:Slices",
-        "episodes": "buffers.samplers:Episodes",
-        "prioritized": "buffers.prioritized:Prioritized",
-        "hindsight": "buffers.hindsight:Hindsight",
+        "transitions": "samplers.uniform:Transitions",
+        "nstep": "samplers.uniform:NStep",
+        "slices": "samplers.uniform:Slices",
+        "episodes": "samplers.uniform:Episodes",
+        "prioritized": "samplers.prioritized:Prioritized",
+        "hindsight": "samplers.hindsight:Hindsight",
     },
     "normalization": {
         "none": "normalization:Normalizer",

@@ -11,12 +11,12 @@ import numpy as np
 
 from rlx.datasets.minari.formats import JpegFrames
 from rlx.datasets.minari.reader import Episode, StoredDataset
+from rlx.envs.action_masks import LEAF, METHOD, ForbiddenAction, MaskError
+from rlx.envs.gym_values import assembled, pick, step
 from rlx.errors import ConfigError, DataError
 from rlx.spec import EnvSpec, Spec, tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.spec.spaces import spec_of_env
-from rlx.util.action_masks import LEAF, METHOD, ForbiddenAction, MaskError
-from rlx.util.gym_values import assembled, pick, step
 
 Wrap = Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]
 NEEDS_A_SIMULATOR = (

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from rlx.envs.atari import SnapshotReset
-from rlx.envs.attributes import layers
+from rlx.envs.inspection.attributes import layers
+from rlx.envs.inspection.own_randomness import with_own_randomness
 from rlx.envs.maker import EnvMaker
 from rlx.envs.native.maker import NativeMaker
-from rlx.envs.own_randomness import with_own_randomness
 from rlx.envs.tasks.label import TaskLabel
 from rlx.envs.time_limits import with_limit_watched
 from rlx.envs.wrappers import Env, Wrappers

@@ -8,10 +8,11 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from rlx.envs.attributes import layers
+from rlx.envs.gym_values import Path
+from rlx.envs.inspection.attributes import layers
 from rlx.envs.tasks.set_attributes import SET, SetAttributes
 from rlx.errors import ConfigError
-from rlx.util.gym_values import Path, as_number
+from rlx.util.arrays import as_number
 
 Array = NDArray[Any]
 Info = dict[Path, Array]

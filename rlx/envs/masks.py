@@ -10,10 +10,10 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from rlx.envs.action_masks import LEAF, METHOD, REST, Choices, MaskError, random_action, replaced
+from rlx.envs.gym_values import Path, assembled, pick, reset, sampled_space, step
+from rlx.envs.info import entries, entry
 from rlx.errors import ConfigError, nearest
-from rlx.util.action_masks import LEAF, METHOD, REST, Choices, MaskError, random_action, replaced
-from rlx.util.gym_values import Path, assembled, pick, reset, sampled_space, step
-from rlx.util.info import entries, entry
 
 Env = gym.Env[Any, Any]
 

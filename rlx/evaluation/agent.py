@@ -7,14 +7,14 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from rlx.envs.action_masks import REST, Choices, replaced
+from rlx.envs.gym_values import pick
 from rlx.errors import ConfigError, mismatch
 from rlx.networks import Policy
 from rlx.spec import EnvSpec, to_space, tree
 from rlx.spec.env_spec import narrowed, stacked, tensor_leaves
 from rlx.spec.leaves import check_finite
 from rlx.spec.spaces import spec_of_env
-from rlx.util.action_masks import REST, Choices, replaced
-from rlx.util.gym_values import pick
 
 SOURCE = "the policy's observation spec"
 

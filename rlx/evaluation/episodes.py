@@ -12,13 +12,14 @@ import numpy as np
 from annotated_types import Interval
 
 from rlx.device import torch_threads
+from rlx.envs.action_masks import random_action
+from rlx.envs.gym_values import reset, sampled_space, step
+from rlx.envs.info import InfoKey, Tally, entries, entry, info_keys, never_given
 from rlx.errors import DataError, RunError
 from rlx.evaluation.video import filming
 from rlx.ranges import Count, Fraction, Natural
 from rlx.reproducibility.streams import derive_seed, seeded_globals
-from rlx.util.action_masks import random_action
-from rlx.util.gym_values import as_number, reset, sampled_space, step
-from rlx.util.info import InfoKey, Tally, entries, entry, info_keys, never_given
+from rlx.util.arrays import as_number
 from rlx.util.metric_names import info_metric
 from rlx.util.progress import Progress, notice
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rlx.envs.info import info_keys
 from rlx.evaluation.agent import Agent
 from rlx.evaluation.episodes import EvalSettings, RandomPolicy, evaluate
 from rlx.evaluation.fitted_q import FittedQ
@@ -14,7 +15,6 @@ from rlx.evaluation.video import rendered
 from rlx.networks import Policy
 from rlx.spec import EnvSpec, to_space
 from rlx.spec.plain import to_plain
-from rlx.util.info import info_keys
 from rlx.util.metric_names import info_metric
 
 

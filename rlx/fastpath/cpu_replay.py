@@ -13,7 +13,7 @@ from torch._inductor.cudagraph_utils import CUDAGraphPolicy
 from rlx.batch import TimeStepBatch
 from rlx.fastpath.tricks import Tricks
 from rlx.spec import tree
-from rlx.util.gym_values import as_number
+from rlx.util.arrays import as_number
 
 
 def _own_product(*arguments: Any, **named: Any) -> Callable[[], Any]:

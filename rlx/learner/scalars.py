@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from rlx.util.gym_values import as_number
+from rlx.util.arrays import as_number
 
 Scalars = Mapping[str, Tensor | float]
 

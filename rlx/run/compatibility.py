@@ -8,10 +8,7 @@ from typing import Any
 import torch
 
 from rlx.algorithms import Algorithm
-from rlx.buffers.hindsight import Hindsight
 from rlx.buffers.options import Rollout
-from rlx.buffers.prioritized import Prioritized
-from rlx.buffers.samplers import NStep, Sampler, Transitions, layout_of
 from rlx.datasets.options import NoDataset
 from rlx.envs.from_dataset import FromDataset
 from rlx.envs.options import NoEnv
@@ -22,6 +19,9 @@ from rlx.networks.actions import ActionKind
 from rlx.normalization.normalizer import defines
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run.parts import Parts, class_of
+from rlx.samplers.hindsight import Hindsight
+from rlx.samplers.prioritized import Prioritized
+from rlx.samplers.uniform import NStep, Sampler, Transitions, layout_of
 from rlx.spec import tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.util.memory import require_memory

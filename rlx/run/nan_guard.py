@@ -16,7 +16,7 @@ from rlx.learner.learner import NonFiniteLoss
 from rlx.spec import tree
 from rlx.store import tensor_files
 from rlx.store.metrics import Meter
-from rlx.util.gym_values import as_number
+from rlx.util.arrays import as_number
 
 WATCHED = ("loss/", "grad_norm/")
 

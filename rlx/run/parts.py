@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal
 from annotated_types import Interval, MaxLen
 
 from rlx.algorithms import Algorithm, Setup
-from rlx.buffers import Sampler
 from rlx.buffers.options import Replay, Rollout
 from rlx.continual import Method
 from rlx.continual import Setup as ContinualSetup
@@ -26,6 +25,7 @@ from rlx.loggers.logger import Logger
 from rlx.networks import Network
 from rlx.normalization import Normalizer
 from rlx.ranges import Count, Positive
+from rlx.samplers.uniform import Sampler
 from rlx.spec import EnvSpec
 from rlx.store.checkpoints import Which
 from rlx.util.metric_names import SCORE, direction_of

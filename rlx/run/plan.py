@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlx.algorithms import Algorithm
-from rlx.buffers.hindsight import Hindsight
 from rlx.buffers.options import Replay
-from rlx.buffers.prioritized import Prioritized
 from rlx.envs.tasks.set_attributes import SET
 from rlx.errors import ConfigError
 from rlx.evaluation.best import BestPolicy
@@ -35,6 +33,8 @@ from rlx.run.task import Task, open_task
 from rlx.run.trial_episode import goal_env, kept_info
 from rlx.run.unsaved_state import UnsavedState
 from rlx.run.warm_start import start_from, starting_point
+from rlx.samplers.hindsight import Hindsight
+from rlx.samplers.prioritized import Prioritized
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder
 from rlx.util.progress import keeping_notices, notice

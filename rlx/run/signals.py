@@ -124,8 +124,7 @@ def _where() -> tuple[str, bool]:
     frames = list(traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0]))
     standard, library = sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")
     files = [frame.f_code.co_filename for frame, _ in frames]
-    callers = (str(PACKAGE / "envs"), str(PACKAGE / "util" / "gym_values.py"))
-    in_env = any(file.startswith(callers) for file in files)
+    in_env = any(file.startswith(str(PACKAGE / "envs")) for file in files)
     for file, (frame, line) in zip(files, frames, strict=True):
         if file != __file__ and (file.startswith(library) or not file.startswith((standard, "<"))):
             # An object that waits for another process can say which.

@@ -8,10 +8,12 @@ from gymnasium.vector import AutoresetMode
 
 from rlx.datasets.playback import wrapped_spec
 from rlx.datasets.selection import Collection
+from rlx.envs import gym_values
 from rlx.envs.factory import EnvFactory
 from rlx.envs.from_dataset import FromDataset
+from rlx.envs.info import KeptInfo
+from rlx.envs.inspection.layout import with_one_layout
 from rlx.envs.key_order import order_of
-from rlx.envs.layout import with_one_layout
 from rlx.envs.maker import same_buttons
 from rlx.envs.masks import mask_source
 from rlx.envs.native.autoreset import require_declared_mode
@@ -30,8 +32,6 @@ from rlx.spec.env_spec import narrowed
 from rlx.spec.options import require_match
 from rlx.spec.spaces import spec_of_env
 from rlx.spec.text import Unsupported
-from rlx.util import gym_values
-from rlx.util.info import KeptInfo
 from rlx.util.progress import log, notice
 
 

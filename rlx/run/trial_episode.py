@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from rlx.buffers.hindsight import ACHIEVED, DESIRED
 from rlx.envs.factory import EnvFactory
 from rlx.envs.goals import KEY, Example, GoalEnv
+from rlx.envs.info import KeptInfo, entries, never_given
 from rlx.envs.masks import random_steps
 from rlx.envs.tasks.set_attributes import SET
 from rlx.errors import ConfigError
+from rlx.samplers.hindsight import ACHIEVED, DESIRED
 from rlx.spec import Spec
 from rlx.spec.env_spec import tensor_leaves
-from rlx.util.info import KeptInfo, entries, never_given
 from rlx.util.progress import notice
 
 INFO_STEPS, GOAL_STEPS = 1000, 32

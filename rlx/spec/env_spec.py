@@ -9,7 +9,7 @@ import torch
 from rlx.spec.base import Spec
 from rlx.spec.composite import Composite, map_specs
 from rlx.spec.leaves import Binary, Bounded, Categorical, TensorSpec, Unbounded
-from rlx.util.gym_values import open_bounds
+from rlx.util.arrays import open_bounds
 
 SMALLEST_BYTE_IMAGE, SMALLEST_FLOAT_IMAGE = 8, 16
 SMALLEST_WHOLE_GRID, SMALLEST_FLOAT_GRID = 5, 8

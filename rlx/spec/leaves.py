@@ -15,7 +15,7 @@ import torch
 from rlx.errors import DataError, mismatch
 from rlx.spec.base import DeviceLike, Shape, Spec, as_device, as_size
 from rlx.spec.tree import Array, to_array
-from rlx.util.gym_values import conformed, first_offender
+from rlx.util.arrays import conformed, first_offender
 
 
 class OutsideBounds(UserWarning):

@@ -5,8 +5,8 @@ import onnxruntime
 import pytest
 
 import rlx
+from rlx.envs.gym_values import pick
 from rlx.spec import from_space
-from rlx.util.gym_values import pick
 
 from helpers import ALGOS, SMALL_CNN, offline, record, toy, train
 

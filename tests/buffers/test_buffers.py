@@ -13,7 +13,7 @@ from rlx.algorithms import td_target
 from rlx.buffers.mirror import Mirror
 from rlx.buffers.options import Memmap, Replay
 from rlx.buffers.ring import RingBuffer
-from rlx.buffers.samplers import Episodes, NStep, Slices, Transitions
+from rlx.samplers.uniform import Episodes, NStep, Slices, Transitions
 from rlx.spec import Bounded, Categorical, EnvSpec, Unbounded
 from rlx.store.checkpoints import Checkpoints
 

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from rlx.batch import EpisodeBatch, StepType, TimeStepBatch
-from rlx.buffers.samplers import Episodes, NStep, Slices, Transitions
 from rlx.datasets import read_episodes
+from rlx.samplers.uniform import Episodes, NStep, Slices, Transitions
 
 from helpers import ALGOS, build, episode, offline, toy, write_minari
 from toy_envs import Counter

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlx.algorithms import td_loss
-from rlx.buffers.prioritized import SumTree
+from rlx.samplers.prioritized import SumTree
 
 from helpers import ALGOS, build, metrics, toy
 

@@ -9,9 +9,9 @@ from omegaconf import OmegaConf
 
 import rlx
 from rlx.algorithms.sac import SAC
-from rlx.buffers.samplers import Transitions
 from rlx.config import registry, validate
 from rlx.normalization import Normalizer
+from rlx.samplers.uniform import Transitions
 
 from helpers import ALGOS, REPOSITORY, SMALL, build, metrics, result, toy, train
 

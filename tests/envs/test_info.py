@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rlx.util.info import KeptInfo, entry
+from rlx.envs.info import KeptInfo, entry
 
 from helpers import ALGOS, SMALL, build, metrics, offline, record, research, result, train
 

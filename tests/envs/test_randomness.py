@@ -8,7 +8,7 @@ import pytest
 
 import rlx
 from rlx.envs import attributes
-from rlx.envs.own_randomness import OwnRandomness
+from rlx.envs.inspection.own_randomness import OwnRandomness
 
 from helpers import (
     ALGOS,

@@ -6,10 +6,10 @@ import torch
 from torch import nn
 
 from rlx.algorithms import Learner
-from rlx.buffers.samplers import NStep, Slices, Transitions, joined_samples
 from rlx.device import Device
 from rlx.errors import RunError
 from rlx.networks import frozen_copy
+from rlx.samplers.uniform import NStep, Slices, Transitions, joined_samples
 
 from helpers import ALGOS, build, metrics, needs_compiler, result, toy, train
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from rlx.datasets.logs.log import Array, Log, Spool
 from rlx.datasets.logs.roles import Field
+from rlx.envs.gym_values import assembled
 from rlx.errors import DataError
-from rlx.util.gym_values import assembled
 from rlx.util.progress import notice
 
 Space = gym.Space[Any]

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode
 
+from rlx.envs.gym_values import sampled_space
 from rlx.envs.native.maker import NativeMaker
 from rlx.envs.native.single import SingleEnv, as_batch_takes, first_tensor, repeated, row_of
 from rlx.errors import DataError
-from rlx.util.gym_values import sampled_space
 
 TRIAL_STEPS, OTHER_ACTIONS = 1000, 8
 SEED = 0

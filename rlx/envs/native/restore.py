@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from rlx.util.gym_values import is_tensor
+from rlx.util.arrays import is_tensor
 from rlx.util.progress import log
 
 

@@ -7,8 +7,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from rlx.envs.gym_values import Path, assembled, pick
 from rlx.errors import DataError, mismatch
-from rlx.util.gym_values import Path, assembled, is_tensor, pick, to_numpy
+from rlx.util.arrays import is_tensor, to_numpy
 
 
 def autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:

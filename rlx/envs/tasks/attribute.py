@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from rlx.envs.attributes import reachable
-from rlx.envs.named_values import named_by
-from rlx.envs.own_randomness import SEARCHED_OBJECTS
+from rlx.envs.inspection.attributes import reachable
+from rlx.envs.inspection.named_values import named_by
+from rlx.envs.inspection.own_randomness import SEARCHED_OBJECTS
 from rlx.envs.tasks.assignments import FORMS, Assignment, Draw
 from rlx.errors import ConfigError, nearest
 from rlx.util.config_keys import typed

@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlx.envs.action_masks import REST
 from rlx.errors import ConfigError
-from rlx.util.action_masks import REST
 
 LEAF = "task"
 

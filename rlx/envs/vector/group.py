@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from rlx.envs.info import KeptInfo
 from rlx.envs.tasks.variants import Stage
 from rlx.envs.vector.board import Board
 from rlx.envs.vector.mixed_env import MixedEnv
 from rlx.envs.vector.replayable_env import ReplayableEnv, one_by_one
 from rlx.errors import RunError
 from rlx.reproducibility import generators
-from rlx.util.info import KeptInfo
 
 
 class CannotMakeAnother(RunError):

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from rlx.envs.action_masks import Choices
+from rlx.envs.gym_values import assembled, pick
+from rlx.envs.info import InfoTotals, KeptInfo
 from rlx.envs.native.autoreset import misdeclared
 from rlx.envs.native.batch import NativeBatch
 from rlx.envs.native.single import as_batch_takes, final_observation
@@ -18,9 +21,7 @@ from rlx.envs.wrappers import Wrappers
 from rlx.spec import Spec, tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.spec.tree import Array, Leaves
-from rlx.util.action_masks import Choices
-from rlx.util.gym_values import assembled, conformed, pick, to_numpy
-from rlx.util.info import InfoTotals, KeptInfo
+from rlx.util.arrays import conformed, to_numpy
 
 FLAG, REAL = np.dtype(bool), np.dtype(float)
 

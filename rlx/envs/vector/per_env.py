@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rlx.envs.info import InfoTotals, KeptInfo
 from rlx.envs.options import EnvOption
 from rlx.envs.tasks.variants import Stage
 from rlx.envs.vector.board import Board, Row, shared_file
@@ -18,7 +19,6 @@ from rlx.reproducibility.streams import derive_seed, stream
 from rlx.spec import Spec
 from rlx.spec.env_spec import tensor_leaves
 from rlx.spec.tree import Leaves, Path
-from rlx.util.info import InfoTotals, KeptInfo
 from rlx.util.progress import notice
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
+from rlx.envs.info import InfoTotals
 from rlx.envs.vector.quick_tests import has_finite_sum, range_test
 from rlx.spec import tree
 from rlx.spec.leaves import TensorSpec, check_finite
 from rlx.spec.tree import Array, Leaves
-from rlx.util.info import InfoTotals
 
 SOURCE = "the env's observation space"
 

@@ -10,13 +10,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlx.envs.attributes import checksums, differing_attributes, layers
-from rlx.envs.own_randomness import OwnRandomness
+from rlx.envs import gym_values
+from rlx.envs.action_masks import ForbiddenAction
+from rlx.envs.info import KeptInfo
+from rlx.envs.inspection.attributes import checksums, differing_attributes, layers
+from rlx.envs.inspection.own_randomness import OwnRandomness
 from rlx.envs.tasks.set_attributes import SetAttributes
 from rlx.envs.vector.board import Board
-from rlx.util import gym_values
-from rlx.util.action_masks import ForbiddenAction
-from rlx.util.info import KeptInfo
+from rlx.util.arrays import conformed
 
 SOURCE = "the env's observation space"
 
@@ -148,7 +149,7 @@ class ReplayableEnv:
                 fits and (value.dtype == row.dtype or value.dtype.kind == "f" == row.dtype.kind)
             ):
                 name = "observation" + "".join(f"[{key!r}]" for key in path)
-                value = gym_values.conformed(value, row.dtype, row.shape, name, SOURCE)
+                value = conformed(value, row.dtype, row.shape, name, SOURCE)
             row[...] = value
 
 

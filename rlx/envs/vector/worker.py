@@ -14,12 +14,12 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from rlx.envs.action_masks import ForbiddenAction
 from rlx.envs.vector.board import Board
 from rlx.envs.vector.group import CannotMakeAnother, WorkersGroup
 from rlx.errors import DataError, RunError
 from rlx.reproducibility.frozen import freeze, frozen
 from rlx.reproducibility.imports import edited_since_import, import_own, inherit
-from rlx.util.action_masks import ForbiddenAction
 from rlx.util.processes import cause_of_death, leave_with, start_module
 
 PATIENCE_SECONDS, POLL_SECONDS = 3, 0.5

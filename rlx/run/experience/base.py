@@ -10,12 +10,12 @@ from rlx.algorithms.returns import TD_ERRORS
 from rlx.batch import TimeStepBatch
 from rlx.buffers import Buffer
 from rlx.buffers.mirror import Mirror, is_worth_mirroring
-from rlx.buffers.prioritized import Prioritized
-from rlx.buffers.samplers import joined_samples
 from rlx.device import indexable
 from rlx.errors import DataError, RunError
 from rlx.reproducibility.streams import stream
 from rlx.run.parts import Parts
+from rlx.samplers.prioritized import Prioritized
+from rlx.samplers.uniform import joined_samples
 from rlx.spec.env_spec import tensor_leaves
 from rlx.store.metrics import Meter
 

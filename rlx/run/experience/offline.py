@@ -8,12 +8,12 @@ import torch
 from rlx.algorithms import Algorithm, Scalars
 from rlx.batch import TimeStepBatch
 from rlx.buffers.fixed import FixedBuffer
-from rlx.buffers.samplers import layout_of
 from rlx.device import works_in_background
 from rlx.networks.given import evaluating
 from rlx.reproducibility.streams import stream
 from rlx.run.experience.base import Experience
 from rlx.run.parts import Parts
+from rlx.samplers.uniform import layout_of
 from rlx.store.metrics import Meter
 from rlx.util.progress import notice
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rlx.algorithms import Algorithm
 from rlx.batch import StepType, TimeStepBatch
+from rlx.envs.gym_values import pick
 from rlx.envs.vector.protocol import SOURCE, Checks
 from rlx.errors import DataError, mismatch
 from rlx.normalization.normalizer import defines
@@ -20,7 +21,6 @@ from rlx.spec import tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.store.metrics import Meter
 from rlx.util import unsigned
-from rlx.util.gym_values import pick
 from rlx.util.memory import require_memory
 from rlx.util.progress import notice
 

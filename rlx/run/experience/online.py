@@ -12,9 +12,9 @@ from rlx.algorithms import Algorithm, Scalars
 from rlx.batch import TimeStepBatch
 from rlx.buffers import Buffer
 from rlx.buffers.options import Replay
-from rlx.buffers.prioritized import Prioritized
 from rlx.buffers.ring import RingBuffer
-from rlx.buffers.samplers import mixed_samples
+from rlx.envs.action_masks import ForbiddenAction
+from rlx.envs.info import never_given
 from rlx.envs.vector.native import NativeVector
 from rlx.envs.vector.per_env import PerEnvVector
 from rlx.envs.vector.protocol import VectorEnv
@@ -24,11 +24,11 @@ from rlx.reproducibility.streams import derive_seed
 from rlx.run.experience.base import Experience, bad_data_named
 from rlx.run.parts import Parts, class_of
 from rlx.run.task import Task, native_batch
+from rlx.samplers.prioritized import Prioritized
+from rlx.samplers.uniform import mixed_samples
 from rlx.spec import tree
 from rlx.spec.tree import Array, Leaves
 from rlx.store.metrics import Meter
-from rlx.util.action_masks import ForbiddenAction
-from rlx.util.info import never_given
 from rlx.util.metric_names import info_metric
 from rlx.util.progress import notice
 

@@ -7,8 +7,8 @@ import numpy as np
 from rlx.batch import TimeStepBatch
 from rlx.batch.step_type import step_types
 from rlx.buffers.buffer import Buffer
-from rlx.buffers.samplers import beside
 from rlx.ranges import Count, Fraction
+from rlx.samplers.uniform import beside
 from rlx.spec import tree
 from rlx.spec.leaves import check_finite
 from rlx.spec.tree import Array, Leaves

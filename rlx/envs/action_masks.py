@@ -6,8 +6,9 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from rlx.envs.gym_values import Path
 from rlx.errors import ConfigError, DataError, RunError
-from rlx.util.gym_values import Path, to_numpy
+from rlx.util.arrays import to_numpy
 
 METHOD, LEAF = "action_masks", "action_mask"
 REST = "observation"  # the key beside the mask's, if the observation is not a Dict

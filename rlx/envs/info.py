@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rlx.envs.gym_values import Path
 from rlx.errors import ConfigError, DataError, mismatch, nearest
-from rlx.util.gym_values import Path, conformed, to_numpy
+from rlx.util.arrays import conformed, to_numpy
 
 SUMMARIES = ("last", "mean", "sum", "max", "min")
 FLOAT = np.dtype(np.float32)

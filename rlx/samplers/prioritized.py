@@ -6,8 +6,8 @@ import numpy as np
 
 from rlx.batch import TimeStepBatch
 from rlx.buffers.buffer import Buffer
-from rlx.buffers.samplers import NStep, beside
 from rlx.ranges import Count, Fraction
+from rlx.samplers.uniform import NStep, beside
 from rlx.spec import tree
 from rlx.spec.tree import Array
 from rlx.util.memory import allocating

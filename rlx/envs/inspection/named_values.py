@@ -8,7 +8,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from rlx.envs.attributes import is_foreign
+from rlx.envs.inspection.attributes import is_foreign
 from rlx.reproducibility.imports import is_installed
 
 

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import gymnasium as gym
 
-from rlx.envs.attributes import foreign_attributes, is_foreign, layers, reachable
-from rlx.envs.named_values import named_by
+from rlx.envs.inspection.attributes import foreign_attributes, is_foreign, layers, reachable
+from rlx.envs.inspection.named_values import named_by
 from rlx.reproducibility import generators
 
 T = TypeVar("T")

@@ -1,0 +1,1 @@
+"""Looking into an env that is not Gymnasium's own."""

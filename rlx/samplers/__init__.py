@@ -1,0 +1,1 @@
+"""The `batch` group: ways to draw batches from a buffer."""
