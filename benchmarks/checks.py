@@ -21,8 +21,8 @@ import rlx
 
 # By the start of a function's qualified name.
 ON_FILES_AND_ENVS = (
-    *("checksum", "verified", "_manifest", "StoredDataset._require_as_written", "check_sizes"),
-    *("check_input_is_kept", "check_memory_of_update", "with_one_layout", "overruled_limits"),
+    *("checksum", "verified", "_manifest", "StoredDataset._require_as_written"),
+    *("check_policy", "check_memory_of_update", "with_one_layout", "overruled_limits"),
     *("UnsavedState.", "Record.require_in_place"),
 )
 ON_VALUES = ("Checks.", "conformed", "check_finite", "finite")

@@ -40,7 +40,7 @@ def bytes_per_atari_step() -> float:
     """The process's growth while random play fills the buffer, in a game of short lives."""
     setting = ["+experiment=atari_dqn", "env.id=ALE/Breakout-v5", "logger=none"]
     experience, process = rlx.build(rlx.compose(setting)).experience, psutil.Process()
-    with experience.opened(None):
+    with experience.opened():
         for step in range(1000 + ATARI_STEPS):
             if step == 1000:
                 before = process.memory_info().rss

@@ -8,9 +8,11 @@ defaults:
 
 steps: 6000
 algo:
-  lr: 1e-3
+  lr: 2e-3
   lr_final: 0.0
   shift: [4, 0]
+optimizer:
+  weight_decay: 0.1
 batch:
   size: 64
 # Without the still background, the small ball is learnt within minutes.

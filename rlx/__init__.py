@@ -23,6 +23,7 @@ PUBLIC_MODULES = (
     "networks",
     "normalization",
     "ranges",
+    "samplers",
     "spec",
 )
 

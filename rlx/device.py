@@ -6,9 +6,11 @@ import platform
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self
 
 import torch
+from annotated_types import Le
 
 from rlx.errors import ConfigError
 from rlx.ranges import Count
@@ -131,67 +133,47 @@ def indexable(dtypes: Iterable[torch.dtype], device: torch.device) -> Iterator[N
         yield
 
 
+@dataclass(frozen=True)
 class Device:
     """An accelerator and its settings. `auto` follows rules, never timings, so that it repeats."""
 
-    def __init__(
-        self,
-        name: Literal["auto", "cpu", "cuda", "mps"],
-        threads: Count | Literal["auto"] = "auto",
-        compile: bool | Literal["auto"] = "auto",
-        precision: Literal["auto", "float32", "bfloat16"] = "auto",
-        fastpath: bool = True,
-    ) -> None:
-        present = available()
-        if name not in ("auto", *present):
+    name: Literal["auto", "cpu", "cuda", "mps"]
+    threads: Annotated[Count, Le(1024)] | Literal["auto"] = "auto"
+    compile: bool | Literal["auto"] = "auto"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    fastpath: bool = True
+
+    def __post_init__(self) -> None:
+        if self.name not in ("auto", *(present := available())):
             raise ConfigError(
-                f"device={name} is not available on this machine. "
+                f"device={self.name} is not available on this machine. "
                 f"Use device=auto or one of: {', '.join(present)}."
             )
-        self.name = present[0] if name == "auto" else name
-        self._may_choose = name == "auto"
-        self.precision = "float32" if precision == "auto" else precision
-        self._asked_threads, self._asked_compile = threads, compile
-        self.threads, self.compile, self.fastpath = 1, False, fastpath
 
     @property
     def torch(self) -> torch.device:
         return torch.device(CUDA if self.name == "cuda" else self.name)
 
-    def settle(
+    def settled(
         self, *, updates: int, work: int, images: bool, debug: bool, env_in_torch: bool = False
-    ) -> None:
-        """Chooses what is `auto`, for `updates` gradient steps of the given `work`."""
-        if self._may_choose and not (images or env_in_torch or work >= GPU_FROM_WORK):
-            self.name = "cpu"
-        on_cpu = self.name == "cpu"
-        if self._asked_threads != "auto":
-            self.threads = self._asked_threads
-        elif on_cpu and (images or work >= THREADS_FROM_WORK):
-            self.threads = min(usable_cores(), MOST_THREADS)
-
-        if self._asked_compile == "auto":
-            self.compile = self.name != "mps" and updates >= COMPILE_FROM_UPDATES
-        else:
-            self.compile = self._asked_compile
-        if debug:
-            self.compile = False
-        if self.compile and not has_compiler():
+    ) -> Self:
+        """With no `auto` left, for `updates` gradient steps of the given `work`."""
+        name: Any = self.name
+        if name == "auto":
+            name = available()[0] if images or env_in_torch or work >= GPU_FROM_WORK else "cpu"
+        if (threads := self.threads) == "auto":
+            is_large = name == "cpu" and (images or work >= THREADS_FROM_WORK)
+            threads = min(usable_cores(), MOST_THREADS) if is_large else 1
+        if (compile := self.compile and not debug) and self.compile == "auto":
+            compile = name != "mps" and updates >= COMPILE_FROM_UPDATES
+        if compile and not has_compiler():
             notice("No C++ compiler was found, so updates run eagerly.")
-            self.compile = False
-        if self.compile and not can_compile_gradients():
+            compile = False
+        if compile and not can_compile_gradients():
             notice("This torch cannot compile a whole update, so updates run eagerly.")
-            self.compile = False
-
-    @property
-    def chosen(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "threads": self.threads,
-            "compile": self.compile,
-            "precision": self.precision,
-            "fastpath": self.fastpath,
-        }
+            compile = False
+        precision = "float32" if self.precision == "auto" else self.precision
+        return replace(self, name=name, threads=threads, compile=compile, precision=precision)
 
     @property
     def uses_accelerator(self) -> bool:
@@ -206,5 +188,5 @@ class Device:
             if self.name == "cuda":
                 stack.enter_context(deterministic_kernels())
                 stack.enter_context(without_tf32())
-            stack.enter_context(torch_threads(self.threads))
+            stack.enter_context(torch_threads(int(self.threads)))
             yield

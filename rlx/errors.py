@@ -1,7 +1,8 @@
 """Exceptions for bad input and for failed runs."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 
 class UserError(ValueError):
@@ -14,6 +15,14 @@ class ConfigError(UserError):
 
 class DataError(UserError):
     """Data does not match its spec, or a stored file cannot be read."""
+
+
+class Unsuited(ConfigError):
+    """Parts do not fit. Each test in `suits` tells which components of its group would."""
+
+    def __init__(self, message: str, **suits: Callable[[Any], object]) -> None:
+        super().__init__(message)
+        self.suits = suits
 
 
 class Busy(UserError):

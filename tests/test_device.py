@@ -13,6 +13,7 @@ from rlx.errors import RunError
 from rlx.reproducibility import system
 from rlx.run.experience import base as experience
 from rlx.run.nan_guard import Readings
+from rlx.run.run import Occasion
 from rlx.store.metrics import Meter
 from rlx.util import unsigned
 
@@ -33,7 +34,7 @@ def pretend(monkeypatch, cuda, mps):
 )
 def test_auto_goes_by_what_is_available(monkeypatch, cuda, mps, chosen):
     pretend(monkeypatch, cuda, mps)
-    assert Device("auto").torch.type == chosen
+    assert Device("auto").settled(updates=1, work=1, images=True, debug=True).torch.type == chosen
 
 
 @pytest.mark.parametrize(
@@ -48,10 +49,8 @@ def test_auto_goes_by_what_is_available(monkeypatch, cuda, mps, chosen):
 def test_auto_takes_an_accelerator_only_where_it_pays(monkeypatch, work, more, chosen):
     pretend(monkeypatch, True, False)
     for name, expected in (("auto", chosen), ("cuda", "cuda")):
-        (own := Device(name)).settle(
-            **{"updates": 1, "work": work, "images": False, "debug": False} | more
-        )
-        assert own.chosen["name"] == expected
+        sizes = {"updates": 1, "work": work, "images": False, "debug": False} | more
+        assert Device(name).settled(**sizes).name == expected
 
 
 @pytest.mark.parametrize("name", ["cuda", "mps"])
@@ -80,8 +79,7 @@ def test_an_absent_device_is_an_error_but_a_recorded_one_falls_back(monkeypatch,
 def test_auto_threads_and_compilation_follow_rules(monkeypatch, updates, work, images, expected):
     monkeypatch.setattr(device, "usable_cores", lambda: 4)
     monkeypatch.setattr(device, "has_compiler", lambda: True)
-    cpu = Device("cpu")
-    cpu.settle(updates=updates, work=work, images=images, debug=False)
+    cpu = Device("cpu").settled(updates=updates, work=work, images=images, debug=False)
     assert (cpu.threads, cpu.compile) == expected
 
 
@@ -136,7 +134,7 @@ def test_float32_on_cuda_is_not_tf32(monkeypatch):
         return [cudnn.allow_tf32, *(each.fp32_precision == "tf32" for each in precisions)]
 
     before = takes_tf32()
-    with Device("cuda").activated():
+    with Device("cuda", threads=1).activated():
         assert not any(takes_tf32())
         assert torch.are_deterministic_algorithms_enabled()
     assert takes_tf32() == before == [True, True, True, False]
@@ -196,7 +194,7 @@ def test_unsigned_numbers_keep_their_top_bit(dtype):
 def test_an_env_that_cannot_load_its_own_state_fails_the_resume():
     run = train(*DEPTHS, "env.id=torch_envs:Unloadable-v0", "steps=16")
     with pytest.raises(ZeroDivisionError):
-        reopen(run, ["steps=32"], trust=False).train()
+        reopen(run, ["steps=32"], False, Occasion()).train()
 
 
 @needs_cuda

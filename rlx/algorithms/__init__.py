@@ -2,15 +2,17 @@
 
 from rlx.algorithms.base import Algorithm, Cadence, Data, Setup
 from rlx.algorithms.returns import gae, td_loss, td_target
-from rlx.algorithms.schedules import linear_schedule
 from rlx.learner.learner import Learner
 from rlx.learner.optimizers import Optimizer
 from rlx.learner.scalars import Scalars, average
+from rlx.util.schedule import Annealed, Epsilon, linear_schedule
 
 __all__ = [
     "Algorithm",
+    "Annealed",
     "Cadence",
     "Data",
+    "Epsilon",
     "Learner",
     "Optimizer",
     "Scalars",

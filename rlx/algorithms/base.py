@@ -1,7 +1,7 @@
 """What the loop asks of an algorithm, and what it gives one."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -15,9 +15,9 @@ from rlx.device import sent
 from rlx.fastpath.numpy_policy import NumpyPolicy, translated
 from rlx.fastpath.tricks import Tricks
 from rlx.learner.scalars import Scalars
-from rlx.learner.schedules import Schedules
 from rlx.networks import ActionMap, Network, Policy
 from rlx.networks.actions import ActionKind
+from rlx.networks.carry import EnvCarries
 from rlx.normalization import Normalizer
 from rlx.normalization.normalizer import defines
 from rlx.spec import Spec
@@ -38,6 +38,7 @@ class Setup:
     prioritized: bool = False  # whether batches carry weights, and want their TD errors back
     pretrained: bool = False  # whether the policy will be loaded, so that warm-up acts with it
     online: bool = False  # whether the run acts in envs
+    tricks: Tricks = field(default_factory=Tricks)
 
     @property
     def observation_size(self) -> int:
@@ -86,6 +87,7 @@ class Algorithm(nn.Module, ABC):
     learns_from: ClassVar[Literal["rollouts", "replay", "dataset"]]
     action_kinds: ClassVar[tuple[ActionKind, ...]]
     takes_sequences: ClassVar[bool] = False
+    trains_memory: ClassVar[bool] = False  # online; offline, `takes_sequences` says so
     takes_masks: ClassVar[bool] = False
     takes_priorities: ClassVar[bool] = False
     goes_online: ClassVar[bool] = False  # from a dataset, given batch.offline_share
@@ -98,15 +100,30 @@ class Algorithm(nn.Module, ABC):
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.observation, self.rng, self._num_envs = setup.observation, setup.rng, setup.num_envs
-        self._tricks = Tricks()  # a run puts its own here
-        self._schedules = Schedules(self)  # and here
+        self._tricks, self.carry = setup.tricks, EnvCarries()
+
+    @classmethod
+    def keeps_own_memory(cls) -> bool:
+        """One with a `forget` of its own does, and `carry` stays empty."""
+        return cls.forget is not Algorithm.forget
+
+    @classmethod
+    def takes_memory(cls, online: bool) -> bool:
+        return (cls.trains_memory or cls.keeps_own_memory()) if online else cls.takes_sequences
 
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         """Exploring actions of the policy's, (num_envs, size), and extras to store with them."""
-        return self.policy(observation).sample(self.rng), {}
+        return self.step_policy(observation, self.rng), {}
+
+    def step_policy(self, observation: Any, rng: np.random.Generator | None = None) -> Tensor:
+        """`policy.step`, with the carry of the training envs."""
+        action, carry = self.policy.step(observation, self.carry.now(), rng)
+        self.carry.keep(carry)
+        return action
 
     def forget(self, first: Tensor) -> None:
-        """For a policy with memory. It comes before `act`, and marks the envs that begin anew."""
+        """For a policy with a carry. It comes before `act`, and marks the envs that begin anew."""
+        self.carry.forget(first)
 
     def draw(self, observation: Any) -> tuple[Tensor, Tensor]:
         """A sample of `self.policy(observation)` and its log-probability, quickly."""
@@ -121,7 +138,8 @@ class Algorithm(nn.Module, ABC):
     def _in_numpy(self) -> NumpyPolicy | None:
         return translated(self.policy, self._num_envs, self._tricks)
 
-    def _policy_may_have_changed(self) -> None:
+    def weights_changed(self) -> None:
+        """The run calls it after each update, so that `draw` takes the new ones."""
         vars(self).pop("_in_numpy", None)
 
     @abstractmethod

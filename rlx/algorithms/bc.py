@@ -3,10 +3,10 @@
 from typing import Annotated, Any
 
 import torch
-from annotated_types import Interval
+from annotated_types import Interval, Le
 from torch import Tensor
 
-from rlx.algorithms import Algorithm, Data, Learner, Scalars, Setup, linear_schedule
+from rlx.algorithms import Algorithm, Annealed, Data, Learner, Scalars, Setup
 from rlx.batch import EpisodeBatch, TimeStepBatch
 from rlx.networks import (
     ActionMap,
@@ -19,7 +19,9 @@ from rlx.networks import (
     head_for,
     orthogonal_,
 )
-from rlx.ranges import Count, Natural, NonNegative, Positive
+from rlx.ranges import Natural, Positive
+
+Pixels = Annotated[Natural, Le(4096)]
 
 
 def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:
@@ -54,16 +56,13 @@ class BC(Algorithm):
     def __init__(
         self,
         setup: Setup,
-        lr: Positive,
-        lr_final: NonNegative | None,
-        schedule_steps: Count,
+        lr: Annealed,
         max_grad_norm: Positive | None,
         validation: Annotated[float, Interval(ge=0, lt=1)],
-        shift: tuple[Natural, Natural],
+        shift: tuple[Pixels, Pixels],
     ) -> None:
         super().__init__(setup)
-        self.lr, self.lr_final, self.schedule_steps = lr, lr_final, schedule_steps
-        self.held_out = validation
+        self.lr, self.held_out = lr, validation
         self.shift = RandomShift(setup.observation, shift)
 
         encoder = setup.network.encoder(setup.observation)
@@ -72,11 +71,11 @@ class BC(Algorithm):
         orthogonal_(head, gain=0.01)
         self.policy = Policy(setup.normalizer, Actor(encoder, head, setup.actions), setup.actions)
         self.learn = Learner(
-            "bc", self.loss, self.policy.actor.parameters(), lr, max_grad_norm=max_grad_norm
+            "bc", self.loss, self.policy.actor.parameters(), lr.at(0), max_grad_norm=max_grad_norm
         )
 
     def update(self, data: Data, step: int) -> Scalars:
-        self.learn.set_lr(linear_schedule(self.lr, self.lr_final, self.schedule_steps, step - 1))
+        self.learn.set_lr(self.lr.at(step - 1))
         offsets = self.tensor(self.shift.draw(self.rng))
         scalars: Scalars = self.learn(as_sequences(data.sample()), offsets)
         return scalars

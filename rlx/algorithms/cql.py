@@ -5,8 +5,10 @@ it bootstraps from the policy's mode, and has no Lagrange form and no cloning wa
 """
 
 import math
+from typing import Annotated
 
 import torch
+from annotated_types import Le
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -30,7 +32,7 @@ class CQL(Algorithm):
         target_every: Count,
         tau: Fraction,
         actor_lr: Positive,
-        action_samples: Count,
+        action_samples: Annotated[Count, Le(10_000)],
     ) -> None:
         super().__init__(setup)
         self.gamma, self.alpha, self.action_samples = gamma, alpha, action_samples

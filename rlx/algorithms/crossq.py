@@ -6,9 +6,10 @@ It is SAC without target networks. Wide critics with batch normalisation keep it
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from annotated_types import Le, MaxLen
 from torch import Tensor, nn
 
 from rlx.algorithms import (
@@ -24,7 +25,7 @@ from rlx.algorithms import (
 )
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, Policy, SquashedGaussianHead, observation_features
-from rlx.ranges import Count, Fraction, Natural, Positive
+from rlx.ranges import Count, Fraction, Natural, Positive, Repeats
 
 EPSILON, MOST_RATIO, MOST_SHIFT = 1e-3, 3.0, 5.0
 
@@ -91,11 +92,11 @@ class CrossQ(Algorithm):
         gamma: Fraction,
         warmup_steps: Natural,
         update_every: Count,
-        gradient_steps: Count,
+        gradient_steps: Repeats,
         actor_every: Count,
         temperature: Positive,
         entropy_per_action: float,
-        critic_hidden: Sequence[Count],
+        critic_hidden: Annotated[Sequence[Annotated[Count, Le(16_384)]], MaxLen(1024)],
         momentum: Fraction,
         renorm_warmup: Natural,
     ) -> None:
@@ -123,7 +124,7 @@ class CrossQ(Algorithm):
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         if step < self.random_steps:
             return self.policy.actions.uniform(self.rng, len(observation)), {}
-        return self.policy(observation).sample(self.rng), {}
+        return self.step_policy(observation, self.rng), {}
 
     def update(self, data: Data, step: int) -> Scalars:
         rows = []

@@ -9,19 +9,20 @@ from torch.nn import functional
 
 from rlx.algorithms import (
     Algorithm,
+    Annealed,
     Cadence,
     Data,
+    Epsilon,
     Learner,
     Scalars,
     Setup,
     average,
-    linear_schedule,
     td_loss,
     td_target,
 )
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, Policy, QHead, frozen_copy
-from rlx.ranges import Count, Fraction, Natural, NonNegative, Positive
+from rlx.ranges import Count, Fraction, Natural, Positive, Repeats
 
 NUMBERS_AT_ONCE = 2**20  # in the observations that are sampled together
 
@@ -34,27 +35,22 @@ class DQN(Algorithm):
     def __init__(
         self,
         setup: Setup,
-        lr: Positive,
-        lr_final: NonNegative | None,
-        schedule_steps: Count,
+        lr: Annealed,
         gamma: Fraction,
         warmup_steps: Natural,
         update_every: Count,
-        gradient_steps: Count,
+        gradient_steps: Repeats,
         target_every: Count,
-        epsilon: Fraction,
-        epsilon_final: Fraction,
-        epsilon_steps: Count,
+        epsilon: Epsilon,
         double: bool,
         dueling: bool,
         max_grad_norm: Positive | None,
     ) -> None:
         super().__init__(setup)
         self.gamma, self.double_q, self.target_every = gamma, double, target_every
-        self.lr_schedule = (lr, lr_final, schedule_steps)
-        self.epsilon_schedule = (epsilon, epsilon_final, epsilon_steps)
+        self.lr, self.epsilon = lr, epsilon
         self.cadence = Cadence(update_every, warmup_steps, gradient_steps)
-        self.warmup_epsilon = epsilon_final if setup.pretrained else 1.0
+        self.warmup_epsilon = epsilon.values[-1] if setup.pretrained else 1.0
         numbers_in_a_batch = setup.observation_size * setup.batch_size
         self.batches_at_once = (
             1 if setup.prioritized else max(NUMBERS_AT_ONCE // numbers_in_a_batch, 1)
@@ -64,10 +60,12 @@ class DQN(Algorithm):
         actor = Actor(encoder, QHead(encoder.size, setup.actions, dueling), setup.actions)
         self.policy = Policy(setup.normalizer, actor, setup.actions)
         self.target = frozen_copy(actor)
-        self.learn = Learner("q", self.loss, actor.parameters(), lr, max_grad_norm=max_grad_norm)
+        self.learn = Learner(
+            "q", self.loss, actor.parameters(), lr.at(0), max_grad_norm=max_grad_norm
+        )
 
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
-        epsilon = linear_schedule(*self.epsilon_schedule, step)
+        epsilon = self.epsilon.at(step)
         epsilon = self.warmup_epsilon if step < self.cadence.start else epsilon
         explores = self.rng.random(len(observation)) < epsilon
         explorers = int(np.count_nonzero(explores))
@@ -80,7 +78,7 @@ class DQN(Algorithm):
         return action, {}
 
     def update(self, data: Data, step: int) -> Scalars:
-        self.learn.set_lr(linear_schedule(*self.lr_schedule, step))
+        self.learn.set_lr(self.lr.at(step))
         rows: list[Scalars] = []
         while left := self.cadence.gradient_steps - len(rows):
             until_copy = self.target_every - self.learn.steps % self.target_every
@@ -90,7 +88,7 @@ class DQN(Algorithm):
             rows[-1] = data.prioritize(batch, rows[-1])
             if self.learn.steps % self.target_every == 0:
                 self.target.load_state_dict(self.policy.actor.state_dict())
-        return average(rows) | {"train/epsilon": linear_schedule(*self.epsilon_schedule, step)}
+        return average(rows) | {"train/epsilon": self.epsilon.at(step)}
 
     def loss(self, batch: TimeStepBatch) -> tuple[Tensor, dict[str, Tensor]]:
         """The Huber loss between Q(s, a) and r + gamma * Q_target(s', a')."""

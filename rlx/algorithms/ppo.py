@@ -2,14 +2,16 @@
 
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
+from annotated_types import Le
 from torch import Tensor, nn
 
 from rlx.algorithms import (
     Algorithm,
+    Annealed,
     Cadence,
     Data,
     Learner,
@@ -17,7 +19,6 @@ from rlx.algorithms import (
     Setup,
     average,
     gae,
-    linear_schedule,
 )
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, GaussianHead, Policy, head_for, orthogonal_
@@ -41,7 +42,7 @@ class Samples(NamedTuple):
     log_prob: Tensor
     advantage: Tensor
     value_target: Tensor
-    memory: Any = None  # what a recurrent network had before each step
+    memory: Any = None  # before each step, (..., encoders, size): the actor's, then the critic's
     first: Any = None  # whether the step began an episode
 
 
@@ -54,33 +55,28 @@ class PPO(Algorithm):
         "unbounded numbers",
         "nested parts",
     )
-    takes_masks = True
+    takes_masks = trains_memory = True
     clip_now: Tensor
-    memory: Tensor  # (envs, encoders, size): the actor's first, and the critic's last
 
     def __init__(
         self,
         setup: Setup,
-        lr: Positive,
-        lr_final: NonNegative | None,
+        lr: Annealed,
         gamma: Fraction,
         gae_lambda: Fraction,
         rollout_steps: Count,
-        epochs: Count,
-        clip: Positive,
-        clip_final: NonNegative | None,
-        schedule_steps: Count,
+        epochs: Annotated[Count, Le(10_000)],
+        clip: Annealed,
         value_weight: NonNegative,
         entropy_weight: NonNegative,
         max_grad_norm: Positive | None,
         normalize_advantages: bool,
         share_encoder: bool,
         log_std: float,
-        sequence_length: Count = 16,
+        sequence_length: Annotated[Count, Le(100_000)] = 16,
     ) -> None:
         super().__init__(setup)
-        self.lr, self.lr_final, self.clip, self.clip_final = lr, lr_final, clip, clip_final
-        self.schedule_steps, self.gamma, self.gae_lambda = schedule_steps, gamma, gae_lambda
+        self.lr, self.clip, self.gamma, self.gae_lambda = lr, clip, gamma, gae_lambda
         self.value_weight, self.entropy_weight = value_weight, entropy_weight
         self.epochs, self.normalize_advantages = epochs, normalize_advantages
 
@@ -112,41 +108,46 @@ class PPO(Algorithm):
         self.cadence = Cadence(
             rollout_steps * self.num_envs, gradient_steps=epochs * self.minibatches
         )
-        if self.recurrent:
-            shape = self.num_envs, 1 if share_encoder else 2, encoder.memory_size
-            self.register_buffer("memory", torch.zeros(shape))
+        if self.recurrent and not share_encoder:
+            self.carry.add({"value_memory": torch.zeros(self.num_envs, encoder.memory_size)})
 
-        self.register_buffer("clip_now", torch.tensor(float(clip)))
+        self.register_buffer("clip_now", torch.tensor(clip.at(0)))
         self.learn = Learner(
-            "total", self.loss, self.parameters(), lr, eps=1e-5, max_grad_norm=max_grad_norm
+            "total", self.loss, self.parameters(), lr.at(0), eps=1e-5, max_grad_norm=max_grad_norm
         )
 
-    def forget(self, first: Tensor) -> None:
-        self.memory.masked_fill_(first[:, None, None], 0)
-
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
-        extras = {}
         if self.recurrent or self.values_as_it_acts:
-            observation = self.policy.normalizer(observation)
-            if self.recurrent:
-                extras["memory"] = self.memory.clone()
-                features, _, memory = self.recall(observation, self.memory)
-                self.memory.copy_(memory)
-            else:
-                features = self.policy.actor.encoder(observation)
-                extras["value"] = self.value(observation, features)
-            distribution = self.policy.actor.distribution(features, observation)
+            acting = self.with_memory if self.recurrent else self.with_value
+            distribution, extras = acting(observation)
             action = distribution.sample(self.rng)
             log_prob = distribution.log_prob(action)
         else:
-            action, log_prob = self.draw(observation)
+            (action, log_prob), extras = self.draw(observation), {}
         # The env gets the action clipped, but the ratio needs it as it was drawn.
         return action, extras | {"drawn_action": action, "log_prob": log_prob}
 
+    def with_memory(self, observation: Any) -> tuple[Any, dict[str, Tensor]]:
+        before = self.carry.now()
+        distribution, carry = self.policy.distribution(observation, before)
+        memories = [before["memory"]]
+        if self.value_encoder is not None:
+            memories.append(before["value_memory"])
+            seen = self.policy.normalizer(observation)
+            _, carry["value_memory"] = self.value_encoder.step(seen, memories[-1])
+        self.carry.keep(carry)
+        return distribution, {"memory": torch.stack(memories, 1)}
+
+    def with_value(self, observation: Any) -> tuple[Any, dict[str, Tensor]]:
+        observation = self.policy.normalizer(observation)
+        features = self.policy.actor.encoder(observation)
+        value = self.value(observation, features)
+        return self.policy.actor.distribution(features, observation), {"value": value}
+
     def update(self, data: Data, step: int) -> Scalars:
         began = step - self.cadence.every
-        self.learn.set_lr(linear_schedule(self.lr, self.lr_final, self.schedule_steps, began))
-        self.clip_now.fill_(linear_schedule(self.clip, self.clip_final, self.schedule_steps, began))
+        self.learn.set_lr(self.lr.at(began))
+        self.clip_now.fill_(self.clip.at(began))
 
         samples = self.samples(data.rollout())
         orders = [self.rng.permutation(self.starts()) for _ in range(self.epochs)]
@@ -202,17 +203,17 @@ class PPO(Algorithm):
         normalizer = self.policy.normalizer
         seen, memory = rollout.observation.flatten(0, 1), rollout.extras["memory"].flatten(0, 1)
         parts = zip(*(each.split(self.values_at_once) for each in (seen, memory)), strict=True)
-        recalled = [self.recall(normalizer(part), before)[1:] for part, before in parts]
+        recalled = [self.recall(normalizer(part), before) for part, before in parts]
         value, after = (torch.cat(each) for each in zip(*recalled, strict=True))
         last = normalizer(rollout.next_observation[unknown])
-        return value.view(unknown.shape), self.recall(last, after[unknown.flatten()])[1]
+        return value.view(unknown.shape), self.recall(last, after[unknown.flatten()])[0]
 
-    def recall(self, observation: Any, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """One step with memory: the actor's features, the value, and the next memory."""
+    def recall(self, observation: Any, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """One step with memory: the value, and the next memory."""
         encoders = filter(None, (self.policy.actor.encoder, self.value_encoder))
         stepped = [encoder.step(observation, memory[:, n]) for n, encoder in enumerate(encoders)]
         features, memories = zip(*stepped, strict=True)
-        return features[0], self.value_head(features[-1]).squeeze(-1), torch.stack(memories, 1)
+        return self.value_head(features[-1]).squeeze(-1), torch.stack(memories, 1)
 
     def value(
         self, observation: Any, actor_features: Tensor | None = None, *past: Tensor

@@ -4,26 +4,28 @@ Many envs and LayerNorm take the place of DQN's replay buffer and target network
 """
 
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
+from annotated_types import Le
 from torch import Tensor
 
 from rlx.algorithms import (
     Algorithm,
+    Annealed,
     Cadence,
     Data,
+    Epsilon,
     Learner,
     Scalars,
     Setup,
     average,
     gae,
-    linear_schedule,
 )
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, Policy, QHead
-from rlx.ranges import Count, Fraction, NonNegative, Positive
+from rlx.ranges import Count, Fraction, Positive
 
 VALUES_AT_ONCE = 256  # a whole rollout of frames, as floats, is slow to allocate
 
@@ -42,22 +44,17 @@ class PQN(Algorithm):
     def __init__(
         self,
         setup: Setup,
-        lr: Positive,
-        lr_final: NonNegative | None,
-        schedule_steps: Count,
+        lr: Annealed,
         gamma: Fraction,
         q_lambda: Fraction,
         rollout_steps: Count,
-        epochs: Count,
-        epsilon: Fraction,
-        epsilon_final: Fraction,
-        epsilon_steps: Count,
+        epochs: Annotated[Count, Le(10_000)],
+        epsilon: Epsilon,
         max_grad_norm: Positive | None,
     ) -> None:
         super().__init__(setup)
         self.gamma, self.q_lambda, self.epochs = gamma, q_lambda, epochs
-        self.lr_schedule = (lr, lr_final, schedule_steps)
-        self.epsilon_schedule = (epsilon, epsilon_final, epsilon_steps)
+        self.lr, self.epsilon = lr, epsilon
         rollout = rollout_steps * setup.num_envs
         self.minibatches = max(rollout // setup.batch_size, 1)
         self.cadence = Cadence(every=rollout, gradient_steps=epochs * self.minibatches)
@@ -65,16 +62,18 @@ class PQN(Algorithm):
         encoder = setup.network.encoder(setup.observation)
         actor = Actor(encoder, QHead(encoder.size, setup.actions), setup.actions)
         self.policy = Policy(setup.normalizer, actor, setup.actions)
-        self.learn = Learner("q", self.loss, actor.parameters(), lr, max_grad_norm=max_grad_norm)
+        self.learn = Learner(
+            "q", self.loss, actor.parameters(), lr.at(0), max_grad_norm=max_grad_norm
+        )
 
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         best, _ = self.draw(observation)  # a Q head draws its best choice
-        explores = self.rng.random((len(best), 1)) < linear_schedule(*self.epsilon_schedule, step)
+        explores = self.rng.random((len(best), 1)) < self.epsilon.at(step)
         random = self.policy.actions.uniform(self.rng, len(best), observation)
         return torch.where(self.tensor(explores), random, best), {}
 
     def update(self, data: Data, step: int) -> Scalars:
-        self.learn.set_lr(linear_schedule(*self.lr_schedule, step - self.cadence.every))
+        self.learn.set_lr(self.lr.at(step - self.cadence.every))
         samples = self.samples(data.rollout())
         orders = [self.rng.permutation(self.cadence.every) for _ in range(self.epochs)]
         minibatches = [part for order in orders for part in np.array_split(order, self.minibatches)]
@@ -82,7 +81,7 @@ class PQN(Algorithm):
         for _, alike in groupby(minibatches, len):
             stacked = self.tensor(np.array(list(alike)))
             rows += self.learn.repeat(samples, over=stacked.flatten(), parts=len(stacked))
-        return average(rows) | {"train/epsilon": linear_schedule(*self.epsilon_schedule, step)}
+        return average(rows) | {"train/epsilon": self.epsilon.at(step)}
 
     @torch.no_grad()
     def samples(self, rollout: TimeStepBatch) -> Samples:

@@ -42,6 +42,6 @@ def td_loss(
     """
     if "slot" not in batch.extras:
         return losses.mean(-1).sum(), {}
-    weight = batch.extras["weight"]
-    errors = errors.abs().reshape(-1, len(weight)).mean(0)
+    weight = batch.extras.get("weight", 1.0)
+    errors = errors.abs().reshape(-1, len(batch)).mean(0)
     return (weight * losses).mean(-1).sum(), {TD_ERRORS: errors}

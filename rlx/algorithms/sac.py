@@ -7,7 +7,7 @@ import math
 from typing import Annotated, Any, Literal
 
 import torch
-from annotated_types import Interval
+from annotated_types import Interval, Le
 from torch import Tensor, nn
 
 from rlx.algorithms import (
@@ -23,7 +23,7 @@ from rlx.algorithms import (
 )
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, Policy, SquashedGaussianHead, TwinCritic, frozen_copy
-from rlx.ranges import Count, Fraction, Natural, Positive
+from rlx.ranges import Count, Fraction, Natural, Positive, Repeats
 
 
 class SAC(Algorithm):
@@ -39,13 +39,13 @@ class SAC(Algorithm):
         tau: Fraction,
         warmup_steps: Natural,
         update_every: Count,
-        gradient_steps: Count,
+        gradient_steps: Repeats,
         temperature: Positive,
         tune_temperature: bool,
         entropy_per_action: float,
-        critics: Count = 2,
+        critics: Annotated[Count, Le(1024)] = 2,
         target_critics: Count = 2,
-        critic_steps: Count = 1,
+        critic_steps: Repeats = 1,
         critic_layer_norm: bool = False,
         critic_dropout: Annotated[float, Interval(ge=0, lt=1)] = 0.0,
         actor_value: Literal["min", "mean"] = "min",
@@ -87,7 +87,7 @@ class SAC(Algorithm):
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         if step < self.random_steps:
             return self.policy.actions.uniform(self.rng, len(observation)), {}
-        return self.policy(observation).sample(self.rng), {}
+        return self.step_policy(observation, self.rng), {}
 
     def update(self, data: Data, step: int) -> Scalars:
         if self.fixed_temperature is not None:  # it may follow a schedule

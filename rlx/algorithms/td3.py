@@ -18,7 +18,7 @@ from rlx.algorithms import (
 )
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, DeterministicHead, Policy, TwinCritic, frozen_copy
-from rlx.ranges import Count, Fraction, Natural, NonNegative, Positive
+from rlx.ranges import Count, Fraction, Natural, NonNegative, Positive, Repeats
 
 
 class TD3(Algorithm):
@@ -34,7 +34,7 @@ class TD3(Algorithm):
         tau: Fraction,
         warmup_steps: Natural,
         update_every: Count,
-        gradient_steps: Count,
+        gradient_steps: Repeats,
         actor_every: Count,
         exploration_noise: NonNegative,
         target_noise: NonNegative,
@@ -61,7 +61,7 @@ class TD3(Algorithm):
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         if step < self.random_steps:
             return self.policy.actions.uniform(self.rng, len(observation)), {}
-        action = self.policy(observation).mode()
+        action = self.step_policy(observation)
         return action + self.exploration_noise * self.normal(*action.shape), {}
 
     def update(self, data: Data, step: int) -> Scalars:

@@ -13,8 +13,7 @@ from rlx.config.compose import install, settle
 from rlx.config.instantiate import instantiated
 from rlx.envs.iterable.env_dataset import EnvDataset
 from rlx.envs.tasks.task_env import TaskEnv
-from rlx.errors import ConfigError
-from rlx.run.compatibility import UnsuitedActions
+from rlx.errors import ConfigError, Unsuited
 from rlx.run.parts import Parts
 from rlx.run.plan import Plan, fitted, make_plan
 from rlx.run.run import Run
@@ -30,11 +29,11 @@ def build(config: DictConfig | dict[str, Any], folder: str | Path | None = None)
 def env_dataset(config: DictConfig | dict[str, Any]) -> EnvDataset:
     """The run's training envs, with its tasks and `env.set`, for a loop of your own."""
     require_whole_sequence(checked := _checked(config))
+    checked["env"]["num_envs"] = 1
     with parts_of(checked) as parts:
-        parts.env.num_envs = 1
         if not (stages := open_task(parts).stages):
             raise ConfigError("The config has no env. Use env=gym env.id=...")
-    env = TaskEnv(stages, parts.tasks.order, parts.steps)
+    env = TaskEnv(stages, list(parts.tasks.order), parts.steps)
     return EnvDataset(env, max_steps=parts.steps, seed=parts.seed)
 
 
@@ -63,6 +62,8 @@ def require_whole_sequence(config: dict[str, Any]) -> None:
 
 def plan_for(config: dict[str, Any], folder: Path, origin: Path | None = None) -> Plan:
     """`origin` is the run that this one repeats."""
+    if config["debug"] and config["env"].get("vector") == "async":
+        config = config | {"env": config["env"] | {"vector": "sync"}}
     with parts_of(config) as parts:
         return make_plan(config, parts, folder, origin or folder)
 
@@ -78,15 +79,11 @@ def check_parts(config: dict[str, Any], folder: Path) -> None:
 def parts_of(config: dict[str, Any]) -> Iterator[Parts]:
     try:
         yield instantiated(Parts, config, [field.name for field in dataclasses.fields(Parts)])
-    except UnsuitedActions as error:
-        algorithms: dict[str, Any] = {
-            n: registry.component("algo", n) for n in registry.names("algo")
-        }
-        offline = algorithms[config["algo"]["name"]].learns_from == "dataset"
+    except Unsuited as error:
         suited = [
-            f"algo={name}"
-            for name, algorithm in algorithms.items()
-            if error.kind in algorithm.action_kinds
-            and (algorithm.learns_from == "dataset") == offline
+            f"{group}={name}"
+            for group, suits in error.suits.items()
+            for name in registry.names(group)
+            if suits(registry.completed(group, name))
         ]
         raise ConfigError(f"{error} Use {' or '.join(suited)}.") from None

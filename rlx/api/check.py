@@ -1,5 +1,7 @@
 """`rlx check`: a few steps and one update, with nothing written."""
 
+from dataclasses import replace
+
 from rlx.api.env_faults import faults_of
 from rlx.envs.factory import EnvFactory
 from rlx.envs.tasks.variants import variant_named
@@ -18,9 +20,9 @@ FEW_STEPS = 64
 def check_run(plan: Plan) -> dict[str, float]:
     """Gives what the update logged."""
     algorithm, experience, step = plan.algorithm, plan.experience, 0
-    plan.parts.device.compile = False  # one update is not worth the wait
+    eager = replace(plan.parts.device, compile=False)  # one update is not worth the wait
     for learner in learners_of(algorithm):
-        learner.prepare(plan.parts.device, plan.parts.debug)
+        learner.prepare(eager, plan.parts.debug, schedules=plan.schedules)
     needed = algorithm.cadence.every if algorithm.learns_from == "rollouts" else FEW_STEPS
     own = {} if plan.parts.tasks.order else {None: plan.task.make_env}
     for name, make_env in [*own.items(), *plan.task.variants.items()]:
@@ -31,15 +33,17 @@ def check_run(plan: Plan) -> dict[str, float]:
         with (
             plan.parts.device.activated(),
             seeded_globals(plan.parts.seed, "training"),
-            experience.opened(None),
+            experience.opened(),
         ):
             while step < needed:
                 step += experience.advance(step, Meter())
-            experience.before_update()
+            experience.before_update(Meter())
             scalars = nan_guard.finite(algorithm.update(experience, step))
             if plan.boundaries is not None:
                 scalars |= nan_guard.finite(plan.boundaries.rehearse())
-            tensor_files.storable([algorithm.state_dict(), experience.state_dict()])
+            tensor_files.storable(
+                [algorithm.state_dict(), experience.state_dict(), experience.sampler.state_dict()]
+            )
             plan.unsaved.changed()
     except NonFiniteLoss as error:
         raise ConfigError(f"In the first update, {error}.") from None

@@ -1,8 +1,9 @@
 """A policy as an ONNX file, from the env's own observations to its own actions."""
 
+import json
 import logging
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,17 +22,18 @@ from rlx.store.checkpoints import Which
 from rlx.store.folder import RunFolder
 from rlx.util.files import atomic_file, require_writable, writing
 
-TRACED_ROWS, CHECKED_ROWS = 3, 16
+TRACED_ROWS, CHECKED_ROWS, CHECKED_STEPS = 3, 16, 20
 Names = tuple[list[str], list[str]]
 """Of the file's inputs, and of its outputs."""
 
 
 class Deployed(nn.Module):
-    """Takes each leaf, and last the memory if the policy has one."""
+    """Takes each leaf, and then each tensor of the policy's carry."""
 
     def __init__(self, agent: Agent) -> None:
         super().__init__()
         self.policy, self.outer = agent.module, tensor_leaves(agent.spec.action)
+        self.carried = list(self.policy.initial_carry(1))
         self.inner = {
             p: leaf.dtype for p, leaf in tensor_leaves(narrowed(agent.spec.observation)).items()
         }
@@ -48,13 +50,13 @@ class Deployed(nn.Module):
             for (path, dtype), value in zip(self.inner.items(), inputs, strict=False)
         }
         observation = tree.nest(leaves, ())  # a batch size would be traced as a constant
-        memory = inputs[-1] if len(inputs) > len(leaves) else None
-        action, memory = self.policy.step(observation, memory)
-        outputs = []
+        carry = dict(zip(self.carried, inputs[len(leaves) :], strict=True))
+        chosen, carry = self.policy.step(observation, carry)
+        action, outputs = self.policy.actions.decode(chosen), []
         for path, leaf in self.outer.items():
             value = (action[path] if path else action).to(leaf.dtype)
             outputs.append(value.clamp(*self.bounds[path]) if path in self.bounds else value)
-        return tuple(outputs) if memory is None else (*outputs, memory)
+        return *outputs, *(carry[name] for name in self.carried)
 
 
 def export_run(run: str | Path, checkpoint: Which, trust: bool, out: Path) -> Names:
@@ -72,10 +74,10 @@ def export(agent: Agent, path: Path) -> Names:
     require_writable(path.parent, "Choose another --out.")
     module = Deployed(agent).eval()
     with seeded_globals(0, "export"), torch.no_grad():
-        inputs, others = (_examples(agent, rows) for rows in (TRACED_ROWS, CHECKED_ROWS))
-        outputs = _names("action", module.outer) + ["next_memory"] * ("memory" in inputs)
+        inputs = _examples(agent, TRACED_ROWS) | agent.module.initial_carry(TRACED_ROWS)
+        outputs = _names("action", module.outer) + [f"next_{name}" for name in module.carried]
         content = _traced(module, inputs, outputs)
-        _require_same_outputs(content, others, module(*others.values()))
+        _require_same_outputs(content, module, agent)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_file(path) as file:
@@ -100,8 +102,6 @@ def _examples(agent: Agent, rows: int) -> dict[str, Tensor]:
         # Within a modest range, since bounds of 1e38 often stand for none.
         values = leaf.rand([rows])
         inputs[name] = values.clamp(-100, 100) if values.is_floating_point() else values
-    if (encoder := agent.module.actor.encoder).recurrent:
-        inputs["memory"] = torch.rand(rows, encoder.memory_size or encoder.size)
     return inputs
 
 
@@ -124,19 +124,25 @@ def _traced(module: Deployed, inputs: dict[str, Tensor], outputs: list[str]) -> 
     finally:
         log.setLevel(level)
     assert program is not None
+    for name, row in module.policy.initial_carry(1).items():
+        program.model.metadata_props[f"initial_{name}"] = json.dumps(row[0].tolist())
     return bytes(program.model_proto.SerializeToString())
 
 
-def _require_same_outputs(
-    content: bytes, inputs: dict[str, Tensor], expected: Sequence[Tensor]
-) -> None:
+def _require_same_outputs(content: bytes, module: Deployed, agent: Agent) -> None:
+    """For some steps in a row, so that all of a carry comes into use."""
     import onnxruntime
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    outputs = session.run(None, {name: value.numpy() for name, value in inputs.items()})
-    for found, own in zip(outputs, expected, strict=True):
-        scale = max(float(own.double().abs().max()), 1.0) if own.is_floating_point() else 0
-        if not np.allclose(found, own.numpy(), rtol=0, atol=1e-3 * scale):
-            raise RunError(
-                "The exported policy acts differently from the saved one, so it is not kept."
-            )
+    carry = agent.module.initial_carry(CHECKED_ROWS)
+    for _ in range(CHECKED_STEPS if carry else 1):
+        inputs = _examples(agent, CHECKED_ROWS) | carry
+        outputs = session.run(None, {name: value.numpy() for name, value in inputs.items()})
+        expected = module(*inputs.values())
+        for found, own in zip(outputs, expected, strict=True):
+            scale = max(float(own.double().abs().max()), 1.0) if own.is_floating_point() else 0
+            if not np.allclose(found, own.numpy(), rtol=0, atol=1e-3 * scale):
+                raise RunError(
+                    "The exported policy acts differently from the saved one, so it is not kept."
+                )
+        carry = dict(zip(carry, expected[len(module.outer) :], strict=True))

@@ -11,7 +11,6 @@ from rlx.config.stored import stored_config
 from rlx.config.validate import check_values
 from rlx.envs.factory import EnvFactory
 from rlx.envs.inspection.layout import with_one_layout
-from rlx.envs.masks import mask_source
 from rlx.envs.tasks.variants import Variants
 from rlx.errors import ConfigError, DataError
 from rlx.evaluation.agent import Agent
@@ -58,14 +57,14 @@ def saved_agent(
         notice(f"{folder.config} was edited after training: {'; '.join(found)}.")
     config = check_values(config, groups=POLICY_GROUPS)
     parts = instantiated(PolicyParts, config, POLICY_GROUPS)
-    parts.wrapper.mask = mask_source(config["spec"].get("action_mask"))
     spec = spec_of(state)
     sizes = {
         "num_envs": config["env"].get("num_envs", 1),
         "batch_size": config["batch"].get("size", 1),
     }
-    algorithm = build_algorithm(parts, spec, config["algo"]["name"], seed=config["seed"], **sizes)
-    algorithm._schedules.move_to(state["step"] - sizes["num_envs"])
+    name, seed = config["algo"]["name"], config["seed"]
+    algorithm, schedules = build_algorithm(parts, spec, name, seed, **sizes)
+    schedules.move_to(state["step"] - sizes["num_envs"])
     policy = algorithm.policy
     try:
         policy.load_state_dict(state["policy"])
@@ -79,7 +78,6 @@ def variants_of(config: dict[str, Any], training_seed: int) -> Variants:
     """The envs have the layout that the run trained on, whatever `seed` the config has now."""
     groups = ["env", "wrapper", "tasks"]
     parts = instantiated(dict, check_values(config, groups=groups), [*groups, "variants"])
-    parts["wrapper"].mask = mask_source(config["spec"].get("action_mask"))
     return Variants(**parts, seed=training_seed)
 
 

@@ -9,7 +9,7 @@ from rlx.config.stored import stored_config
 from rlx.config.validate import check_values
 from rlx.errors import ConfigError, DataError
 from rlx.reproducibility import system
-from rlx.run.run import Run
+from rlx.run.run import Occasion, Run
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder, unique_name
 from rlx.store.metrics import read_rows
@@ -34,7 +34,9 @@ def repeat(run: str | Path, out: str | Path | None, trust: bool, step: int | Non
     config = stored_config(folder, trust) | {"logger": {"name": "none"}}
     config["steps"] = step or config["steps"]
     fall_back_if_absent(config["device"])
-    return Run(plan_for(check_values(config), new.path, folder.path), new, own=folder.is_own())
+    return Run(
+        plan_for(check_values(config), new.path, folder.path), new, Occasion(own=folder.is_own())
+    )
 
 
 def system_differences(original: RunFolder, repeated: RunFolder) -> list[str]:

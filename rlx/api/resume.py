@@ -1,6 +1,7 @@
 """`rlx resume`: opening a run to carry it on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from rlx.config.stored import WhichCode, overridden, stored_config
 from rlx.config.validate import check_values
 from rlx.errors import ConfigError, DataError
 from rlx.run.record import refuse_edits
-from rlx.run.run import Run
+from rlx.run.run import Occasion, Run
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder
 from rlx.util.config_keys import RESUME_MAY_CHANGE
@@ -23,12 +24,12 @@ def reopen(
     run: str | Path,
     overrides: Sequence[str],
     trust: bool,
-    step: int | None = None,
+    occasion: Occasion,
     code: WhichCode = "own",
 ) -> Run:
     folder = RunFolder(run)
-    if step is not None:
-        Checkpoints(folder.checkpoints).require(step)
+    if occasion.from_step is not None:
+        Checkpoints(folder.checkpoints).require(occasion.from_step)
     with muted():  # the run itself tells of damaged checkpoints
         refuse_edits(Checkpoints(folder.checkpoints).newest(), folder)
     recorded = stored_config(folder, trust, code)
@@ -38,9 +39,8 @@ def reopen(
         fall_back_if_absent(config["device"])
     config = check_values(config)
     _require_same_data(config, folder)
-    reopened = Run(plan_for(config, folder.path), folder, resuming=True, own=folder.is_own())
-    reopened._from_step = step
-    return reopened
+    occasion = replace(occasion, resuming=True, own=folder.is_own())
+    return Run(plan_for(config, folder.path), folder, occasion)
 
 
 def _require_same_data(config: dict[str, Any], folder: RunFolder) -> None:

@@ -130,6 +130,10 @@ class Buffer(ABC):
     def capacity(self) -> int:
         return len(self)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self.columns.values(), *self.finals.values()))
+
     def windows(self, indices: Array, length: int) -> tuple[Array, Array]:
         """Indices (B, length) of the steps from each index on, and a mask of those that exist.
 

@@ -5,14 +5,16 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from rlx.buffers.fixed import FixedBuffer
-from rlx.buffers.ring import RingBuffer, ring_bytes
+from rlx.buffers.ring import Allocate, RingBuffer, ring_bytes
 from rlx.errors import ConfigError
 from rlx.ranges import Count
 from rlx.spec import EnvSpec
@@ -28,61 +30,62 @@ AUTO_CAPACITY = 100_000, 1_000_000
 class Rollout:
     """Holds the steps of one update, whose number the algorithm sets."""
 
-    place = "memory"
+    place, is_replay = "memory", False
 
-    def __init__(self) -> None:
-        self.size = 0
-        self.chosen: dict[str, Any] = {}
-
-    def ring(self, spec: EnvSpec, stack: int, num_envs: int, steps: int) -> RingBuffer:
-        length = steps // num_envs
-        self.size = ring_bytes(spec, stack, num_envs, length)
-        mend = "Lower algo.rollout_steps or env.num_envs, or what a continual method keeps."
-        with allocating(self.size, f"A rollout of {steps:,} steps", mend):
-            return RingBuffer(spec, stack, num_envs, length)
-
-
-class Replay:
-    """Holds the latest `capacity` steps, or a whole dataset, in memory."""
-
-    place = "memory"
-
-    def __init__(self, capacity: Count | Literal["auto"] = "auto") -> None:
-        self.capacity = capacity
-        self.size = 0
-        self.chosen: dict[str, Any] = {}
+    def settled(self, steps: int, is_dataset: bool = False) -> Self:
+        """`steps` are the run's, or those of its dataset."""
+        return self
 
     def ring(
-        self, spec: EnvSpec, stack: int, num_envs: int, steps: int, folder: Path
+        self, spec: EnvSpec, stack: int, num_envs: int, rollout: int, folder: Path
     ) -> RingBuffer:
-        least, most = AUTO_CAPACITY
-        capacity = min(max(steps, least), most) if self.capacity == "auto" else self.capacity
-        length = math.ceil(capacity / num_envs)
-        self.size, self.chosen = ring_bytes(spec, stack, num_envs, length), {"capacity": capacity}
-        with self._room(f"buffer.capacity={capacity}", folder):
-            return RingBuffer(spec, stack, num_envs, length, self._allocate)
+        layout = spec, stack, num_envs, rollout // num_envs
+        mend = "Lower algo.rollout_steps or env.num_envs, or what a continual method keeps."
+        with allocating(ring_bytes(*layout), f"A rollout of {rollout:,} steps", mend):
+            return RingBuffer(*layout)
 
     def fixed(self, mapped: FixedBuffer) -> FixedBuffer:
         """Takes a dataset whose columns are mapped from the cache."""
-        if self.capacity != "auto" and self.capacity < len(mapped):
+        return mapped
+
+
+@dataclass(frozen=True)
+class Replay(Rollout):
+    """Holds the latest `capacity` steps, or a whole dataset, in memory."""
+
+    is_replay = True
+    capacity: Count | Literal["auto"] = "auto"
+
+    def settled(self, steps: int, is_dataset: bool = False) -> Self:
+        if self.capacity == "auto":
+            least, most = AUTO_CAPACITY
+            return replace(self, capacity=steps if is_dataset else min(max(steps, least), most))
+        if is_dataset and self.capacity < steps:
             raise ConfigError(
-                f"buffer.capacity={self.capacity} is less than the dataset's {len(mapped):,} "
-                "steps. Use buffer.capacity=auto."
+                f"buffer.capacity={self.capacity} is less than the dataset's {steps:,} steps. "
+                "Use buffer.capacity=auto."
             )
-        self.chosen = {"capacity": len(mapped) if self.capacity == "auto" else self.capacity}
-        self.size = sum(a.nbytes for a in (*mapped.columns.values(), *mapped.finals.values()))
+        return self
+
+    def ring(
+        self, spec: EnvSpec, stack: int, num_envs: int, rollout: int, folder: Path
+    ) -> RingBuffer:
+        layout = spec, stack, num_envs, math.ceil(int(self.capacity) / num_envs)
+        with self._room(ring_bytes(*layout), folder) as allocate:
+            return RingBuffer(*layout, allocate)
+
+    def fixed(self, mapped: FixedBuffer) -> FixedBuffer:
         if self.place == "memory":
-            with allocating(self.size, "The dataset", "Use buffer=memmap to keep it on disk."):
+            with allocating(mapped.nbytes, "The dataset", "Use buffer=memmap to keep it on disk."):
                 for arrays in (mapped.columns, mapped.finals):
                     arrays.update({key: np.array(array) for key, array in arrays.items()})
         return mapped
 
-    def _room(self, what: str, folder: Path) -> AbstractContextManager[None]:
+    @contextmanager
+    def _room(self, size: int, folder: Path) -> Iterator[Allocate]:
         mend = "Lower buffer.capacity, or use buffer=memmap to keep it on disk."
-        return allocating(self.size, what, mend)
-
-    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        return np.zeros(shape, dtype)
+        with allocating(size, f"buffer.capacity={self.capacity}", mend):
+            yield np.zeros
 
 
 class Memmap(Replay):
@@ -91,21 +94,22 @@ class Memmap(Replay):
     place = "disk"
 
     @contextmanager
-    def _room(self, what: str, folder: Path) -> Iterator[None]:
-        self._folder = next(place for place in (folder, *folder.parents) if place.exists())
+    def _room(self, size: int, folder: Path) -> Iterator[Allocate]:
+        home = next(place for place in (folder, *folder.parents) if place.exists())
         # Checkpoints hold a copy of their own, since the ring is overwritten after they are taken.
         saved = sum(path.stat().st_size for path in folder.glob("checkpoints/buffer/*"))
-        if self.size + max(self.size - saved, 0) > (free := shutil.disk_usage(self._folder).free):
+        if size + max(size - saved, 0) > (free := shutil.disk_usage(home).free):
             raise ConfigError(
-                f"{what} needs {size_text(self.size)} of disk and as much again for checkpoints, "
-                f"but {size_text(free)} is free in {self._folder}. Lower buffer.capacity, or put "
-                "the run on a larger disk with hydra.run.dir."
+                f"buffer.capacity={self.capacity} needs {size_text(size)} of disk and as much "
+                f"again for checkpoints, but {size_text(free)} is free in {home}. Lower "
+                "buffer.capacity, or put the run on a larger disk with hydra.run.dir."
             )
-        yield
+        yield partial(_mapped, home)
 
-    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        with writing(self._folder), tempfile.TemporaryFile(dir=self._folder) as file:
-            if hasattr(os, "posix_fallocate"):
-                # Writing to a sparse map on a full disk would kill the process with SIGBUS.
-                os.posix_fallocate(file.fileno(), 0, max(math.prod(shape) * dtype.itemsize, 1))
-            return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
+
+def _mapped(folder: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    with writing(folder), tempfile.TemporaryFile(dir=folder) as file:
+        if hasattr(os, "posix_fallocate"):
+            # Writing to a sparse map on a full disk would kill the process with SIGBUS.
+            os.posix_fallocate(file.fileno(), 0, max(math.prod(shape) * dtype.itemsize, 1))
+        return np.asarray(np.memmap(file, dtype, "r+", shape=shape))

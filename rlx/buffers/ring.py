@@ -134,7 +134,7 @@ class RingBuffer(Buffer):
 
     def load_state_dict(self, state: dict[str, int]) -> None:
         self._resize_finals(state["finals_room"])
-        self.time, self._cleared_at = state["time"], state.get("cleared_at", 0)
+        self.time, self._cleared_at = state["time"], state["cleared_at"]
         self._finals_added, self._finals_dropped = state["finals_added"], state["finals_dropped"]
 
     @property

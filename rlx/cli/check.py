@@ -29,14 +29,13 @@ def main(arguments: list[str]) -> None:
     network = (
         sum(weight.nbytes for weight in weights) + (1 + plan.parts.optimizer.moments) * trained
     )
-    buffer = plan.parts.buffer
     rows: list[tuple[str, Any]] = [
         ("Observation", plan.algorithm.observation),
         ("Action", plan.task.inner_spec.action),
         ("Network", plan.algorithm.policy.actor),
         ("Parameters", f"{sum(weight.numel() for weight in weights):,}, with critics and targets"),
         ("Memory", f"{size_text(network)} for the networks and their optimisers"),
-        ("Buffer", f"{size_text(buffer.size)} of {buffer.place}"),
+        ("Buffer", f"{size_text(plan.experience.nbytes)} of {plan.parts.buffer.place}"),
         ("Device", ", ".join(f"{key}={value}" for key, value in plan.config["device"].items())),
         ("One update", "\n".join(f"{name} {value:.4g}" for name, value in scalars.items())),
     ]

@@ -54,6 +54,7 @@ def main(arguments: list[str]) -> None:
 
     from rlx.api.resume import reopen
     from rlx.config.stored import WhichCode
+    from rlx.run.run import Occasion
 
     code: WhichCode = "at hand" if args.latest_code else "own"
-    train(reopen(args.run, args.overrides, args.trust, args.checkpoint, code))
+    train(reopen(args.run, args.overrides, args.trust, Occasion(from_step=args.checkpoint), code))

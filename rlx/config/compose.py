@@ -1,5 +1,6 @@
 """Composing overrides, experiment files and defaults into one config, with Hydra."""
 
+import copy
 import importlib
 import os
 import re
@@ -38,7 +39,6 @@ from rlx.errors import ConfigError, UserError, install_hint, nearest
 from rlx.reproducibility.frozen import freeze
 from rlx.reproducibility.imports import import_own, watch_imports
 from rlx.store.folder import unique_name
-from rlx.store.migrations import with_later_keys
 from rlx.util.config_keys import within
 from rlx.util.schedule import schedule_of
 
@@ -65,12 +65,12 @@ def compose(overrides: Sequence[str] = ()) -> DictConfig:
 
 def settle(config: DictConfig, origin: validate.Origin = validate.nowhere) -> dict[str, Any]:
     """A composed config as plain values: imported, resolved and checked."""
-    check_keys(config, origin)
+    check_keys(config := _over_shipped_root(config), origin)
     with explained():
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         resolved: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
         changes_directory = bool(OmegaConf.select(config, "hydra.job.chdir"))
-    checked = validate.check_values(_completed(resolved), origin)
+    checked = validate.check_values(_with_all_imports(resolved), origin)
     return withheld(config, with_absolute_paths(checked, changes_directory))
 
 
@@ -85,7 +85,7 @@ def check_keys(config: DictConfig, origin: validate.Origin) -> None:
     limits.check_expansion(whole)
     import_named(config)
     own = {key: node for key, node in whole.items() if key != "hydra"}
-    validate.check_keys(_completed(own), origin)
+    validate.check_keys(_with_all_imports(own), origin)
 
 
 def import_modules(modules: Any) -> None:
@@ -142,7 +142,7 @@ class Composer:
         self.overrides = [self._rewritten(override) for override in overrides]
 
     def compose(self, mode: RunMode = RunMode.RUN) -> DictConfig:
-        config = self._loaded(mode)
+        config = _over_shipped_root(self._loaded(mode))
         whole: Any = OmegaConf.to_container(config)
         limits.check_expansion(whole)
         return config
@@ -312,9 +312,22 @@ def _imports(config: DictConfig) -> Any:
     return _with_all_imports(plain | {"imports": plain.get("imports", [])})["imports"]
 
 
-def _completed(config: dict[str, Any]) -> dict[str, Any]:
-    """A user's own root config may be older than one of the groups."""
-    return _with_all_imports(with_later_keys(config))
+def _over_shipped_root(config: DictConfig) -> DictConfig:
+    """A user's own root config need not have every key and group."""
+    root, given = validate.shipped("config"), OmegaConf.to_container(config)
+    assert isinstance(given, dict)
+    options = {group: name for entry in root["defaults"][1:] for group, name in entry.items()}
+    lacking = {key: root[key] for key in root.keys() - given.keys() - {"defaults", "hydra"}}
+    for group in registry.GROUPS - given.keys():
+        content = validate.shipped(f"{group}/{options[group]}")
+        lacking[group] = {k: v for k, v in content.get(group, content).items() if k != "defaults"}
+    for section in (s for s in validate.SECTIONS if isinstance(given.get(s), dict)):
+        if keys := root[section].keys() - given[section].keys():
+            lacking[section] = {key: root[section][key] for key in keys}
+    if lacking:
+        with open_dict(config := copy.deepcopy(config)):
+            config.merge_with(lacking)
+    return config
 
 
 def _with_all_imports(config: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from rlx.config import registry
 from rlx.config.scheduled_keys import with_schedules
 from rlx.errors import ConfigError, nearest
 from rlx.util.config_keys import targets
+from rlx.util.deferred import Deferred
 from rlx.util.secrets import revealed
 
 
@@ -27,6 +28,9 @@ def instantiated(target: Any, config: dict[str, Any], keys: list[str]) -> Any:
     for key in keys:
         if key in registry.GROUPS:
             node[key] = _component_node(key, literal(config[key]))
+            if key == "wrapper":
+                mask = config["spec"].get("action_mask")
+                node[key] = {"_target_": _masked, "_args_": [node[key], mask]}
         elif key == "variants":
             node[key] = {name: _variant_node(literal(each)) for name, each in config[key].items()}
         else:
@@ -63,9 +67,15 @@ def _deferred(wrappers: dict[str, Any]) -> dict[str, Any]:
 
 def _construct(group: str, name: str, /, **keys: Any) -> Any:
     """Hydra imports a target by its name, which a class made in a function or notebook lacks."""
-    component = registry.component(group, name)
+    component: Any = registry.component(group, name)
     keys = with_schedules(component, keys) if group == "algo" else keys
-    return partial(component, **keys) if group in registry.DEFERRED else component(**keys)
+    if group in registry.DEFERRED:
+        return Deferred(component, keys)
+    return registry.completed(group, name)(**keys)
+
+
+def _masked(wrappers: Any, action_mask: str | None) -> Any:
+    return wrappers.masked(action_mask)
 
 
 def _literal(value: Any, secrets: dict[str, str]) -> Any:

@@ -10,61 +10,19 @@ from hydra.core.override_parser.types import Override, RangeSweep
 from rlx.errors import ConfigError
 from rlx.util.config_keys import typed
 
-# For a list, the limit of each item.
-LIMITS = {
-    "env.num_envs": 1_000_000,
-    "env.workers": 1_024,
-    "env.frame_skip": 1_000,
-    "env.pooled_frames": 1_000,
-    "env.noop_max": 100_000,
-    "wrapper.stack": 1_024,
-    "wrapper.size": 4_096,
-    "network.hidden": 65_536,
-    "network.hidden_after": 65_536,
-    "network.channels": 4_096,
-    "network.grid_channels": 4_096,
-    "algo.sequence_length": 100_000,
-    "network.image_features": 65_536,
-    "network.memory": 16_384,
-    "batch.size": 1_000_000_000,
-    "batch.n": 10_000,
-    "batch.length": 100_000,
-    "algo.critics": 1_024,
-    "algo.critic_steps": 1_000_000,
-    "algo.critic_hidden": 16_384,
-    "algo.epochs": 10_000,
-    "algo.gradient_steps": 1_000_000,
-    "algo.action_samples": 10_000,
-    "algo.shift": 4_096,
-    "continual.keep": 100_000_000,
-    "continual.samples": 1_000_000,
-    "continual.batch_size": 1_000_000,
-    "device.threads": 1_024,
-    "eval.episodes": 10_000_000,
-    "eval.num_envs": 65_536,
-}
-MOST_LAYERS = 1_024
 LARGEST_NUMBER = 1e38  # float32 ends at 3.4e38
 IN_FLOAT32 = ("algo", "optimizer", "normalization", "continual")
 MOST_JOBS = 100_000
 MOST_EXPANDED = 20_000  # interpolations that are followed, plus hundreds of characters
 
 
-def check_sizes(config: dict[str, Any]) -> None:
-    for group, node in config.items():
-        for name, value in node.items() if isinstance(node, dict) else ():
-            key = f"{group}.{name}"
-            if key in LIMITS and isinstance(value, list) and len(value) > MOST_LAYERS:
-                raise ConfigError(f"{key} has more than the limit of {MOST_LAYERS:,} layers.")
-            for _, item in _nodes(value, ()):  # a list's or a schedule's numbers too
-                # A huge norm has always been a way to say none.
-                is_real = (
-                    isinstance(item, float) and math.isfinite(item) and name != "max_grad_norm"
-                )
-                limit = LIMITS.get(key, LARGEST_NUMBER if is_real and group in IN_FLOAT32 else None)
-                if limit and isinstance(item, int | float) and abs(item) > limit:
-                    shown = f"{limit:,}" if key in LIMITS else f"{limit:g}"
-                    raise ConfigError(f"{key}={typed(value)} is past the limit of {shown}.")
+def check_numbers(config: dict[str, Any]) -> None:
+    """A list's and a schedule's too. A huge `max_grad_norm` is a way to say none."""
+    for (group, name, *_), number in (n for n in _nodes(config, ()) if isinstance(n[1], float)):
+        is_real = group in IN_FLOAT32 and name != "max_grad_norm" and math.isfinite(number)
+        if is_real and abs(number) > LARGEST_NUMBER:
+            given = typed(config[group][name])
+            raise ConfigError(f"{group}.{name}={given} is past the limit of {LARGEST_NUMBER:g}.")
 
 
 def check_grid(overrides: Sequence[Override]) -> None:

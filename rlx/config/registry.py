@@ -4,8 +4,10 @@ import inspect
 import re
 from collections.abc import Callable
 from importlib import import_module
+from types import new_class
 from typing import Any
 
+from rlx.config.scheduled_keys import hints_of, keys_for
 from rlx.errors import ConfigError, nearest
 
 Component = Callable[..., Any]
@@ -28,12 +30,12 @@ SHIPPED = {
         "gym": "envs.options:Gym",
         "atari": "envs.options:Atari",
         "dataset": "envs.from_dataset:FromDataset",
-        "none": "envs.options:NoEnv",
+        "none": "envs.options:EnvOption",
     },
     "wrapper": {"none": "envs.wrappers:Wrappers", "atari": "envs.wrappers:AtariWrappers"},
     "spec": {"infer": "spec.options:Infer", "declared": "spec.options:Declared"},
     "dataset": {
-        "none": "datasets.options:NoDataset",
+        "none": "datasets.options:DatasetOption",
         "minari": "datasets.options:Minari",
         "demo": "datasets.options:Demo",
     },
@@ -137,13 +139,30 @@ def component(group: str, name: str) -> Component:
     return found
 
 
+def completed(group: str, name: str) -> Any:
+    """The component with its group's whole interface, of which a user's needs only a part."""
+    from rlx.networks import Network
+    from rlx.networks.given import GivenNetwork
+    from rlx.samplers import Sampler
+
+    own: Any = component(group, name)
+    bases = {"batch": (own, Sampler), "network": (GivenNetwork, own, Network)}
+    is_whole = name in SHIPPED[group] or group not in bases
+    return own if is_whole else new_class(own.__name__, bases[group])
+
+
 def parameters(group: str, name: str) -> dict[str, inspect.Parameter]:
-    """The component's parameters that are config keys."""
-    every = list(inspect.signature(component(group, name)).parameters.values())
+    """The option's keys."""
+    return parameters_of(component(group, name), skipped=group in DEFERRED)
+
+
+def parameters_of(target: Component, skipped: int = 0) -> dict[str, inspect.Parameter]:
+    hints, every = hints_of(target), list(inspect.signature(target).parameters.values())
     return {
-        parameter.name: parameter
-        for parameter in every[group in DEFERRED :]
+        key: parameter.replace(name=key, annotation=hint)
+        for parameter in every[skipped:]
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        for key, hint in keys_for(parameter.name, hints.get(parameter.name, Any)).items()
     }
 
 

@@ -1,11 +1,12 @@
-"""Which of an algorithm's keys hold a schedule."""
+"""The one place where an algorithm's keys become schedules."""
 
 import inspect
 import typing
 from typing import Any
 
+from rlx.ranges import Count
 from rlx.util.progress import notice
-from rlx.util.schedule import schedule_of
+from rlx.util.schedule import Ends, Schedule, schedule_of
 
 
 def hints_of(component: Any) -> dict[str, Any]:
@@ -21,17 +22,37 @@ def is_schedule(value: Any, hint: Any) -> bool:
     return isinstance(value, dict | list) and _kinds(hint) - {type(None)} == {float}
 
 
+def keys_for(name: str, hint: Any) -> dict[str, Any]:
+    """The config's keys that stand for a parameter, and their types."""
+    if (ends := _ends(hint)) is None:
+        return {name: hint}
+    return {name: ends.start, f"{name}_final": ends.final, ends.steps: Count}
+
+
 def with_schedules(algorithm: Any, keys: dict[str, Any]) -> dict[str, Any]:
+    """The algorithm's arguments. A parameter that takes a float gets a marked one."""
     from rlx.learner.schedules import scheduled
 
-    hints, marked = hints_of(algorithm), {}
-    for name, value in keys.items():
-        if is_schedule(value, hints.get(name)):
-            marked[name] = scheduled(f"algo.{name}", schedule_of(value, f"algo.{name}"))
-            if keys.get(final := f"{name}_final") is not None:
-                notice(f"algo.{name} follows a schedule, so algo.{final} is not used.", once=True)
-                marked[final] = marked[name]
-    return keys | marked
+    hints, arguments = hints_of(algorithm), dict[str, Any]()
+    for name in (name for name in inspect.signature(algorithm).parameters if name in keys):
+        value, ends, final = keys[name], _ends(hints.get(name)), keys.get(f"{name}_final")
+        if is_schedule(value, ends.start if ends else hints.get(name)):
+            schedule = schedule_of(value, f"algo.{name}")
+            value = schedule if ends else scheduled(f"algo.{name}", schedule)
+            if final is not None:
+                notice(
+                    f"algo.{name} follows a schedule, so algo.{name}_final is not used.", once=True
+                )
+                arguments |= {} if ends else {f"{name}_final": value}
+        elif ends:
+            line = () if final is None else ((keys[ends.steps], final),)
+            value = Schedule(((0, value), *line), is_logged=False)
+        arguments.setdefault(name, value)
+    return arguments
+
+
+def _ends(hint: Any) -> Ends | None:
+    return next((each for each in typing.get_args(hint) if isinstance(each, Ends)), None)
 
 
 def _kinds(hint: Any) -> set[Any]:

@@ -1,7 +1,5 @@
 """Checking a config: first names and keys, without importing torch, then types and ranges."""
 
-import dataclasses
-import inspect
 import json
 import math
 import re
@@ -11,10 +9,11 @@ from functools import cache
 from typing import Any
 
 from rlx.config import registry
-from rlx.config.limits import check_sizes
-from rlx.config.scheduled_keys import hints_of, is_schedule
+from rlx.config.limits import check_numbers
+from rlx.config.scheduled_keys import is_schedule
 from rlx.config.search_path import EXPERIMENT, SHIPPED_ROOT
 from rlx.errors import ConfigError, nearest
+from rlx.util.config_keys import typed
 from rlx.util.schedule import schedule_of
 from rlx.util.secrets import PLACEHOLDER
 from rlx.util.yaml import read_yaml
@@ -38,7 +37,7 @@ def nowhere(key: str) -> None:
 
 
 def check_keys(config: dict[str, Any], origin: Origin = nowhere) -> None:
-    root = _shipped("config")
+    root = shipped("config")
     known = [key for key in (*root, *registry.GROUPS) if key not in ("defaults", "hydra")]
     _refuse_unknown(config, [*known, EXPERIMENT], "", origin)
     if EXPERIMENT in config:
@@ -74,12 +73,9 @@ def check_values(
             checked[key] = _checked(key, config[key], hint, origin)
     for group in groups:
         name = config[group]["name"]
-        defaults = {key: p.default for key, p in registry.parameters(group, name).items()}
-        node = _checked_node(
-            group, config[group], registry.component(group, name), defaults, origin
-        )
-        checked[group] = {"name": name} | node
-    check_sizes({key: checked[key] for key in (*SECTIONS, *groups)})
+        keys, owner = registry.parameters(group, name), registry.component(group, name)
+        checked[group] = {"name": name} | _checked_node(group, config[group], owner, keys, origin)
+    check_numbers({group: checked[group] for group in groups})
     return {
         key: checked[key]
         for key in (*(k for k in hints if k not in registry.GROUPS), *registry.GROUPS)
@@ -90,7 +86,7 @@ def checked_section(
     prefix: str, node: dict[str, Any], section: Any, origin: Origin = nowhere
 ) -> dict[str, Any]:
     """A node whose keys are the fields of the dataclass `section`."""
-    fields = {field.name: inspect.Parameter.empty for field in dataclasses.fields(section)}
+    fields = registry.parameters_of(section)
     _refuse_unknown(node, fields, f"{prefix}.", origin)
     return _checked_node(prefix, node, section, fields, origin)
 
@@ -102,12 +98,12 @@ def how_to_choose(group: str, option: Any) -> str:
 def option_keys(group: str, name: str) -> list[str]:
     if name not in registry.SHIPPED[group]:
         return ["name", *registry.parameters(group, name)]
-    content = _shipped(f"{group}/{name}")
+    content = shipped(f"{group}/{name}")
     return [key for key in content.get(group, content) if key != "defaults"]
 
 
 @cache
-def _shipped(config_path: str) -> dict[str, Any]:
+def shipped(config_path: str) -> dict[str, Any]:
     return read_yaml(SHIPPED_ROOT / "conf" / f"{config_path}.yaml")[0]
 
 
@@ -212,22 +208,22 @@ def _nested_keys(config: dict[str, Any], key: str) -> list[str]:
 
 
 def _checked_node(
-    prefix: str, node: dict[str, Any], component: Any, defaults: dict[str, Any], origin: Origin
+    prefix: str, node: dict[str, Any], component: Any, keys: dict[str, Any], origin: Origin
 ) -> dict[str, Any]:
-    hints, checked = hints_of(component), {}
-    for key, default in defaults.items():
-        if key not in node and default is inspect.Parameter.empty:
+    checked = {}
+    for key, parameter in keys.items():
+        if key not in node and parameter.default is parameter.empty:
             raise ConfigError(
                 f"The config lacks {prefix}.{key}, a parameter of {component.__qualname__}. If "
                 "it is a new one of your own, add it to the option's YAML file, and give it a "
                 "default for the runs that were made without it."
             )
-        value, hint = node.get(key, default), hints.get(key, Any)
+        value, hint = node.get(key, parameter.default), parameter.annotation
         if isinstance(value, str) and PLACEHOLDER.search(value):
             checked[key] = value  # the variable's text was checked before it was withheld
         elif prefix == "algo" and is_schedule(value, hint):
             # A rate, and whatever has a `_final`, may start or end at 0.
-            spared = [0] if key == "lr" or f"{key}_final" in defaults else []
+            spared = [0] if key == "lr" or f"{key}_final" in keys else []
             for point in schedule_of(value, f"algo.{key}").values:
                 if point not in spared:
                     _checked(f"algo.{key}", point, hint, origin)
@@ -256,6 +252,12 @@ def _checked(key: str, value: Any, hint: Any, origin: Origin) -> Any:
             return value if isinstance(value, dict) else _plain(valid, candidate)
     if problems[0]["type"] in ("missing", "too_long") and typing.get_origin(hint) is tuple:
         problems = [{**problems[0], "loc": (), "msg": f"a list of {len(hint.__args__)}"}]
+    for problem in problems:  # not a range such as that of a fraction, but a size that no run has
+        if (
+            most := (context := problem.get("ctx", {})).get("le", context.get("max_length", 0))
+        ) >= 1000:
+            shown = f"{key}={typed(value)}" if "le" in context else f"The length of {key}"
+            raise ConfigError(f"{shown} is past the limit of {most:,}.")
     wanted = dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in problems)
     shown = json.dumps(value, ensure_ascii=False, default=repr)
     reason = " or ".join(wanted).replace("a valid ", "a ").replace("a integer", "a whole number")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from rlx.algorithms import Algorithm
 from rlx.batch import TimeStepBatch
 from rlx.networks import Policy
+
+LEAST_SAMPLED = 4096
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,15 @@ class Method(nn.Module):
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.setup = setup
+
+    @classmethod
+    def steps_wanted(cls, keep: int = 0, samples: int = 0, **other_keys: Any) -> int:
+        """How many it may ask `setup.sample` for, which one rollout may be too short to give."""
+        return max(LEAST_SAMPLED, keep, samples) if cls.calls_policy else 0
+
+    @property
+    def has_penalty(self) -> bool:
+        return type(self).penalty is not Method.penalty
 
     @property
     def policy(self) -> Policy:

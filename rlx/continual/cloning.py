@@ -3,14 +3,15 @@
 As in CLEAR (Rolnick et al., 2019) and ClonEx (Wołczyk et al., 2022), for the actor alone.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from annotated_types import Le
 from tensordict import TensorDict
 from torch import Tensor
 
 from rlx.continual import Method, Setup, divergence, outputs
-from rlx.ranges import Count, NonNegative
+from rlx.ranges import Count, NonNegative, Repeats
 
 AT_ONCE = 256
 
@@ -18,7 +19,13 @@ AT_ONCE = 256
 class Cloning(Method):
     calls_policy = True
 
-    def __init__(self, setup: Setup, weight: NonNegative, keep: Count, batch_size: Count) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        weight: NonNegative,
+        keep: Annotated[Count, Le(100_000_000)],
+        batch_size: Repeats,
+    ) -> None:
         super().__init__(setup)
         self.weight, self.keep, self.batch_size = weight, keep, batch_size
         self.kept: list[Any] = []  # observations, and the policy's outputs for them

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rlx.continual import Method, Setup, fisher_roots
-from rlx.ranges import Count, NonNegative
+from rlx.ranges import NonNegative, Repeats
 
 
 class EWC(Method):
@@ -17,7 +17,7 @@ class EWC(Method):
     anchor: Tensor
     fisher: Tensor
 
-    def __init__(self, setup: Setup, weight: NonNegative, samples: Count) -> None:
+    def __init__(self, setup: Setup, weight: NonNegative, samples: Repeats) -> None:
         super().__init__(setup)
         self.weight, self.samples = weight, samples
         self.register_buffer("anchor", self.weights().detach())

@@ -1,8 +1,7 @@
 """The `dataset` group."""
 
-from abc import ABC, abstractmethod
-from pathlib import Path
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated
 
 from annotated_types import Interval
 
@@ -14,45 +13,30 @@ from rlx.ranges import Count
 from rlx.util.progress import notice
 
 
-class DatasetOption(ABC):
-    """What a run asks of the `dataset` group. `chosen` holds its keys as they are recorded."""
+class DatasetOption:
+    """`dataset=none`, and what a run asks of the `dataset` group."""
 
-    def __init__(self) -> None:
-        self.chosen: dict[str, Any] = {}
+    exists = False
 
-    @abstractmethod
-    def open(self) -> Collection | None: ...
-
-
-class NoDataset(DatasetOption):
-    """No dataset: the run collects its own steps."""
-
-    def open(self) -> None:
+    def open(self) -> Collection | None:
         return None
 
 
+@dataclass(frozen=True)
 class Minari(DatasetOption):
-    def __init__(
-        self,
-        id: str | list[str] | None,
-        min_return: float | None = None,
-        best_fraction: Annotated[float, Interval(gt=0, le=1)] | None = None,
-        episodes: Count | None = None,
-    ) -> None:
-        super().__init__()
-        if not id:
-            raise ConfigError("dataset=minari needs dataset.id: a Minari id or a dataset's folder.")
-        self.ids = [id] if isinstance(id, str) else id
-        self.selection = Selection(min_return, best_fraction, episodes)
-        # Folders are recorded in full, so that a resume works from anywhere.
-        full = [
-            str(p.resolve()) if (p := Path(name).expanduser()).is_dir() else name
-            for name in self.ids
-        ]
-        self.chosen = {"id": full[0] if isinstance(id, str) else full}
+    exists = True
+    id: str | list[str] | None
+    min_return: float | None = None
+    best_fraction: Annotated[float, Interval(gt=0, le=1)] | None = None
+    episodes: Count | None = None
 
     def open(self) -> Collection:
-        return Collection([self._stored(name) for name in self.ids], self.selection)
+        if not self.id:
+            raise ConfigError("dataset=minari needs dataset.id: a Minari id or a dataset's folder.")
+        stored = [
+            self._stored(name) for name in ([self.id] if isinstance(self.id, str) else self.id)
+        ]
+        return Collection(stored, Selection(self.min_return, self.best_fraction, self.episodes))
 
     def _stored(self, name: str) -> StoredDataset:
         return StoredDataset(name)

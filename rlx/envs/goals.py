@@ -18,6 +18,7 @@ Array = NDArray[Any]
 Info = dict[Path, Array]
 Function = Callable[[Array, Array, Info], Array]
 KEY = "batch=hindsight"
+ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 
 
 class Example(NamedTuple):
@@ -82,7 +83,7 @@ class AsEachEpisodeHadIt:
 class GoalEnv:
     """`env` may have been closed: only its two functions are used.
 
-    `varying` are the paths of `env.set` that they depend on, and which each step must keep.
+    Each step must keep the `info_keys`: the values of `env.set` that those functions depend on.
     """
 
     def __init__(
@@ -104,7 +105,7 @@ class GoalEnv:
             raise ConfigError(
                 f"For {KEY}, the env's functions read info[{error}]. Add env.info_keys=[{keys}]."
             ) from None
-        self.varying: list[str] = []
+        self.info_keys: list[str] = []
         for setter in (layer for layer in layers(env) if isinstance(layer, SetAttributes)):
             self._follow(setter, example)
         if wrapped:
@@ -122,15 +123,16 @@ class GoalEnv:
             goals = example.desired, example.achieved
             return [each(example.achieved, x, example.info) for each in functions for x in goals]
 
-        self.varying = setter.paths_behind(results)
-        if odd := [path for path in self.varying if (SET, path) not in example.info]:
+        varying = setter.paths_behind(results)
+        if odd := [path for path in varying if (SET, path) not in example.info]:
             raise ConfigError(
                 f"For {KEY}, the env's functions depend on env.set.{odd[0]}, which changes between "
                 "episodes and is not one number. Have them read it from info, and list it in "
                 "env.info_keys."
             )
-        if self.varying:
-            self.reward, *rest = (AsEachEpisodeHadIt(f, setter, self.varying) for f in functions)
+        if varying:
+            self.info_keys = [f"{SET}.{path}" for path in varying]
+            self.reward, *rest = (AsEachEpisodeHadIt(f, setter, varying) for f in functions)
             self._terminated = next(iter(rest), None)
 
     def _require_rewards_kept(self, env: gym.Env[Any, Any], example: Example) -> None:

@@ -193,9 +193,9 @@ class InfoTotals:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         state = copy.deepcopy(state)
-        kinds, _, keys = state["sums"].shape  # an earlier release kept fewer of each
-        self._sums[:kinds, :, :keys], self._seen[:keys] = state["sums"], state["seen"]
-        self._members, self._waiting = state.get("turns", (self._members, {}))
+        keys = len(state["seen"])  # a sampler may want more than it did
+        self._sums[..., :keys], self._seen[:keys] = state["sums"], state["seen"]
+        self._members, self._waiting = state["turns"]
 
 
 def _shape_of(value: Any, path: Path) -> tuple[int, ...]:

@@ -52,10 +52,6 @@ class MaskSource:
         return {**parts, LEAF: mask}
 
 
-def mask_source(text: str | None) -> MaskSource | None:
-    return None if text is None else MaskSource(text)
-
-
 class MaskedEnv(gym.Wrapper[Any, Any, Any, Any]):
     latest_mask: NDArray[Any]
 

@@ -4,10 +4,11 @@ import copy
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import gymnasium as gym
 import numpy as np
+from annotated_types import Le
 
 from rlx.envs.arguments import as_wanted
 from rlx.envs.atari import GreyFrames
@@ -22,6 +23,7 @@ Env = gym.Env[Any, Any]
 Wrap = Callable[[Env], Env]
 KeyOrder = Order | Literal["auto"] | None
 
+Stack = Annotated[Count, Le(1024)]
 TRAINING_ONLY = "_training_only_"
 
 # Their statistics would stay behind in the training env, out of reach of evaluation and export.
@@ -32,17 +34,13 @@ class Wrappers:
     """Applies `apply` in order. Frame stacking stands apart, so that buffers can skip it."""
 
     def __init__(
-        self, apply: dict[str, Any], stack: Count = 1, key_order: KeyOrder = "auto"
+        self, apply: dict[str, Any], stack: Stack = 1, key_order: KeyOrder = "auto"
     ) -> None:
         self.steps: dict[str, Wrap] = {}
         self.training_only: set[str] = set()
         self._add(apply)
         self.stack, self.key_order = stack, key_order
-        self.mask: MaskSource | None = None  # the run sets it, from `spec.action_mask`
-
-    @property
-    def chosen(self) -> dict[str, Any]:
-        return {"key_order": None if self.key_order == "auto" else self.key_order}
+        self.mask: MaskSource | None = None
 
     @property
     def are_foreign(self) -> bool:
@@ -52,6 +50,21 @@ class Wrappers:
         """A name that is here already keeps its place, and None removes it."""
         other = copy.copy(self)
         other._add(more)
+        return other
+
+    def masked(self, action_mask: str | None) -> Self:
+        """`action_mask` is the key of the `spec` group."""
+        return self._changed(mask=None if action_mask is None else MaskSource(action_mask))
+
+    def in_order(self, key_order: Order | None) -> Self:
+        """It settles `key_order`, if that is `auto`."""
+        return self._changed(key_order=key_order) if self.key_order == "auto" else self
+
+    def without_steps(self) -> Self:
+        return self._changed(steps={}, key_order=None)
+
+    def _changed(self, **attributes: Any) -> Self:
+        vars(other := copy.copy(self)).update(attributes)
         return other
 
     def _add(self, apply: dict[str, Any]) -> None:
@@ -99,8 +112,8 @@ class AtariWrappers(Wrappers):
     def __init__(
         self,
         apply: dict[str, Any],
-        stack: Count = 4,
-        size: Count = 84,
+        stack: Stack = 4,
+        size: Annotated[Count, Le(4096)] = 84,
         key_order: KeyOrder = "auto",
     ) -> None:
         super().__init__(apply, stack, key_order)

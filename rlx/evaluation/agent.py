@@ -10,7 +10,7 @@ import torch
 from rlx.envs.action_masks import REST, Choices, replaced
 from rlx.envs.gym_values import pick
 from rlx.errors import ConfigError, mismatch
-from rlx.networks import Policy
+from rlx.networks import Carry, Policy
 from rlx.spec import EnvSpec, to_space, tree
 from rlx.spec.env_spec import narrowed, stacked, tensor_leaves
 from rlx.spec.leaves import check_finite
@@ -32,7 +32,7 @@ class Agent:
 
     def reset(self) -> None:
         """Forgets the episode so far."""
-        self._memory = None
+        self._carry: Carry | None = None
         self._masks: list[Any] = []
 
     def require_fit(self, env: gym.Env[Any, Any]) -> None:
@@ -78,7 +78,9 @@ class Agent:
             check_finite(leaves[path], name, SOURCE)
         batch = tree.nest(leaves, (len(observations),))
         with torch.inference_mode():
-            chosen, self._memory = self.module.step(batch, self._memory, self._rng)
+            carry = self._carry or self.module.initial_carry(len(observations))
+            action, self._carry = self.module.step(batch, carry, self._rng)
+            chosen = self.module.actions.decode(action)
         actions = {
             path: leaf.recast((chosen[path] if path else chosen).numpy())
             for path, leaf in tensor_leaves(self._action).items()

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Protocol
 
 import gymnasium as gym
 import numpy as np
-from annotated_types import Interval
+from annotated_types import Interval, Le
 
 from rlx.device import torch_threads
 from rlx.envs.action_masks import random_action
@@ -29,8 +29,8 @@ Env = gym.Env[Any, Any]
 @dataclass(frozen=True)
 class EvalSettings:
     every: Count | None
-    episodes: Natural
-    num_envs: Count
+    episodes: Annotated[Natural, Le(10_000_000)]
+    num_envs: Annotated[Count, Le(65_536)]
     max_steps: Count
     epsilon: Fraction
     video: bool

@@ -35,11 +35,11 @@ class Evaluator:
         settings: EvalSettings,
         seed: int,
         references: tuple[float, float] | None,
+        estimator: FittedQ | None,
     ) -> None:
         self.spec, self.stack, self.envs = spec, stack, envs
         self.settings, self.seed, self.references = settings, seed, references
-        self.enabled = settings.episodes > 0
-        self.estimator: FittedQ | None = None
+        self.enabled, self.estimator = settings.episodes > 0, estimator
         self._scored_at = 0
         if self.enabled and settings.video:
             with envs.own(True) as env:  # better to fail now than after training

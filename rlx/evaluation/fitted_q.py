@@ -68,9 +68,9 @@ class FittedQ:
         chosen: tuple[list[Tensor], list[Tensor]] = [], []
         for part in self._steps.in_order():
             for into, seen in zip(chosen, (part.observation, part.next_observation), strict=True):
-                into += [
-                    policy.actions.encode(policy.step(x, None)[0]) for x in seen.split(AT_ONCE)
-                ]
+                # As the env would get them, and so within its bounds.
+                taken = (policy.actions.decode(policy.step(x, {})[0]) for x in seen.split(AT_ONCE))
+                into += map(policy.actions.encode, taken)
         return [torch.cat(each) for each in chosen]
 
     def _critic(self) -> Critic:

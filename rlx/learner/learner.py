@@ -84,6 +84,7 @@ class Learner(nn.Module):
         debug: bool,
         optimizer: Optimizer | None = None,
         tricks: Tricks | None = None,
+        schedules: Schedules | None = None,
     ) -> None:
         """Called before the first step, after the weights have moved to the device."""
         own: Any = copy.deepcopy(optimizer or self.descent.optimizer)
@@ -91,8 +92,8 @@ class Learner(nn.Module):
             own.eps = self.eps
         self.descent = Descent(self.descent.weights, own)
         self.debug, self.autocast = debug, device.precision == "bfloat16"
-        self._compiled = None
-        if device.compile:
+        self._compiled, self._schedules = None, schedules or None
+        if device.compile is True:
             tricks = tricks or Tricks(device.fastpath)
             self._compiled = CompiledStep(self._step, self.descent, tricks)
 
@@ -102,6 +103,10 @@ class Learner(nn.Module):
         self._modes = [modes for modes in encoders if own.intersection(modes.weights)]
         for modes in self._modes:
             modes.learning(False)
+
+    def add_penalty(self, penalty: Penalty) -> None:
+        if penalty not in self._penalties:
+            self._penalties.append(penalty)
 
     def set_lr(self, lr: float) -> None:
         self.lr = float(lr)

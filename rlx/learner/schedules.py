@@ -4,7 +4,7 @@ Its constructor gets a marked float. Wherever that ends up as an attribute, the 
 put: as a float for Python, and as a tensor within a loss, so that nothing is compiled again.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,27 +14,12 @@ from torch import nn
 from rlx.errors import ConfigError
 from rlx.util.schedule import Schedule
 
-ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
-
 
 class Scheduled(float):
-    """A schedule's first value. It notes arithmetic, whose result would not follow the schedule."""
+    """A schedule's first value, which an algorithm takes for a plain number."""
 
     key: str
     schedule: Schedule
-    computed_with = False
-
-
-def _noting(name: str) -> Any:
-    def operation(self: Scheduled, *other: Any) -> Any:
-        self.computed_with = True
-        return getattr(float, name)(self, *other)
-
-    return operation
-
-
-for _name in ["neg", *ARITHMETIC, *(f"r{name}" for name in ARITHMETIC)]:
-    setattr(Scheduled, f"__{_name}__", _noting(f"__{_name}__"))
 
 
 def scheduled(key: str, schedule: Schedule) -> Scheduled:
@@ -46,9 +31,11 @@ def scheduled(key: str, schedule: Schedule) -> Scheduled:
 class Schedules:
     """`keys` are the values that `algorithm` has just been made with."""
 
-    def __init__(self, algorithm: nn.Module, keys: Iterable[Any] = ()) -> None:
-        marked = {value.key: value for value in keys if isinstance(value, Scheduled)}
+    def __init__(self, algorithm: nn.Module, keys: Mapping[str, Any]) -> None:
+        marked = {value.key: value for value in keys.values() if isinstance(value, Scheduled)}
         self._schedules = {key: value.schedule for key, value in marked.items()}
+        own = {f"algo.{name}": x for name, x in keys.items() if isinstance(x, Schedule)}
+        self._logged = self._schedules | {key: x for key, x in own.items() if x.is_logged}
         self._places = [
             (vars(module), name, held)
             for module in algorithm.modules()
@@ -56,8 +43,8 @@ class Schedules:
             if _marks_in(held)
         ]
         kept = {mark.key for *_, held in self._places for mark in _marks_in(held)}
-        for key, value in marked.items():
-            if key not in kept or value.computed_with:
+        for key in marked:
+            if key not in kept:
                 raise ConfigError(
                     f"{key} cannot follow a schedule, since {type(algorithm).__name__} uses it as "
                     "it is made. Give it a number."
@@ -70,6 +57,9 @@ class Schedules:
 
     def to(self, device: torch.device) -> None:
         self._tensors = {key: torch.zeros((), device=device) for key in self._schedules}
+
+    def at(self, step: int) -> dict[str, float]:
+        return {key: schedule.at(step) for key, schedule in self._logged.items()}
 
     def move_to(self, step: int) -> None:
         self.values = {key: schedule.at(step) for key, schedule in self._schedules.items()}

@@ -2,6 +2,7 @@
 
 from rlx.networks.actions import ActionMap, ContinuousActions, DiscreteActions, NestedActions
 from rlx.networks.augment import RandomShift
+from rlx.networks.carry import Carry
 from rlx.networks.critics import Critic, TwinCritic, observation_features
 from rlx.networks.distributions import (
     ActionValues,
@@ -26,6 +27,7 @@ __all__ = [
     "ActionMap",
     "ActionValues",
     "Actor",
+    "Carry",
     "Categorical",
     "CategoricalHead",
     "ContinuousActions",

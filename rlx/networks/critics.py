@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rlx.errors import ConfigError
-from rlx.networks.encoders import Auto, Encoder, FeedForward, Network
+from rlx.networks.encoders import Encoder, FeedForward, Network
 from rlx.spec import Spec
 
 
@@ -53,7 +53,7 @@ class TwinCritic(nn.Module):
 
 def observation_features(network: Network, observation: Spec) -> Any:
     """A module from observations to (*B, its `size`), on which to build layers of one's own."""
-    return network.inputs(observation) if type(network) is Auto else network.encoder(observation)
+    return network.features(observation)
 
 
 def _regularize(encoder: Encoder, layer_norm: bool, dropout: float) -> None:

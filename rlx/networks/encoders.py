@@ -1,12 +1,13 @@
 """The `network` group: makers of encoders, which turn observations into features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Self
 from weakref import WeakSet
 
 import torch
-from annotated_types import Len
+from annotated_types import Le, Len, MaxLen
 from torch import Tensor, nn
 
 from rlx.networks.inputs import Inputs
@@ -17,7 +18,10 @@ from rlx.spec.env_spec import grid_axes, tensor_leaves
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "silu": nn.SiLU}
 Activation = Literal["relu", "tanh", "elu", "silu"]
-Channels = Annotated[Sequence[Count], Len(3, 3)]
+MOST_LAYERS, GRID_CHANNELS = 1024, (16,)
+Width = Annotated[Count, Le(65_536)]
+Depth = Annotated[Count, Le(4096)]
+Widths = Annotated[Sequence[Width], MaxLen(MOST_LAYERS)]
 KEPT_AS_GIVEN = WeakSet[nn.Module]()  # the layers that a user's network has handed over
 
 
@@ -26,11 +30,11 @@ class Encoder(nn.Module):
 
     size: int
     recurrent = False
-    memory_size = 0  # for training online, the memory is one tensor of shape (B, memory_size)
+    memory_size = 0  # the memory is one tensor of shape (B, memory_size)
     has_modes = True  # whether it may behave differently in train and eval mode
 
     def step(self, observation: Any, memory: Any) -> tuple[Tensor, Any]:
-        """One step of acting. `memory` is None at an episode's start."""
+        """One step of acting. `memory` is zeros at an episode's start."""
         return self(observation), None
 
     def unroll(self, observation: Any, memory: Any = None, first: Any = None) -> Tensor:
@@ -41,20 +45,36 @@ class Encoder(nn.Module):
         if not self.recurrent:
             features: Tensor = self(observation)
             return features
-        return _unrolled(self.step, observation, memory, first)
+        return self._unrolled(self.step, observation, memory, first)
+
+    def _unrolled(self, step: Any, inputs: Any, memory: Any, first: Tensor | None) -> Tensor:
+        if memory is None:
+            memory = torch.zeros(
+                len(inputs), self.memory_size, device=next(self.parameters()).device
+            )
+        outputs = []
+        for time, now in enumerate(inputs.unbind(1)):
+            features, memory = step(
+                now, memory if first is None else memory * ~first[:, time, None]
+            )
+            outputs.append(features)
+        return torch.stack(outputs, 1)
 
 
-def _unrolled(step: Any, inputs: Any, memory: Any, first: Tensor | None) -> Tensor:
-    outputs = []
-    for time, now in enumerate(inputs.unbind(1)):
-        features, memory = step(now, memory if first is None else memory * ~first[:, time, None])
-        outputs.append(features)
-    return torch.stack(outputs, 1)
+class Network:
+    """What a run asks of the `network` group."""
 
-
-class Network(Protocol):
     def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:
         """A new encoder, with weights of its own."""
+        raise NotImplementedError
+
+    def features(self, observation: Spec) -> Any:
+        """What comes before its hidden layers, if that can be had alone."""
+        return self.encoder(observation)
+
+    def settled(self, observation: Spec, source: Mapping[str, Any] | None = None) -> Self:
+        """With no `auto` left. `source` has the settings of a policy that the run starts from."""
+        return self
 
 
 def orthogonal_(module: nn.Module, gain: float) -> None:
@@ -134,7 +154,7 @@ class Recurrent(Encoder):
 
     def unroll(self, observation: Any, memory: Any = None, first: Any = None) -> Tensor:
         features: Tensor = self.after(
-            _unrolled(self._remember, self.inner(observation), memory, first)
+            self._unrolled(self._remember, self.inner(observation), memory, first)
         )
         return features
 
@@ -142,62 +162,50 @@ class Recurrent(Encoder):
         if not self.is_lstm:
             memory = self.cell(inputs, memory)
             return memory, memory
-        output, cell = self.cell(inputs, None if memory is None else memory.chunk(2, -1))
+        output, cell = self.cell(inputs, memory.chunk(2, -1))
         return output, torch.cat([output, cell], -1)
 
 
-class Auto:
+@dataclass(frozen=True)
+class Auto(Network):
     """A CNN for each image and grid, one-hot vectors for categories, then an MLP over all."""
 
-    def __init__(
-        self,
-        hidden: Sequence[Count] = (256, 256),
-        activation: Activation = "relu",
-        channels: Channels = (32, 64, 64),
-        image_features: Count = 512,
-        layer_norm: bool = False,
-        grid_channels: Sequence[Count] | Literal["auto"] = "auto",
-    ) -> None:
-        self.hidden, self.activation, self.layer_norm = hidden, activation, layer_norm
-        self.channels, self.image_features = channels, image_features
-        self.grid_channels, self._has_grids = grid_channels, False
+    hidden: Widths = (256, 256)
+    activation: Activation = "relu"
+    channels: Annotated[Sequence[Depth], Len(3, 3)] = (32, 64, 64)
+    image_features: Width = 512
+    layer_norm: bool = False
+    grid_channels: Annotated[Sequence[Depth], MaxLen(MOST_LAYERS)] | Literal["auto"] = "auto"
 
-    @property
-    def chosen(self) -> dict[str, Any]:
+    def settled(self, observation: Spec, source: Mapping[str, Any] | None = None) -> Self:
         if self.grid_channels != "auto":
-            return {"grid_channels": [*self.grid_channels]}
-        return {"grid_channels": [16] if self._has_grids else []}
+            return self
+        if source is not None:
+            return replace(self, grid_channels=source.get("network.grid_channels", []))
+        has_grids = any(map(grid_axes, tensor_leaves(observation).values()))
+        return replace(self, grid_channels=[*GRID_CHANNELS] if has_grids else [])
 
-    def inputs(self, observation: Spec) -> Inputs:
-        self._has_grids |= any(map(grid_axes, tensor_leaves(observation).values()))
-        sizes = self.channels, self.image_features, self.chosen["grid_channels"]
-        return Inputs(observation, *sizes, self.layer_norm)
+    def features(self, observation: Spec) -> Any:
+        grids = GRID_CHANNELS if self.grid_channels == "auto" else self.grid_channels
+        return Inputs(observation, self.channels, self.image_features, grids, self.layer_norm)
 
     def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:
-        inputs = self.inputs(observation)
+        inputs = Auto.features(self, observation)
         # Without a layer after it, a critic would be linear in the action.
         hidden = self.hidden or ([self.image_features] if action_size else [])
         return FeedForward(inputs, action_size, hidden, self.activation, self.layer_norm)
 
 
+@dataclass(frozen=True)
 class Gru(Auto):
     """`auto`, followed by a GRU."""
 
     cell: ClassVar[type[nn.GRUCell | nn.LSTMCell]] = nn.GRUCell
+    memory: Annotated[Count, Le(16_384)] = 128
+    hidden_after: Widths = ()
 
-    def __init__(
-        self,
-        hidden: Sequence[Count] = (256, 256),
-        activation: Activation = "relu",
-        channels: Channels = (32, 64, 64),
-        image_features: Count = 512,
-        memory: Count = 128,
-        layer_norm: bool = False,
-        grid_channels: Sequence[Count] | Literal["auto"] = "auto",
-        hidden_after: Sequence[Count] = (),
-    ) -> None:
-        super().__init__(hidden, activation, channels, image_features, layer_norm, grid_channels)
-        self.memory, self.hidden_after = memory, hidden_after
+    def features(self, observation: Spec) -> Any:
+        return self.encoder(observation)
 
     def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:
         return Recurrent(super().encoder(observation, action_size), self)

@@ -12,17 +12,11 @@ from rlx.spec import Spec
 from rlx.spec.env_spec import tensor_leaves
 
 
-class GivenNetwork:
-    """A user's option of the `network` group, whose encoders may be pretrained."""
-
-    def __init__(self, network: Network) -> None:
-        self._network = network
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("_network"), name)
+class GivenNetwork(Network):
+    """Goes before a user's option of the `network` group, whose encoders may be pretrained."""
 
     def encoder(self, observation: Spec, *arguments: Any, **named: Any) -> Encoder:
-        encoder = self._network.encoder(observation, *arguments, **named)
+        encoder = super().encoder(observation, *arguments, **named)
         if encoder not in KEPT_AS_GIVEN and not encoder.recurrent:
             rows = OneBatchAxis(observation)
             encoder.register_forward_pre_hook(rows.flatten)

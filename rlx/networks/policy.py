@@ -4,12 +4,15 @@ import copy
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from rlx.networks.actions import ActionMap
+from rlx.networks.carry import Carry
 from rlx.networks.encoders import Encoder
 from rlx.normalization import Normalizer
 
+MEMORY = "memory"
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
@@ -58,12 +61,32 @@ class Policy(nn.Module):
     def forward(self, observation: Any) -> Any:
         return self.actor(self.normalizer(observation))
 
+    @property
+    def has_memory(self) -> bool:
+        """Whether calling it takes sequences, where other policies take single steps."""
+        return self.actor.encoder.recurrent
+
+    def initial_carry(self, rows: int) -> Carry:
+        """At an episode's start, for so many envs, on the CPU."""
+        return (
+            {MEMORY: torch.zeros(rows, self.actor.encoder.memory_size)} if self.has_memory else {}
+        )
+
     def step(
-        self, observation: Any, memory: Any, rng: np.random.Generator | None = None
-    ) -> tuple[Any, Any]:
-        """The env's action and the next memory. Without `rng` it is the likeliest action."""
+        self, observation: Any, carry: Carry, rng: np.random.Generator | None = None
+    ) -> tuple[Tensor, Carry]:
+        """The policy's actions (rows, size), and the next carry. Without `rng`, the likeliest.
+
+        All acting goes through here, so a policy that keeps more between steps overrides this and
+        `initial_carry`.
+        """
+        distribution, carry = self.distribution(observation, carry)
+        return distribution.mode() if rng is None else distribution.sample(rng), carry
+
+    def distribution(self, observation: Any, carry: Carry) -> tuple[Any, Carry]:
+        """What `step` chooses from, and the carry with the encoder's next memory."""
+        if not self.has_memory:
+            return self(observation), carry
         observation = self.normalizer(observation)
-        features, memory = self.actor.encoder.step(observation, memory)
-        distribution = self.actor.distribution(features, observation)
-        action = distribution.mode() if rng is None else distribution.sample(rng)
-        return self.actions.decode(action), memory
+        features, memory = self.actor.encoder.step(observation, carry[MEMORY])
+        return self.actor.distribution(features, observation), carry | {MEMORY: memory}

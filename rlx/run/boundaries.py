@@ -6,8 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from rlx.algorithms import Algorithm, Scalars
-from rlx.continual import Method, Setup
-from rlx.envs.tasks.options import Sequence
+from rlx.continual import Setup
 from rlx.envs.tasks.variants import Stage
 from rlx.evaluation.scored_envs import Scores
 from rlx.evaluation.transfer import transfer_metrics
@@ -38,7 +37,6 @@ class Boundaries:
         sample = partial(experience.steps_of_task, rng=rng)
         setup = Setup(self._algorithm, rng, sample, lambda: algorithm_of(int(rng.integers(2**63))))
         self.method = parts.continual(setup).to(parts.device.torch)
-        self._has_penalty = type(self.method).penalty is not Method.penalty
         self._tell_of_idle_tasks(parts.steps)
 
     def due(self, step: int) -> bool:
@@ -53,7 +51,7 @@ class Boundaries:
                 a.equal(b) for a, b in zip(before, self._algorithm.parameters(), strict=True)
             ):
                 refresh_copies(self._algorithm)
-                self._algorithm._policy_may_have_changed()
+                self._algorithm.weights_changed()
             self._experience.next_task(step)
         self._crossed.append(step)
         self._add_penalty()
@@ -62,7 +60,7 @@ class Boundaries:
         """For `rlx check`: calls the method as the second task would."""
         self.method.end_task()
         storable(self.state_dict())
-        if not self._has_penalty:
+        if not self.method.has_penalty:
             return {}
         self.method.before_step()
         return {"loss/continual": self.method.penalty().detach()}
@@ -71,7 +69,7 @@ class Boundaries:
         """The `tasks` object of `result.json`."""
         rows = [*self._matrix, self._row(scores)]
         matrix = rows if all(rows) else []  # evaluation may have been off for part of the run
-        is_whole_sequence = isinstance(self._tasks, Sequence) and len(rows) > len(self._starts)
+        is_whole_sequence = self._tasks.in_turn and len(rows) > len(self._starts)
         returns = self._experience.returns.tolist()
         return {
             "order": self._tasks.order,
@@ -110,9 +108,9 @@ class Boundaries:
         )
 
     def _add_penalty(self) -> None:
-        if len(self._crossed) < 2 or not self._has_penalty:
+        if len(self._crossed) < 2 or not self.method.has_penalty:
             return
         actors = set(self._algorithm.policy.actor.parameters())
         for learner in learners_of(self._algorithm):
             if actors.intersection(learner.descent.weights):
-                learner._penalties = [self.method]
+                learner.add_penalty(self.method)

@@ -36,11 +36,11 @@ def load_dataset(
         wrappers = wrappers.followed_by(left_out)
         dataset = Collection(dataset.datasets, Selection())
     else:
-        shaping = parts.env.clip_rewards, _ends_at_lost_lives(task, parts, config["algo"])
+        shaping = parts.env.clip_rewards, _ends_at_lost_lives(task, parts)
     identity = {
         "content": dataset.content_hash,
         "selection": asdict(dataset.selection),
-        "wrapper": config["wrapper"] | wrappers.chosen | {"stack": None} | left_out,
+        "wrapper": config["wrapper"] | {"key_order": wrappers.key_order, "stack": None} | left_out,
         "shaping": shaping,
         "code": source_hash(user_sources(targets(config["wrapper"]))),
         "libraries": [gym.__version__, cv2.__version__] if wrappers.steps else None,
@@ -63,14 +63,14 @@ def load_dataset(
     return steps, data.returns
 
 
-def _ends_at_lost_lives(task: Task, parts: Parts, algo: dict[str, Any]) -> bool:
+def _ends_at_lost_lives(task: Task, parts: Parts) -> bool:
     assert task.dataset is not None
     if not parts.env.life_loss or task.make_env is None:
         return False
     if not (lacking := [each.name for each in task.dataset.datasets if not records_lives(each)]):
         return True
     # Without a bootstrap, or in a game of one life, it would change nothing.
-    if "gamma" in algo and (parts.learns_from == "dataset" or parts.offline_share):
+    if parts.gamma is not None and (parts.learns_from == "dataset" or parts.batch.offline_share):
         with task.make_env.maker() as game:
             if game.reset(seed=0)[1]["lives"] > 1:
                 raise ConfigError(

@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from annotated_types import Interval, MaxLen
 
-from rlx.algorithms import Algorithm, Setup
-from rlx.buffers.options import Replay, Rollout
+from rlx.algorithms import Algorithm
+from rlx.buffers.options import Rollout
 from rlx.continual import Method
-from rlx.continual import Setup as ContinualSetup
 from rlx.datasets.options import DatasetOption
 from rlx.device import Device
 from rlx.envs.options import EnvOption
@@ -21,14 +19,17 @@ from rlx.envs.wrappers import Wrappers
 from rlx.errors import ConfigError
 from rlx.evaluation.episodes import EvalSettings
 from rlx.learner.optimizers import Optimizer
+from rlx.learner.schedules import Scheduled
 from rlx.loggers.logger import Logger
 from rlx.networks import Network
 from rlx.normalization import Normalizer
 from rlx.ranges import Count, Positive
-from rlx.samplers.uniform import Sampler
+from rlx.samplers import Sampler
 from rlx.spec import EnvSpec
 from rlx.store.checkpoints import Which
+from rlx.util.deferred import Deferred
 from rlx.util.metric_names import SCORE, direction_of
+from rlx.util.schedule import Schedule
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,11 @@ class CheckpointSettings:
 
 @dataclass(frozen=True)
 class PolicyParts:
-    """What it takes to rebuild a policy. The callables wait for what is known only from specs."""
+    """What it takes to rebuild a policy."""
 
-    algo: Callable[[Setup], Algorithm]
+    algo: Deferred[Algorithm]
     network: Network
-    normalization: Callable[[EnvSpec], Normalizer]
+    normalization: Deferred[Normalizer]
     wrapper: Wrappers
 
 
@@ -64,11 +65,11 @@ class Parts(PolicyParts):
     env: EnvOption
     spec: Callable[[EnvSpec], EnvSpec]
     dataset: DatasetOption
-    buffer: Rollout | Replay
+    buffer: Rollout
     batch: Sampler
     optimizer: Optimizer
     tasks: Tasks
-    continual: Callable[[ContinualSetup], Method]
+    continual: Deferred[Method]
     device: Device
     logger: Logger
     eval: EvalSettings
@@ -87,15 +88,11 @@ class Parts(PolicyParts):
     secrets: dict[str, str]
 
     @property
-    def offline_share(self) -> float | None:
-        return getattr(self.batch, "offline_share", None)
+    def learns_from(self) -> str:
+        goes_online = self.algo.kind.goes_online and self.batch.offline_share is not None
+        return "replay" if goes_online else self.algo.kind.learns_from
 
     @property
-    def learns_from(self) -> str:
-        algorithm = class_of(self.algo)
-        goes_online = self.offline_share is not None and getattr(algorithm, "goes_online", False)
-        return "replay" if goes_online else str(algorithm.learns_from)
-
-
-def class_of(component: Any) -> Any:
-    return component.func if isinstance(component, partial) else component
+    def gamma(self) -> float | Schedule | None:
+        own = self.algo.keys.get("gamma")
+        return own.schedule if isinstance(own, Scheduled) else own

@@ -1,52 +1,48 @@
 """Putting a run together. Whatever can be refused before training is refused here."""
 
-import copy
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from rlx import samplers
 from rlx.algorithms import Algorithm
-from rlx.buffers.options import Replay
-from rlx.envs.tasks.set_attributes import SET
+from rlx.envs.trial_episode import kept_info
 from rlx.errors import ConfigError
 from rlx.evaluation.best import BestPolicy
 from rlx.evaluation.evaluator import Evaluator
 from rlx.evaluation.fitted_q import FittedQ
 from rlx.evaluation.scored_envs import ScoredEnvs
 from rlx.fastpath.tricks import Tricks
-from rlx.learner.schedules import Scheduled
+from rlx.learner.schedules import Schedules
 from rlx.networks import Policy
-from rlx.networks.encoders import Auto
 from rlx.normalization.normalizer import defines
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run import compatibility
-from rlx.run.algorithm import build_algorithm, place, settle_device
+from rlx.run.algorithm import build_algorithm, device_for, learners_of
 from rlx.run.boundaries import Boundaries
 from rlx.run.dataset import load_dataset
 from rlx.run.experience.base import Experience
 from rlx.run.experience.offline import Offline
-from rlx.run.experience.on_device import OnDevice
 from rlx.run.experience.online import Online
 from rlx.run.parts import Parts
 from rlx.run.task import Task, open_task
-from rlx.run.trial_episode import goal_env, kept_info
 from rlx.run.unsaved_state import UnsavedState
 from rlx.run.warm_start import start_from, starting_point
-from rlx.samplers.hindsight import Hindsight
-from rlx.samplers.prioritized import Prioritized
+from rlx.spec.env_spec import stacked
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder
 from rlx.util.progress import keeping_notices, notice
+from rlx.util.schedule import Schedule, rate_ends_at
 from rlx.util.secrets import as_written, marks
 
 
 @dataclass(frozen=True)
 class Plan:
-    config: dict[str, Any]  # with every `auto` replaced by what was chosen
+    config: dict[str, Any]  # with every `auto` replaced by what was chosen, as in `parts`
     parts: Parts
     task: Task
     algorithm: Algorithm
+    schedules: Schedules
     experience: Experience
     evaluator: Evaluator
     best: BestPolicy
@@ -58,82 +54,73 @@ class Plan:
     notices: list[str]  # what was said while planning, for the run's log
 
 
-def fitted(
-    config: dict[str, Any], parts: Parts, origin: Path
-) -> tuple[Task, Algorithm, dict[str, Any] | None]:
-    """The task, the algorithm and its starting point, of which `origin` may hold a copy."""
+class Fitted(NamedTuple):
+    """All that needs no buffer. In `parts`, only the buffer's capacity may still be `auto`."""
+
+    parts: Parts
+    task: Task
+    algorithm: Algorithm
+    schedules: Schedules
+    start: dict[str, Any] | None
+    tricks: Tricks
+
+
+def fitted(config: dict[str, Any], given: Parts, origin: Path) -> Fitted:
+    """`origin` may hold a copy of the run's starting point."""
     names = {
-        key: node["name"]
-        for key, node in config.items()
-        if isinstance(node, dict) and "name" in node
+        k: node["name"] for k, node in config.items() if isinstance(node, dict) and "name" in node
     }
-    compatibility.check_sources(parts, names)
-    compatibility.check_tasks(parts, names)
-    parts.checkpoint.require_direction()
+    compatibility.check_sources(given, names)
+    compatibility.check_tasks(given, names)
+    given.checkpoint.require_direction()
     start = None
-    if parts.init_from is not None:
-        start = starting_point(parts, Checkpoints(RunFolder(origin).checkpoints))
-        if parts.wrapper.key_order == "auto" and start.get("key_order"):
-            parts.wrapper.key_order = start["key_order"]
-        if isinstance(layout_seed := start.get("layout_seed"), int):
-            parts.env.adopt_layout(layout_seed)
-        if isinstance(parts.network, Auto) and parts.network.grid_channels == "auto":
-            parts.network.grid_channels = start["settings"].get("network.grid_channels", [])
-    task = open_task(parts)
-    if isinstance(parts.batch, Hindsight) and task.make_env is not None:
-        goals = parts.batch.goals = goal_env(
-            task.make_env, task.inner_spec.observation, parts.env.info_keys
-        )
-        if drawn := [f"{SET}.{path}" for path in goals.varying]:
-            task = replace(task, info=kept_info(task.make_env, [*parts.env.info_keys, *drawn]))
-    algorithm = _algorithm(config, parts, task, parts.seed)
+    if given.init_from is not None:
+        start = starting_point(given, Checkpoints(RunFolder(origin).checkpoints))
+
+    task = _with_sampler_bound(given, open_task(given, start))
+    observation = stacked(task.inner_spec.observation, task.wrappers.stack)
+    network = given.network.settled(observation, start and start["settings"])
+    parts = replace(given, env=task.env, wrapper=task.wrappers, tasks=task.tasks, network=network)
+    tricks = Tricks(parts.device.fastpath)
+    algorithm, schedules = _algorithm(config, parts, task, parts.seed, tricks)
     compatibility.check_memory_of_network(algorithm, parts, names)
     compatibility.check_masking(algorithm, names)
-    compatibility.check_input_is_kept(algorithm, names, parts.seed)
+    compatibility.check_policy(algorithm, names, parts.seed)
     if start is not None:
-        start_from(start, algorithm, task.spec, config | {"network": _network_keys(config, parts)})
-    return task, algorithm, start
+        start_from(start, algorithm, task.spec, _settled(config, given, parts))
+    parts = replace(parts, device=device_for(algorithm, parts, task.in_torch))
+    return Fitted(parts, task, algorithm, schedules, start, tricks)
 
 
-def _algorithm(config: dict[str, Any], parts: Parts, task: Task, seed: int) -> Algorithm:
-    sizes: dict[str, Any] = {"num_envs": parts.env.num_envs, "batch_size": parts.batch.size}
-    sizes["prioritized"] = isinstance(parts.batch, Prioritized)
-    sizes["pretrained"] = parts.init_from is not None and parts.init_warmup == "policy"
-    sizes["online"] = parts.learns_from != "dataset"
-    return build_algorithm(parts, task.spec, config["algo"]["name"], seed=seed, **sizes)
-
-
-def make_plan(config: dict[str, Any], parts: Parts, folder: Path, origin: Path) -> Plan:
-    settled = copy.deepcopy(config)
-    if parts.debug and parts.env.vector == "async":
-        parts.env.vector = settled["env"]["vector"] = "sync"
-    with keeping_notices() as notices, seeded_globals(parts.seed, "setup"):
-        task, algorithm, start = fitted(config, parts, origin)
-        settle_device(algorithm, parts, task.in_torch)
-        evaluator = _evaluator(parts, task)
-        if parts.eval.offline:
-            evaluator.estimator = estimator_for(config, parts, task, algorithm.policy)
+def make_plan(config: dict[str, Any], given: Parts, folder: Path, origin: Path) -> Plan:
+    with keeping_notices() as notices, seeded_globals(given.seed, "setup"):
+        parts, task, algorithm, schedules, start, tricks = fitted(config, given, origin)
+        evaluator = _evaluator(config, parts, task, algorithm.policy)
         best = BestPolicy(parts.checkpoint.best_by, parts.checkpoint.best_is, evaluator)
-        experience, dataset_return = _experience(config, parts, task, algorithm, folder)
+        parts, experience, dataset_return = _experience(config, parts, task, algorithm, folder)
         compatibility.check_memory_of_update(algorithm, parts)
-        place(algorithm, parts, tricks := Tricks(parts.device.fastpath))
+        algorithm.to(parts.device.torch)
+        schedules.to(parts.device.torch)
+        for learner in learners_of(algorithm):
+            learner.prepare(parts.device, parts.debug, parts.optimizer, tricks, schedules)
         boundaries = None
         if parts.tasks.order:
             assert isinstance(experience, Online)
-            algorithm_of = partial(_algorithm, config, parts, task)
-            boundaries = Boundaries(parts, task.stages, experience, algorithm_of)
+            boundaries = Boundaries(
+                parts,
+                task.stages,
+                experience,
+                lambda seed: _algorithm(config, parts, task, seed, tricks)[0],
+            )
         _warn_if_nothing_is_learnt(algorithm, config["algo"], parts.steps)
 
-    for group in ("env", "wrapper", "dataset", "buffer", "tasks", "device"):
-        settled[group] |= as_written(getattr(parts, group).chosen)
-    settled["secrets"] = config["secrets"] | marks(config["secrets"])
-    settled["network"] = _network_keys(config, parts)
-    unsaved = UnsavedState(algorithm, *([boundaries.method] if boundaries else []))
+    unsaved = UnsavedState(schedules, algorithm, *([boundaries.method] if boundaries else []))
     return Plan(
-        settled,
+        _settled(config, given, parts),
         parts,
         task,
         algorithm,
+        schedules,
         experience,
         evaluator,
         best,
@@ -146,31 +133,65 @@ def make_plan(config: dict[str, Any], parts: Parts, folder: Path, origin: Path) 
     )
 
 
-def _network_keys(config: dict[str, Any], parts: Parts) -> dict[str, Any]:
-    is_shipped = isinstance(parts.network, Auto) and "grid_channels" in config["network"]
-    return {**config["network"], **(getattr(parts.network, "chosen", {}) if is_shipped else {})}
+def _settled(config: dict[str, Any], given: Parts, parts: Parts) -> dict[str, Any]:
+    """The config with the keys in which `parts` differ from those that it gave."""
+    settled = config | {"secrets": config["secrets"] | marks(config["secrets"])}
+    for group in ("env", "wrapper", "tasks", "network", "buffer", "device"):
+        node, before, after = config[group], vars(vars(given)[group]), vars(vars(parts)[group])
+        settled[group] = node.copy()
+        for key in (key for key in node if after.get(key) is not before.get(key)):
+            if isinstance(value := after[key], dict):  # a `_target_` in it has become an object
+                value = {name: (node[key] or {}).get(name, item) for name, item in value.items()}
+            settled[group][key] = as_written(value)
+    return settled
 
 
-def _evaluator(parts: Parts, task: Task) -> Evaluator:
+def _with_sampler_bound(parts: Parts, task: Task) -> Task:
+    env, sampler = task.env, parts.batch
+    facts = parts.gamma, env.clip_rewards, bool(task.tasks.order)
+    sampler.bind(samplers.Setup(task.inner_spec, task.make_env, env.info_keys, *facts))
+    keys = [*env.info_keys, *sampler.info_keys]
+    return replace(task, info=kept_info(task.make_env, keys)) if keys and task.make_env else task
+
+
+def _algorithm(
+    config: dict[str, Any], parts: Parts, task: Task, seed: int, tricks: Tricks
+) -> tuple[Algorithm, Schedules]:
+    return build_algorithm(
+        parts,
+        task.spec,
+        config["algo"]["name"],
+        seed,
+        num_envs=parts.env.num_envs,
+        batch_size=parts.batch.size,
+        prioritized=parts.batch.takes_feedback,
+        pretrained=parts.init_from is not None and parts.init_warmup == "policy",
+        online=parts.learns_from != "dataset",
+        tricks=tricks,
+    )
+
+
+def _evaluator(config: dict[str, Any], parts: Parts, task: Task, policy: Policy) -> Evaluator:
     settings = parts.eval if task.make_env else replace(parts.eval, episodes=0)
     references = task.dataset.first.reference_scores() if task.dataset else None
     if settings.episodes and task.dataset and not references:
         notice("The dataset has no reference scores, so no normalised score is logged.")
     variants: Any = {name: make_env.for_evaluation for name, make_env in task.variants.items()}
     envs = ScoredEnvs(task.evaluation_env, variants, parts.tasks.order)
-    return Evaluator(task.spec, task.wrappers.stack, envs, settings, parts.seed, references)
+    estimator = estimator_for(config, parts, task, policy) if settings.offline else None
+    stack = task.wrappers.stack
+    return Evaluator(task.spec, stack, envs, settings, parts.seed, references, estimator)
 
 
 def estimator_for(config: dict[str, Any], parts: Parts, task: Task, policy: Policy) -> FittedQ:
-    if policy.actor.encoder.recurrent:
+    if carry := policy.initial_carry(1):
         raise ConfigError(
-            f"Fitted Q evaluation asks the policy about single steps, but "
-            f"network={config['network']['name']} has memory. Score it in an env."
+            "Fitted Q evaluation asks the policy about single steps, but it has "
+            f"{', '.join(carry)} between steps. Score it in an env."
         )
-    gamma = parts.eval.offline_gamma
-    if gamma is None:
-        own = getattr(parts.algo, "keywords", {}).get("gamma", 0.99)
-        gamma = min(own.schedule.values[-1] if isinstance(own, Scheduled) else own, 0.999)
+    if (gamma := parts.eval.offline_gamma) is None:
+        own = parts.gamma.values[-1] if isinstance(parts.gamma, Schedule) else parts.gamma
+        gamma = 0.99 if own is None else min(own, 0.999)
     steps = load_dataset(task, parts, config, as_scored=True)[0]
     return FittedQ(steps, gamma, parts.eval.offline_steps, parts.seed)
 
@@ -179,45 +200,34 @@ def _warn_if_nothing_is_learnt(algorithm: Algorithm, keys: dict[str, Any], steps
     if not algorithm.cadence.calls(0, steps):
         first = max(algorithm.cadence.start, algorithm.cadence.every)
         notice(f"With steps={steps} nothing is learnt: the first update is at step {first}.")
-    elif "algo.lr" in algorithm._schedules.values:
-        return
-    # A schedule without an `lr_final`, as IQL's is, ends at zero.
-    elif keys.get("lr_final", 0) == 0 and (end := keys.get("schedule_steps") or steps) < steps:
+    elif (end := rate_ends_at(keys)) < steps:
         notice(
-            f"The policy learns nothing after step {end} (algo.schedule_steps), where its learning "
-            "rate reaches 0. To train a finished run's policy further, use init_from=RUN."
+            f"The policy learns nothing after step {end}, where the schedule of its learning rate "
+            "reaches 0. To train a finished run's policy further, use init_from=RUN."
         )
 
 
 def _experience(
     config: dict[str, Any], parts: Parts, task: Task, algorithm: Algorithm, folder: Path
-) -> tuple[Experience, float | None]:
-    normalizer: Any = algorithm.policy.normalizer
-    fits = task.dataset is not None and not parts.init_from and defines(type(normalizer), "fit")
-    if parts.learns_from != "dataset" or parts.init_from:
+) -> tuple[Parts, Experience, float | None]:
+    """The parts with the buffer settled, the run's experience, and a dataset's mean return."""
+    normalizer, is_offline = algorithm.policy.normalizer, parts.learns_from == "dataset"
+    if not is_offline and task.make_env is None:
+        raise ConfigError(f"algo={config['algo']['name']} needs an env. Use env=gym env.id=...")
+    if not is_offline or parts.init_from:
         normalizer.expect_other_data()
-    if parts.learns_from != "dataset":
-        if task.make_env is None:
-            raise ConfigError(f"algo={config['algo']['name']} needs an env. Use env=gym env.id=...")
-        if fits or parts.offline_share:
-            steps = load_dataset(task, parts, config)[0]
-        if fits:
-            normalizer.fit(steps.in_order())
-        is_plain = not (
-            parts.wrapper.mask or task.info.size or algorithm.policy.actions.kind == "nested parts"
-        )
-        if (
-            task.in_torch
-            and is_plain
-            and algorithm.learns_from == "rollouts"
-            and parts.wrapper.stack == 1
-        ):
-            return OnDevice(parts, algorithm, task), None
-        return Online(parts, algorithm, task, folder, steps if parts.offline_share else None), None
+    fits = task.dataset is not None and not parts.init_from and defines(type(normalizer), "fit")
+    if is_offline or fits or parts.batch.offline_share:
+        steps, returns = load_dataset(task, parts, config)
 
-    assert isinstance(parts.buffer, Replay)
-    steps, returns = load_dataset(task, parts, config)
-    offline = Offline(parts, algorithm, parts.buffer.fixed(steps))
+    if is_offline:
+        parts = replace(parts, buffer=parts.buffer.settled(len(steps), is_dataset=True))
+        offline = Offline(parts, algorithm, parts.buffer.fixed(steps))
+        if fits:
+            normalizer.fit(offline.buffer.in_order())
+        return parts, offline, float(returns.mean())
     if fits:
-        normalizer.fit(offline.buffer.in_order())
-    return offline, float(returns.mean())
+        normalizer.fit(steps.in_order())
+    parts = replace(parts, buffer=parts.buffer.settled(parts.steps))
+    prior = steps if parts.batch.offline_share else None
+    return parts, Online(parts, algorithm, task, folder, prior), None

@@ -86,13 +86,13 @@ def config_text(config: dict[str, Any]) -> str:
 
 def changed_secrets(state: dict[str, Any], config: dict[str, Any]) -> list[str]:
     """The variables that had other values at the checkpoint `state`."""
-    then = yaml.safe_load(state.get("config", "{}")).get("secrets", {})
+    then = yaml.safe_load(state["config"] or "{}").get("secrets", {})
     return [name for name, mark in then.items() if config["secrets"].get(name) != mark]
 
 
 def edits(state: dict[str, Any], config: dict[str, Any]) -> list[str]:
     """How `config` differs from the one of the checkpoint `state`, in keys that must stay."""
-    if "config" not in state:
+    if not state.get("config"):  # the best policy has none
         return []
     then, now = flat(migrated(yaml.safe_load(state["config"]))), flat(config)
     return [

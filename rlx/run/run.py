@@ -4,13 +4,13 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
-from rlx.buffers.ring import RingBuffer
 from rlx.errors import CannotWrite, ConfigError, DataError, RunError
 from rlx.evaluation.evaluator import saved_policy
 from rlx.evaluation.scored_envs import Scores
@@ -30,7 +30,6 @@ from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder, blank_result
 from rlx.store.heartbeat import beating
 from rlx.store.metrics import Meter, MetricsFile, read_curves
-from rlx.store.migrations import migrated
 from rlx.util.config_keys import digest, setting_of, within
 from rlx.util.files import locked
 from rlx.util.progress import Progress, log, notice, warnings_as_notices
@@ -40,48 +39,75 @@ NOTED = ("train/return", "validation/accuracy", "validation/loss")
 SCORING = ("eval", "checkpoint.best_by", "checkpoint.best_is")
 
 
+class Part(Protocol):
+    """Whatever has state. A checkpoint is a dict of these, by name."""
+
+    def state_dict(self) -> Any: ...
+
+    def load_state_dict(self, state: Any, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """Why a run is trained, beyond its config."""
+
+    resuming: bool = False
+    from_step: int | None = None  # the checkpoint to resume from, if not the newest
+    own: bool = True  # false for a config that a stranger wrote
+    label: str = ""  # what sets it apart in its sweep
+    sweep_code: str | None = None  # the folder of the sweep's snapshot
+    evaluations: int | None = None  # after so many it pauses, and a study decides if it goes on
+
+
 class Run:
     """Made by `rlx.build`. Nothing is written until `train`."""
 
-    def __init__(
-        self, plan: Plan, folder: RunFolder, resuming: bool = False, own: bool = True
-    ) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, occasion: Occasion | None = None) -> None:
         self.plan, self.config, self.folder = plan, plan.config, folder.path
         self.algorithm, self.experience = plan.algorithm, plan.experience
-        self.step, self.exact, self.label = 0, True, ""
-        self._files, self._resuming, self._used = folder, resuming, False
-        self._checkpoints, self._own = Checkpoints(folder.checkpoints), own
-        buffer = getattr(plan.experience, "buffer", None)
-        self._ring = buffer if isinstance(buffer, RingBuffer) else None
-        self._meter, self._stop = Meter(), StopRequest()
+        self.step, self.exact, self._used = 0, True, False
+        self._files, self._occasion = folder, occasion or Occasion()
+        self._checkpoints, self._metrics = (
+            Checkpoints(folder.checkpoints),
+            MetricsFile(folder.metrics),
+        )
+        self._meter, self._stop, self._pace = Meter(), StopRequest(), Pace()
         self._readings = nan_guard.Readings(
             self._meter, self.folder, plan.experience.runs_ahead, plan.parts.device.name != "cpu"
         )
         self._video: Path | None = None
-        self._from_step: int | None = None  # the checkpoint to resume from, if not the newest
-        self._pause_at = math.inf  # a study decides there whether the run goes on
-        self._sweep_code: str | None = None
-        self._pace = Pace()
         self._config_text, self._one_env_at_a_time = config_text(self.config), False
+        self._parts: dict[str, Part] = {
+            "algorithm": plan.algorithm,
+            "sampler": plan.parts.batch,
+            "experience": plan.experience,
+            "scorer": plan.evaluator,
+            "meter": self._meter,
+            "metrics": self._metrics,
+            "tricks": plan.tricks,
+            "globals": GlobalStreams(),
+            **({"tasks": plan.boundaries} if plan.boundaries else {}),
+        }
 
     def train(self) -> dict[str, Any]:
         """Runs to the end, and gives what `result.json` holds."""
         if self._used:
             raise RunError("This Run has been trained. Build another, or use `rlx resume`.")
-        self._used = True
+        self._used, occasion = True, self._occasion
         with self._stop.listening(self._abandon), locked(self.folder):
-            if not self._resuming:
+            if not occasion.resuming:
                 self._files.require_unused()
-            self._record = Record(self._files, self._own)
-            with self._files.logging():
+            self._record = Record(self._files, occasion.own)
+            with self._files.logging(), seeded_globals(self.plan.parts.seed, "training"):
                 state = None
-                if self._resuming:
-                    state = self._checkpoints.resume(self._ring, self._from_step)
+                if occasion.resuming:
+                    state = self._checkpoints.resume(self.experience.ring, occasion.from_step)
                 return self._recorded(state)
 
     def _loop(self, progress: Progress) -> None:
         parts, experience, evaluator = self.plan.parts, self.experience, self.plan.evaluator
-        boundaries, schedules = self.plan.boundaries, self.algorithm._schedules or None
+        boundaries, schedules = self.plan.boundaries, self.plan.schedules or None
+        pause_at = (self._occasion.evaluations or math.inf) * (parts.eval.every or math.inf)
         while self.step < parts.steps:
             self._stop.poll()
             if schedules is not None:
@@ -91,13 +117,13 @@ class Run:
                 boundaries.cross(self.step, self._evaluate() if evaluator.enabled else None)
             if evaluator.due(self.step):
                 self._evaluate()
-            if self.step >= self._pause_at:
+            if self.step >= pause_at:
                 raise Paused(0)
 
             before = self.step
             self.step += experience.advance(self.step, self._meter)
             if updates := experience.updates_due(before, self.step):
-                experience.before_update()
+                experience.before_update(self._meter)
                 for _ in range(updates):
                     self._update()
 
@@ -113,7 +139,7 @@ class Run:
             self._readings.add(self.step, self.experience.kept_apart(scalars))
         except NonFiniteLoss as error:
             raise nan_guard.explained(error, self.step, self.folder) from None
-        self.algorithm._policy_may_have_changed()
+        self.algorithm.weights_changed()
 
     def _recorded(self, state: dict[str, Any] | None) -> dict[str, Any]:
         """Trains, and leaves the outcome in `result.json` and with the logger, whatever it is."""
@@ -128,11 +154,15 @@ class Run:
             self._record.remember()
         logger, result = self.plan.parts.logger, self._result("running")
         try:
-            opening = self._opening(trained=state is not None)
-            self._files.write_result(self._result("running"))
-            with beating(self.folder, self._progress):
-                logger.start(opening)
-                result = self._trained(state)
+            with ExitStack() as stack:
+                with seeded_globals(
+                    0, "recording"
+                ):  # so that training's generators stay as they are
+                    opening = self._opening(trained=state is not None)
+                    self._files.write_result(self._result("running"))
+                    stack.enter_context(beating(self.folder, self._progress))
+                    logger.start(opening)
+                result = self._trained()
         except BaseException as error:
             stopped = isinstance(error, KeyboardInterrupt)
             if not stopped:
@@ -164,20 +194,16 @@ class Run:
     def _abandon(self) -> None:
         self._conclude(self._result("interrupted"))
 
-    def _trained(self, state: dict[str, Any] | None) -> dict[str, Any]:
+    def _trained(self) -> dict[str, Any]:
         parts = self.plan.parts
         with ExitStack() as stack:
             stack.enter_context(parts.device.activated())
             stack.enter_context(
                 yielding_to_others(torch.get_num_threads() if parts.device.fastpath else 1)
             )
-            stack.enter_context(seeded_globals(parts.seed, "training"))
             stack.enter_context(warnings_as_notices(OutsideBounds))
-            stack.enter_context(self.experience.opened(state and state["experience"]))
-            if state is not None:
-                GlobalStreams().load_state_dict(state["globals"])
-            self._metrics = MetricsFile(self._files.metrics, state, self._checkpoints.rewinds)
-            stack.callback(self._metrics.close)
+            stack.enter_context(self.experience.opened())
+            stack.enter_context(self._metrics.opened(self._checkpoints.rewinds))
             if not self._metrics.whole:
                 self._not_exact(f"{self._files.metrics} has lost rows, or they were changed")
             if self.plan.start is not None and not self._is_tentative:
@@ -251,7 +277,10 @@ class Run:
         """Writes a row, and gives a note for the progress bar."""
         self._readings.catch_up()
         row = dict(self.experience.completed(self._meter.drain()))
-        row |= {f"schedule/{key}": x for key, x in self.algorithm._schedules.values.items()}
+        row |= {
+            f"schedule/{key}": x
+            for key, x in self.plan.schedules.at(self.step - self.experience.num_envs).items()
+        }
         now = time.monotonic()
         rate = (self.step - self._logged_step) / max(now - self._logged_at, 1e-9)
         self._logged_at, self._logged_step = now, self.step
@@ -270,18 +299,21 @@ class Run:
             self._checkpoints.put_best(policy | rest | (self.plan.best.record or {}))
 
     def _opening(self, trained: bool) -> Opening:
+        resuming = self._occasion.resuming
         for message in self.plan.notices:
             log.info(message)
-        system, same = self._record.describe(self.plan, self._resuming, trained, self._sweep_code)
+        system, same = self._record.describe(
+            self.plan, resuming, trained, self._occasion.sweep_code
+        )
         self.exact &= same
         if any(within(key, *SCORING) for key in system.get("changed", ())):
             self._checkpoints.keep_former_best()
-        verb = f"Resuming at step {self.step}" if self._resuming else "Starting"
+        verb = f"Resuming at step {self.step}" if resuming else "Starting"
         notice(f"{verb} in {self.folder}")
         setting = setting_of(self.config)
         if source := (self.plan.start or {}).get("source"):  # the same for each seed's own source
             setting["init_from"] = source
-        label = self.label if self.config["label"] is None else str(self.config["label"])
+        label = self._occasion.label if self.config["label"] is None else str(self.config["label"])
         return Opening(self.folder, self.config, system, self.step, label, digest(setting))
 
     def _result(self, status: str) -> dict[str, Any]:
@@ -315,22 +347,15 @@ class Run:
         self._record.require_in_place()
         if self._is_tentative and self.step == self._first_step:
             return  # that checkpoint is there already
-        self._checkpoints.save(self._state(), self._ring, self.plan.parts.checkpoint.keep)
+        self._checkpoints.save(self._state(), self.experience.ring, self.plan.parts.checkpoint.keep)
         self._saved_at, self._is_tentative = time.monotonic(), False
 
     def _state(self) -> dict[str, Any]:
         return saved_policy(self.algorithm.policy, self.plan.task.spec, self.step) | {
-            "algorithm": self.algorithm.state_dict(),
-            "experience": self.experience.state_dict(),
-            "scorer": self.plan.evaluator.state_dict(),
-            "tasks": self.plan.boundaries and self.plan.boundaries.state_dict(),
-            "meter": self._meter.state_dict(),
-            "globals": GlobalStreams().state_dict(),
-            **self._metrics.state_dict(),
+            **{name: part.state_dict() for name, part in self._parts.items()},
             "config": self._config_text,
             "device": self.config["device"],
             "exact": self._is_exact(),
-            "tricks": self.plan.tricks.state_dict(),
             "unsaved": self.plan.unsaved.changed(),
         }
 
@@ -342,22 +367,17 @@ class Run:
             )
         self.step = state["step"]
         self.exact &= state["exact"]
-        if "tricks" in state:
-            self.plan.tricks.load_state_dict(state["tricks"])
-        if migrated({"device": state["device"]})["device"] != self.config["device"]:
+        if state["device"] != self.config["device"]:
             self._not_exact(f"the device was {state['device']}")
         if changed := changed_secrets(state, self.config):
             self._not_exact(f"{', '.join(changed)} had another value")
-        if lost := state.get("unsaved"):
-            self._not_exact(f"the checkpoint lacks {', '.join(lost)}")
+        if state["unsaved"]:
+            self._not_exact(f"the checkpoint lacks {', '.join(state['unsaved'])}")
         if best := self._checkpoints.best_so_far():
             self.plan.best.take_up(best, self.step, self._curve)
-        self.algorithm.load_state_dict(state["algorithm"])
-        self.plan.evaluator.load_state_dict(state["scorer"])
-        self._meter.load_state_dict(state["meter"])
-        self.algorithm._schedules.move_to(self.step - self.experience.num_envs)
-        if self.plan.boundaries is not None:
-            self.plan.boundaries.load_state_dict(state["tasks"])
+        for name, part in self._parts.items():
+            part.load_state_dict(state[name])
+        self.plan.schedules.move_to(self.step - self.experience.num_envs)
 
 
 def _crossed(before: int, after: int, every: int | None) -> bool:

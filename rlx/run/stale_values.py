@@ -41,7 +41,7 @@ def refuse_stale_values(built: Callable[..., Algorithm], keys: Mapping[str, Any]
 
 def _checksums(algorithm: Algorithm, marked: dict[str, Scheduled]) -> dict[tuple[Any, ...], Any]:
     """By module, class and attribute, with each kept key at its schedule's start."""
-    Schedules(algorithm, marked.values())
+    Schedules(algorithm, marked)
     modules = dict(algorithm.named_modules())
     return {
         (path, type(module), name): checksum_of(value, list(modules.values()))

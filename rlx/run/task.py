@@ -10,23 +10,21 @@ from rlx.datasets.playback import wrapped_spec
 from rlx.datasets.selection import Collection
 from rlx.envs import gym_values
 from rlx.envs.factory import EnvFactory
-from rlx.envs.from_dataset import FromDataset
 from rlx.envs.info import KeptInfo
 from rlx.envs.inspection.layout import with_one_layout
-from rlx.envs.key_order import order_of
-from rlx.envs.maker import same_buttons
-from rlx.envs.masks import mask_source
+from rlx.envs.key_order import Order, order_of
+from rlx.envs.maker import EnvMaker, same_buttons
 from rlx.envs.native.autoreset import require_declared_mode
-from rlx.envs.native.batch import NativeBatch
 from rlx.envs.native.maker import NativeMaker
 from rlx.envs.native.single import SingleEnv
+from rlx.envs.options import EnvOption
+from rlx.envs.tasks.options import Tasks
 from rlx.envs.tasks.variants import Stage, Variants, variant_named
 from rlx.envs.time_limits import overruled_limits
 from rlx.envs.wrappers import Wrappers
 from rlx.errors import ConfigError, DataError, UserError
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run.parts import Parts
-from rlx.run.trial_episode import kept_info
 from rlx.spec import EnvSpec, Text, tree
 from rlx.spec.env_spec import narrowed
 from rlx.spec.options import require_match
@@ -39,12 +37,14 @@ from rlx.util.progress import log, notice
 class Task:
     spec: EnvSpec  # one frame, without excluded leaves, in the source's own dtypes
     make_env: EnvFactory | None  # with tasks, the first one's
+    env: EnvOption  # this, `wrappers` and `tasks` have no `auto` left
     wrappers: Wrappers
+    tasks: Tasks
     dataset: Collection | None
     in_torch: bool = False  # a native env whose tensors can stay on their device
-    info: KeptInfo = field(default_factory=KeptInfo)
     stages: list[Stage] = field(default_factory=list)  # of training
     variants: dict[str, EnvFactory] = field(default_factory=dict)  # the tasks and `eval.variants`
+    info: KeptInfo = field(default_factory=KeptInfo)
 
     @property
     def inner_spec(self) -> EnvSpec:
@@ -56,36 +56,24 @@ class Task:
         return self.make_env.for_evaluation(render)
 
 
-def native_batch(make_env: EnvFactory, parts: Parts, seed: int) -> NativeBatch:
-    maker, size = make_env.maker, parts.env.num_envs
-    assert isinstance(maker, NativeMaker)
-    return NativeBatch(maker.batched(size, parts.device.torch.type), size, seed)
-
-
-def open_task(parts: Parts) -> Task:
-    dataset, env, wrappers = parts.dataset.open(), parts.env, parts.wrapper
-    wrappers.mask = mask_source(getattr(parts.spec, "action_mask", None))
-    if dataset is not None:
-        env.adopt_layout((dataset.first.recorded_env() or {}).get("layout_seed"))
-    if isinstance(env, FromDataset):
-        if dataset is None:
-            raise ConfigError("env=dataset needs a dataset. Use dataset=minari, or env=gym.")
-        env.adopt(dataset.recorded_envs())
-        if env.optional:
-            _try_out(env, parts.seed, wrappers.mask is None)
-    variants = Variants(env, wrappers, parts.variants, parts.tasks, parts.seed)
-    variants.require(parts.eval.variants, "eval.variants")
+def open_task(parts: Parts, start: dict[str, Any] | None = None) -> Task:
+    """`start` is what `init_from` gave."""
+    dataset, start, is_optional = parts.dataset.open(), start or {}, parts.env.is_optional
+    recordings = dataset.recorded_envs() if dataset else []
+    seeds = (source.get("layout_seed") for source in (start, *recordings[:1]))
+    env = parts.env.settled(next((s for s in seeds if isinstance(s, int)), None), recordings)
+    if is_optional and (reason := _why_unusable(env, parts.seed, parts.wrapper.mask is None)):
+        env = env.without(reason)
     maker, stored = env.maker(parts.seed), None
+    wrappers = parts.wrapper.in_order(start.get("key_order") or _key_order(parts, dataset, maker))
     if dataset is not None:
-        if wrappers.key_order == "auto" and wrappers.steps and len(dataset.first.key_order) > 1:
-            wrappers.key_order = dataset.first.key_order
-            if maker is not None:
-                with maker() as bare:
-                    wrappers.key_order = order_of(bare.observation_space)
         found = wrapped_spec(dataset.first, wrappers.wrap)
         stored = _seen(parts, found, f"The dataset {dataset.name}")
 
-    first = next(iter(parts.tasks.order), None)
+    tasks = parts.tasks.settled(parts.steps, env.num_envs)
+    variants = Variants(env, wrappers, parts.variants, tasks, parts.seed)
+    variants.require(parts.eval.variants, "eval.variants")
+    first, env = next(iter(tasks.order), None), variants.env
     spec, make_env = stored, None
     try:
         if first is not None:
@@ -96,16 +84,14 @@ def open_task(parts: Parts) -> Task:
             make_env = env.factory(maker, wrappers)
             spec, make_env = _live_spec(parts, make_env, stored), with_one_layout(make_env)
     except UserError as error:
-        if first is not None or not (isinstance(env, FromDataset) and env.optional):
+        if first is not None or not is_optional:
             raise
-        env.give_up(str(error))
-        spec, make_env = stored, None
+        env, spec, make_env = env.without(str(error)), stored, None
     assert spec is not None
     if make_env is None:
         if parts.eval.variants:
             raise ConfigError("eval.variants needs an env to vary. Use env=gym env.id=...")
-        return Task(spec, None, wrappers, dataset)
-    info = kept_info(make_env, env.info_keys) if env.info_keys else KeptInfo()
+        return Task(spec, None, env, wrappers, tasks, dataset)
     in_torch = first is None and _is_in_torch(make_env)
     with seeded_globals(parts.seed, "variants"):  # so that scoring one more changes no training
         named = {
@@ -114,8 +100,8 @@ def open_task(parts: Parts) -> Task:
         for name, other in named.items():
             if name != first:
                 _require_same_spaces(parts, name, other, make_env, spec)
-    stages = [Stage(0, [make_env])] if first is None else variants.stages(parts.steps)
-    return Task(spec, make_env, wrappers, dataset, in_torch, info, stages, named)
+    stages = [Stage(0, [make_env])] if first is None else variants.stages()
+    return Task(spec, make_env, env, wrappers, tasks, dataset, in_torch, stages, named)
 
 
 def _require_same_spaces(
@@ -148,7 +134,18 @@ def _is_in_torch(make_env: EnvFactory) -> bool:
     return env.example_tensor is not None and env.mode != AutoresetMode.NEXT_STEP
 
 
-def _try_out(env: FromDataset, seed: int, any_action_is_legal: bool) -> None:
+def _key_order(parts: Parts, dataset: Collection | None, maker: EnvMaker | None) -> Order | None:
+    """Wrappers must get a dataset's keys in the order that the env has, if there is one."""
+    if dataset is None or not parts.wrapper.steps or len(dataset.first.key_order) < 2:
+        return None
+    if maker is None:
+        return dataset.first.key_order
+    with maker() as bare:
+        space = bare.observation_space
+    return order_of(space)
+
+
+def _why_unusable(env: EnvOption, seed: int, any_action_is_legal: bool) -> str | None:
     """A dataset may outlive its env. Training needs only the data."""
     try:
         if (maker := env.maker(seed)) is not None:
@@ -156,10 +153,13 @@ def _try_out(env: FromDataset, seed: int, any_action_is_legal: bool) -> None:
                 gym_values.reset(bare, seed % 2**31)
                 if any_action_is_legal:
                     gym_values.step(bare, gym_values.sampled_space(bare.action_space, 0).sample())
+    except UserError as error:
+        return str(error)
     except Exception as error:
         log.info("The dataset's env failed:", exc_info=True)
         reason = f"{type(error).__name__}: {str(error).partition(' was raised from')[0]}"
-        env.give_up(str(error) if isinstance(error, UserError) else f"{env.id} fails ({reason})")
+        return f"The dataset's env fails ({reason})"
+    return None
 
 
 def _live_spec(parts: Parts, make_env: EnvFactory, stored: EnvSpec | None) -> EnvSpec:

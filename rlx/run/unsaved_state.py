@@ -7,6 +7,7 @@ from torch import nn
 
 from rlx.algorithms import Algorithm, Learner
 from rlx.errors import UserError
+from rlx.learner.schedules import Schedules
 from rlx.store.tensor_files import fingerprint
 from rlx.util.progress import notice
 
@@ -18,8 +19,8 @@ SAVE_NO_ATTRIBUTES = (nn.Module.get_extra_state, Algorithm.get_extra_state)
 class UnsavedState:
     """Remembers the attributes of a new algorithm, as a resume would find them again."""
 
-    def __init__(self, algorithm: Algorithm, *others: nn.Module) -> None:
-        modules = [module for root in (algorithm, *others) for module in root.modules()]
+    def __init__(self, schedules: Schedules, *roots: nn.Module) -> None:
+        modules = [module for root in roots for module in root.modules()]
         owners = [
             *(module for module in modules if type(module).get_extra_state in SAVE_NO_ATTRIBUTES),
             *(module.descent.optimizer for module in modules if isinstance(module, Learner)),
@@ -28,7 +29,7 @@ class UnsavedState:
             f"{type(owner).__name__}.{name}": (vars(owner), name, _summary(value))
             for owner in owners
             for name, value in vars(owner).items()
-            if name not in TORCHS_OWN and not algorithm._schedules.sets(owner, name)
+            if name not in TORCHS_OWN and not schedules.sets(owner, name)
         }
         self._told: set[str] = set()
 

@@ -16,6 +16,7 @@ from rlx.spec.options import require_match
 from rlx.store import tensor_files
 from rlx.store.checkpoints import Checkpoints, spec_of
 from rlx.store.folder import RunFolder
+from rlx.store.migrations import upgraded_start
 from rlx.util.config_keys import digest, setting_of, typed, within
 from rlx.util.progress import notice
 
@@ -39,7 +40,7 @@ def starting_point(parts: Parts, own: Checkpoints) -> dict[str, Any]:
     source = str(parts.init_from)
     try:
         if own.initial.exists():
-            return tensor_files.load(own.initial)
+            return upgraded_start(tensor_files.load(own.initial))
     except tensor_files.Damaged as error:
         notice(f"{error}, so the policy is taken from {source} again.")
     folder = RunFolder(source)
@@ -94,7 +95,7 @@ def start_from(
     policy.load_state_dict(own | given)
     if config["init_warmup"] == "policy" and "actor.head.spread.bias" in own.keys() - given.keys():
         _explore_near_the_mean(policy.actor.head, start["policy"].get("actor.head.log_std"))
-    taken, left = _fitting_parts(start.get("others", {}), algorithm)
+    taken, left = _fitting_parts(start["others"], algorithm)
     # Twice, so that a target which is not taken follows its critic, and one which is taken stays.
     algorithm.load_state_dict(taken, strict=False)
     refresh_copies(algorithm)
@@ -118,7 +119,7 @@ def _mends(
     ours, theirs = _settings(config), start["settings"]
     mends = {key: value for key, value in theirs.items() if ours.get(key, value) != value}
     current = config["normalization"]["name"]
-    wanted = start.get("normalization", current)  # a release's initial.pt lacks it
+    wanted = start["normalization"] or current
     if wanted == "running" and algorithm.learns_from == "dataset":
         wanted = "dataset"  # which holds the same statistics
     if wanted != current and any(name.startswith("normalizer") for name in odd):

@@ -1,42 +1,47 @@
 """Hindsight experience replay: Andrychowicz et al. (2017), arXiv:1707.01495."""
 
-from typing import Literal, Protocol
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from rlx.algorithms import Algorithm
 from rlx.batch import TimeStepBatch
 from rlx.batch.step_type import step_types
 from rlx.buffers.buffer import Buffer
-from rlx.ranges import Count, Fraction
-from rlx.samplers.uniform import beside
+from rlx.envs.goals import ACHIEVED, DESIRED
+from rlx.errors import ConfigError
+from rlx.ranges import Fraction
+from rlx.samplers import Sampler, Setup, beside
+from rlx.samplers.uniform import BatchSize
 from rlx.spec import tree
 from rlx.spec.leaves import check_finite
 from rlx.spec.tree import Array, Leaves
 
-ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 
-
-class Goals(Protocol):
-    """What the env makes of a goal, for rows of achieved goals, desired goals and info."""
-
-    def reward(self, achieved: Array, desired: Array, info: Leaves) -> Array: ...
-
-    def terminated(self, achieved: Array, desired: Array, info: Leaves) -> Array: ...
-
-
-class Hindsight:
+@dataclass
+class Hindsight(Sampler):
     """Uniform steps, of which `share` get a goal that their episode did achieve."""
 
-    goals: Goals  # the run sets it
     changes_steps = True
+    size: BatchSize = 256
+    strategy: Literal["future", "final", "episode"] = "future"
+    share: Fraction = 0.8
 
-    def __init__(
-        self,
-        size: Count = 256,
-        strategy: Literal["future", "final", "episode"] = "future",
-        share: Fraction = 0.8,
-    ) -> None:
-        self.size, self.strategy, self.share = size, strategy, share
+    @classmethod
+    def suits(cls, algorithm: type[Algorithm], learns_from: str) -> bool:
+        return learns_from == "replay"
+
+    def bind(self, setup: Setup) -> None:
+        if setup.clips_rewards:
+            raise ConfigError("batch=hindsight computes rewards anew. Use env.clip_rewards=false.")
+        if setup.has_tasks:
+            raise ConfigError(
+                "batch=hindsight has one env compute every reward, but tasks have several. "
+                "Use batch=transitions."
+            )
+        self.goals = setup.goals()
+        self.info_keys = self.goals.info_keys
 
     def sample(self, buffer: Buffer, rng: np.random.Generator) -> TimeStepBatch:
         indices = rng.integers(len(buffer), size=self.size)

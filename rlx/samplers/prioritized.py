@@ -1,5 +1,6 @@
 """Prioritised replay, the proportional kind: Schaul et al. (2016), arXiv:1511.05952."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from rlx.batch import TimeStepBatch
 from rlx.buffers.buffer import Buffer
 from rlx.ranges import Count, Fraction
-from rlx.samplers.uniform import NStep, beside
+from rlx.samplers import Sampler, Setup, beside
+from rlx.samplers.uniform import BatchSize, Horizon, NStep
 from rlx.spec import tree
 from rlx.spec.tree import Array
 from rlx.util.memory import allocating
@@ -45,31 +47,35 @@ class SumTree:
         return places
 
 
-class Prioritized(NStep):
+@dataclass
+class Prioritized(Sampler):
     """Draws steps in proportion to |TD error| ** alpha. A new step gets the highest so far.
 
     `extras["weight"]` corrects for that, and is 1 at the batch's largest.
     """
 
-    def __init__(
-        self,
-        size: Count = 256,
-        alpha: Fraction = 0.6,
-        beta: Fraction = 0.4,
-        beta_steps: Count | None = None,
-        n: Count = 1,
-        gamma: Fraction = 0.99,
-    ) -> None:
-        super().__init__(size, n, gamma)
-        self.alpha, self.beta, self.beta_steps = alpha, beta, beta_steps
+    takes_feedback = True
+    size: BatchSize = 256
+    alpha: Fraction = 0.6
+    beta: Fraction = 0.4
+    beta_steps: Count | None = None
+    n: Horizon = 1
+    gamma: Fraction = 0.99
+
+    def __post_init__(self) -> None:
+        self._steps = NStep(self.size, self.n, self.gamma)
         self._tree, self._capacity = SumTree(0), 0
         self._known, self._highest = 0, 1.0  # the steps that have been given a priority
+
+    def bind(self, setup: Setup) -> None:
+        if self.n > 1:
+            self._steps.bind(setup)
 
     def sample(self, buffer: Buffer, rng: np.random.Generator) -> TimeStepBatch:
         self._admit_new_steps(buffer)
         slots = self._tree.find((np.arange(self.size) + rng.random(self.size)) / self.size)
         indices = (slots - buffer.dropped) % self._capacity
-        batch = buffer.read(indices) if self.n == 1 else self.read(buffer, indices)
+        batch = buffer.read(indices) if self.n == 1 else self._steps.read(buffer, indices)
         progress = min(self._known / self.beta_steps, 1) if self.beta_steps else 0
         priorities = self._tree.values[slots]
         weights = (priorities.min() / priorities) ** (self.beta + (1 - self.beta) * progress)
@@ -77,14 +83,13 @@ class Prioritized(NStep):
         batch.extras["slot"] = beside(batch, slots)
         return batch
 
-    def prioritize(self, batch: TimeStepBatch, errors: Any) -> None:
+    def feedback(self, batch: TimeStepBatch, errors: Any) -> None:
         priorities = (np.abs(tree.to_array(errors)).astype(float) + LEAST_ERROR) ** self.alpha
         if np.isfinite(priorities).all():  # else the run is about to stop at its loss
             self._tree.set(tree.to_array(batch.extras["slot"]), priorities)
             self._highest = max(self._highest, float(priorities.max()))
 
     def clear(self) -> None:
-        """The buffer has dropped all its steps."""
         self._tree = SumTree(self._capacity)
 
     def state_dict(self) -> dict[str, Any]:

@@ -2,54 +2,35 @@
 
 import copy
 import math
-from typing import Literal, Protocol
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
-import torch
+from annotated_types import Le
 
+from rlx.algorithms import Algorithm
 from rlx.batch import EpisodeBatch, TimeStepBatch
 from rlx.buffers.buffer import Buffer
-from rlx.device import sent
-from rlx.errors import RunError
+from rlx.errors import ConfigError, RunError
 from rlx.ranges import Count, Fraction
+from rlx.samplers import Sampler, Setup, beside
 from rlx.spec import tree
+from rlx.util.schedule import Schedule
 
-
-class Sampler(Protocol):
-    size: int
-
-    def sample(self, buffer: Buffer, rng: np.random.Generator) -> TimeStepBatch: ...
-
-
-def layout_of(sampler: Sampler) -> Literal["steps", "sequences"]:
-    """A sampler gives single steps unless it says `layout = "sequences"`."""
-    return getattr(sampler, "layout", "steps")
-
-
-def joined_samples(
-    sampler: Sampler, buffer: Buffer, rng: np.random.Generator, count: int
-) -> TimeStepBatch:
-    """`count` batches, one after the other."""
-    if count == 1:
-        return sampler.sample(buffer, rng)
-    if type(sampler) in (Transitions, NStep):  # each row is drawn alone, so one read will do
-        larger = copy.copy(sampler)
-        larger.size *= count
-        return larger.sample(buffer, rng)
-    batches = [sampler.sample(buffer, rng) for _ in range(count)]
-    return type(batches[0]).concatenate(batches)
+BatchSize = Annotated[Count, Le(1_000_000_000)]
+Horizon = Annotated[Count, Le(10_000)]
 
 
 def mixed_samples(
     sampler: Sampler, online: Buffer, prior: Buffer, rng: np.random.Generator, count: int
 ) -> TimeStepBatch:
     """`count` batches, each with its `offline_share` from `prior`: Ball et al. (2023)."""
-    offline = round(vars(sampler)["offline_share"] * sampler.size)
-    sizes, parts = (sampler.size - offline, offline), []
-    for buffer, size in zip((online, prior), sizes, strict=True):
-        own = copy.copy(sampler)
-        own.size = size * count
-        parts.append(own.sample(buffer, rng))
+    offline = round((sampler.offline_share or 0) * sampler.size)
+    sizes = sampler.size - offline, offline
+    parts = [
+        _resized(sampler, size * count).sample(buffer, rng)
+        for buffer, size in zip((online, prior), sizes, strict=True)
+    ]
     # What only acting gives, a dataset's steps lack.
     for field in ("info", "extras"):
         given, lacking = (getattr(part, field) for part in parts)
@@ -64,35 +45,54 @@ def mixed_samples(
     return joined[np.hstack([own.reshape(count, -1) for own in rows]).ravel()]
 
 
-def beside(batch: TimeStepBatch, values: tree.Array) -> torch.Tensor:
-    return sent(torch.from_numpy(values), batch.reward.device)
+def _resized(sampler: Sampler, size: int) -> Sampler:
+    other = copy.copy(sampler)
+    other.size = size
+    return other
 
 
-class Transitions:
+class SingleRows(Sampler):
+    """Each row is drawn alone, so one read will do for several batches."""
+
+    def joined(self, buffer: Buffer, rng: np.random.Generator, count: int) -> TimeStepBatch:
+        return (self if count == 1 else _resized(self, count * self.size)).sample(buffer, rng)
+
+
+@dataclass
+class Transitions(SingleRows):
     """Steps drawn uniformly, with replacement."""
 
-    def __init__(self, size: Count = 256, offline_share: Fraction | None = None) -> None:
-        self.size, self.offline_share = size, offline_share
+    size: BatchSize = 256
+    offline_share: Fraction | None = None
+
+    @classmethod
+    def suits(cls, algorithm: type[Algorithm], learns_from: str) -> bool:
+        return True  # an algorithm that learns from rollouts takes only its size
 
     def sample(self, buffer: Buffer, rng: np.random.Generator) -> TimeStepBatch:
         return buffer.read(rng.integers(len(buffer), size=self.size))
 
 
-class NStep:
+@dataclass
+class NStep(SingleRows):
     """Up to `n` steps as one: their discounted rewards, and the last one's outcome.
 
     `extras["discount"]` is gamma to the power of the steps taken.
     """
 
-    def __init__(
-        self,
-        size: Count = 256,
-        n: Count = 3,
-        gamma: Fraction = 0.99,
-        offline_share: Fraction | None = None,
-    ) -> None:
-        self.offline_share = offline_share
-        self.size, self.n, self.gamma = size, n, float(gamma)
+    size: BatchSize = 256
+    n: Horizon = 3
+    gamma: Fraction = 0.99
+    offline_share: Fraction | None = None
+
+    def bind(self, setup: Setup) -> None:
+        if isinstance(setup.gamma, Schedule):
+            raise ConfigError("n-step returns need a fixed algo.gamma. Use batch=transitions.")
+        if setup.gamma not in (None, self.gamma):
+            raise ConfigError(f"batch.gamma={self.gamma} must equal algo.gamma={setup.gamma}.")
+
+    def numbers_read(self, step: int) -> int:
+        return step + 4 * self.n
 
     def sample(self, buffer: Buffer, rng: np.random.Generator) -> TimeStepBatch:
         return self.read(buffer, rng.integers(len(buffer), size=self.size))
@@ -100,13 +100,14 @@ class NStep:
     def read(self, buffer: Buffer, indices: tree.Array) -> TimeStepBatch:
         window, mask = buffer.windows(indices, self.n)
         batch = buffer.read(window[:, 0], until=window[:, -1])
-        rewards = (buffer.rewards(window) * mask * self.gamma ** np.arange(self.n)).sum(1)
+        rewards = (buffer.rewards(window) * mask * float(self.gamma) ** np.arange(self.n)).sum(1)
         batch.reward.copy_(beside(batch, rewards))
-        batch.extras["discount"] = beside(batch, self.gamma ** mask.sum(1)).float()
+        batch.extras["discount"] = beside(batch, float(self.gamma) ** mask.sum(1)).float()
         return batch
 
 
-class Slices:
+@dataclass
+class Slices(Sampler):
     """Runs of up to `length` steps within an episode, with shape (size, length).
 
     A slice may lie anywhere that covers a step, also partly before or after its episode. So each
@@ -114,9 +115,11 @@ class Slices:
     """
 
     layout = "sequences"
+    size: BatchSize = 256
+    length: Annotated[Count, Le(100_000)] = 16
 
-    def __init__(self, size: Count = 256, length: Count = 16) -> None:
-        self.size, self.length = size, length
+    def numbers_read(self, step: int) -> int:
+        return step * self.length
 
     def sample(self, buffer: Buffer, rng: np.random.Generator) -> TimeStepBatch:
         starts, cut_off = self._places(buffer, rng)
@@ -135,13 +138,12 @@ class Slices:
         return found[:, : self.size]
 
 
-class Episodes:
+@dataclass
+class Episodes(Sampler):
     """Whole episodes, drawn uniformly."""
 
     layout = "sequences"
-
-    def __init__(self, size: Count = 8) -> None:
-        self.size = size
+    size: BatchSize = 8
 
     def sample(self, buffer: Buffer, rng: np.random.Generator) -> EpisodeBatch:
         starts, lengths = buffer.episodes()

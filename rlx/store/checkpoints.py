@@ -16,6 +16,7 @@ from rlx.ranges import Natural
 from rlx.spec import EnvSpec
 from rlx.spec.plain import from_plain
 from rlx.store import tensor_files
+from rlx.store.migrations import upgraded_checkpoint
 from rlx.util.files import write_bytes, writing
 from rlx.util.progress import notice
 
@@ -58,7 +59,7 @@ class Checkpoints:
                 self._save_new_rows(buffer)
                 state = state | {"buffer": buffer.state_dict()}
             path = self.at(state["step"])
-            tensor_files.save(path, state | {"pieces": self._pieces})
+            tensor_files.save(path, state | {"pieces": self._pieces, "format": tensor_files.NEWEST})
         self._needs[path] = self._pieces
         self._prune(keep)
 
@@ -118,7 +119,7 @@ class Checkpoints:
             return tensor_files.load(self._former_best(which))
         if not self.at(which).exists() and (best := self.best_so_far()) and best["step"] == which:
             return best
-        return tensor_files.load(self.require(which))
+        return upgraded_checkpoint(tensor_files.load(self.require(which)))
 
     def require(self, step: int) -> Path:
         if not self.at(step).exists():
@@ -184,7 +185,7 @@ class Checkpoints:
     def _readable(self) -> Iterator[tuple[Path, dict[str, Any]]]:
         for path in reversed(self._numbered()):
             try:
-                yield path, tensor_files.load(path)
+                yield path, upgraded_checkpoint(tensor_files.load(path))
             except tensor_files.Damaged as error:
                 notice(f"{error}, so it is passed over.")
 

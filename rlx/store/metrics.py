@@ -5,7 +5,8 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -39,37 +40,42 @@ class Meter:
 
 
 class MetricsFile:
-    """Opening it drops what was written after the checkpoint `state`: a resume writes that again.
+    """Opening it drops what was written after the checkpoint: a resume writes that again."""
 
-    `whole` says whether all that came before is still there. If the resume `rewinds` past later
-    checkpoints, their rows are kept in a file beside this one.
-    """
+    def __init__(self, path: Path) -> None:
+        self._path, self._step, self._size, self._checksum = path, 0, 0, 0
+        self.whole = True  # whether all rows from before the checkpoint are still there
 
-    def __init__(self, path: Path, state: dict[str, Any] | None, rewinds: bool = False) -> None:
-        self._path, size = path, state["metrics_size"] if state else 0
-        found = path.read_bytes() if size and path.exists() else b""
-        spare = path.with_suffix(".superseded")
-        restored = not _begins_as(state, found) and spare.exists()
-        if restored := restored and _begins_as(state, spare.read_bytes()):
+    @contextmanager
+    def opened(self, rewinds: bool) -> Iterator[None]:
+        """If the resume `rewinds` past later checkpoints, their rows are kept in a spare file."""
+        path, spare = self._path, self._path.with_suffix(".superseded")
+        found = held = path.read_bytes() if path.exists() else b""
+        if (
+            not self._is_start_of(found)
+            and spare.exists()
+            and self._is_start_of(spare.read_bytes())
+        ):
             found = spare.read_bytes()  # a resume that went back was killed before it had saved
         if rewinds:
             write_bytes(spare, found)
-        kept, self.whole = found[:size], _begins_as(state, found)
-        if state and not self.whole:
-            rows = (line for line in kept.splitlines() if _step_of(line) <= state["step"])
-            kept = b"".join(row + b"\n" for row in rows)
-        if restored or not self.whole:
+        kept, self.whole = found[: self._size], self._is_start_of(found)
+        if not self.whole:
+            kept = b"".join(row + b"\n" for row in kept.splitlines() if _step_of(row) <= self._step)
+        if not held.startswith(kept):
             write_bytes(path, kept)
         self._checksum = zlib.crc32(kept)
         with writing(path):
             self._file = path.open("ab", buffering=0)
             self._file.truncate(len(kept))
+        with self._file:
+            yield
 
     def write(self, row: dict[str, Any]) -> None:
         # JSON has no NaN.
         plain = {name: value if math.isfinite(value) else None for name, value in row.items()}
         line = json.dumps(plain).encode() + b"\n"
-        self._checksum = zlib.crc32(line, self._checksum)
+        self._step, self._checksum = row["step"], zlib.crc32(line, self._checksum)
         with writing(self._path):
             while line:
                 line = line[self._file.write(line) :]
@@ -78,18 +84,14 @@ class MetricsFile:
         with writing(self._path):
             os.fsync(self._file.fileno())
         size = os.fstat(self._file.fileno()).st_size
-        return {"metrics_size": size, "metrics_checksum": self._checksum}
+        return {"step": self._step, "size": size, "checksum": self._checksum}
 
-    def close(self) -> None:
-        self._file.close()
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self._step, self._size, self._checksum = state["step"], state["size"], state["checksum"]
 
-
-def _begins_as(state: dict[str, Any] | None, content: bytes) -> bool:
-    """Whether it has all the rows that were there at the checkpoint."""
-    if state is None:
-        return True
-    checksum = zlib.crc32(content[: (size := state["metrics_size"])])
-    return bool(len(content) >= size and checksum == state.get("metrics_checksum", checksum))
+    def _is_start_of(self, content: bytes) -> bool:
+        is_same = self._checksum in (zlib.crc32(content[: self._size]), None)  # None: not recorded
+        return is_same and len(content) >= self._size
 
 
 def _step_of(line: bytes) -> float:

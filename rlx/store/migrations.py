@@ -1,12 +1,17 @@
-"""Configs of earlier releases, which lack the keys that came later."""
+"""What earlier releases stored, brought up to date as it is read."""
 
 import copy
+import io
+import zipfile
 from typing import Any
+
+import numpy as np
+import yaml
 
 from rlx.util.config_keys import Setting, flat
 from rlx.util.metric_names import direction_of
 
-# What the root config would add. A user's own root config may lack these too.
+# The root keys that came later, with the values that keep a stored run's behaviour.
 DEFAULTS: dict[str, Any] = {
     "optimizer": {"name": "adam", "betas": [0.9, 0.999], "eps": None, "weight_decay": 0.0},
     "tasks": {"name": "none"},
@@ -127,3 +132,54 @@ def respelled(setting: Setting) -> Setting:
     """An unresolved config, with the interpolations of the shipped files as they are now."""
     gamma = "${oc.select:algo.gamma,0.99}"
     return {k: f"${{rlx.last:{gamma}}}" if v == gamma else v for k, v in setting.items()}
+
+
+def upgraded_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
+    """In format 1, the sampler, the store and the metrics were no parts of their own."""
+    if state["format"] > 1:
+        return state
+    state = {"tricks": {"used": [], "failed": []}, "unsaved": [], "config": None} | state
+    old, step = state["experience"], state["step"]
+    state["device"] = migrated({"device": state["device"]})["device"]
+    state["sampler"] = old.pop("priorities", {})
+    size, checksum = state["metrics_size"], state.get("metrics_checksum")
+    state["metrics"] = {"step": step, "size": size, "checksum": checksum}
+    state["experience"] = {"stage": [0, 0, 0], "returns": np.zeros((0, 2)), **old}
+    state["experience"] |= {"store": old, "step": step}
+    state.get("buffer", {}).setdefault("cleared_at", 0)
+    if "envs" in old:
+        _upgrade_envs(old["envs"])
+    algorithm = state["algorithm"]
+    if (
+        "memory" in algorithm
+        and yaml.safe_load(state["config"] or "algo: {}")["algo"].get("name") == "ppo"
+    ):
+        names = "carry.now_memory", "carry.now_value_memory"
+        algorithm.update(zip(names, algorithm.pop("memory").unbind(1), strict=False))
+    return state
+
+
+def _upgrade_envs(envs: dict[str, Any]) -> None:
+    players = envs.get("players", [])
+    for player in players:
+        player.setdefault("turn", 0)
+        for episode in player.get("members", [player]):
+            episode.update({"watching": [], "began_at": 0, "attributes": None} | episode)
+    if info := envs.setdefault("info", None):
+        # No highest or lowest value was kept, and no episode waited for another task.
+        info["sums"] = np.pad(info["sums"], [(0, 5 - len(info["sums"])), (0, 0), (0, 0)])
+        playing = [player.get("playing", 0) for player in players] or [0] * info["sums"].shape[1]
+        info.setdefault("turns", [np.array(playing), {}])
+
+
+def upgraded_start(start: dict[str, Any]) -> dict[str, Any]:
+    """A run's `initial.pt`."""
+    return {"normalization": None, "others": {}} | start
+
+
+def is_whole_without_seal(content: bytes) -> bool:
+    """The first release's tensor files have only the checksum of each record."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        # torch reads nothing from a record that is marked as a folder.
+        is_folder = any(record.external_attr & 0x10 for record in archive.infolist())
+        return archive.testzip() is None and not is_folder

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import pickle
-import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,10 @@ import numpy as np
 import torch
 
 from rlx.errors import DataError, UserError
+from rlx.store.migrations import is_whole_without_seal
 from rlx.util.files import atomic_file, check_format
 
-FORMAT = 1
+FORMAT, NEWEST = 1, 2  # a numbered checkpoint has the newest
 ARRAY, SCALAR = "__array__", "__scalar__"
 SEAL = b"rlx crc32 "
 
@@ -40,7 +40,11 @@ def verified(path: Path) -> bytes:
         content = path.read_bytes()
         seal = content[-len(_seal(b"")) :]
         sealed = seal.startswith(SEAL)
-        whole = seal == _seal(memoryview(content)[: -len(seal)]) if sealed else _tested(content)
+        whole = (
+            seal == _seal(memoryview(content)[: -len(seal)])
+            if sealed
+            else is_whole_without_seal(content)
+        )
     except Exception:  # zipfile has many ways to fail on a damaged directory
         whole = False
     if not whole:
@@ -54,21 +58,12 @@ def load(path: Path) -> dict[str, Any]:
         state: dict[str, Any] = _restored(torch.load(content, "cpu", weights_only=True))
     except (RuntimeError, pickle.PickleError) as error:
         raise Damaged(f"{path} holds something other than tensors and plain values") from error
-    check_format(state if isinstance(state, dict) else {}, FORMAT, path)
+    check_format(state if isinstance(state, dict) else {}, NEWEST, path)
     return state
 
 
 def _seal(archive: bytes | memoryview) -> bytes:
     return SEAL + b"%08x" % zlib.crc32(archive)
-
-
-def _tested(content: bytes) -> bool:
-    """An earlier release wrote no seal, so only the checksum of each record can be tested."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        # torch reads nothing from a record that is marked as a folder.
-        return archive.testzip() is None and not any(
-            i.external_attr & 0x10 for i in archive.infolist()
-        )
 
 
 def storable(value: Any, place: str = "state") -> Any:

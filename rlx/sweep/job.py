@@ -26,6 +26,7 @@ from rlx.util.progress import log, muted, notice, prefix_lines
 from rlx.util.secrets import hidden
 
 if TYPE_CHECKING:
+    from rlx.run.plan import Plan
     from rlx.run.run import Run
 
 # Unlike the statuses of a crash.
@@ -62,10 +63,6 @@ def work(job: RunFolder, order: Order) -> int:
 def _train(job: RunFolder, order: Order, place: Place) -> int:
     try:
         run = _opened(job, order)
-        run.label = job.read_job()["label"]
-        run._sweep_code = order.code.folder.name if order.code else None
-        if order.evaluations is not None:
-            run._pause_at = order.evaluations * run.config["eval"]["every"]
     except Busy as error:
         notice(str(error))
         return BUSY
@@ -93,25 +90,29 @@ def _train(job: RunFolder, order: Order, place: Place) -> int:
 
 def _opened(job: RunFolder, order: Order) -> "Run":
     from rlx.api.resume import reopen
+    from rlx.run.run import Occasion, Run
 
+    code = order.code.folder.name if order.code else None
+    occasion = Occasion(
+        label=job.read_job()["label"], sweep_code=code, evaluations=order.evaluations
+    )
     if job.config.exists():
-        run = reopen(job.path, order.overrides_for(job), order.trust, code="at hand")
+        run = reopen(job.path, order.overrides_for(job), order.trust, occasion, code="at hand")
     else:
-        run = _started(job, order)
+        run = Run(_first_plan(job, order), job, occasion)
     name, dataset = dataset_of(job.read_job()["config"]), run.plan.task.dataset
     if dataset and name and order.datasets.get(name) not in (None, dataset.content_hash):
         raise changed_dataset(dataset.name)
     return run
 
 
-def _started(job: RunFolder, order: Order) -> "Run":
+def _first_plan(job: RunFolder, order: Order) -> "Plan":
     """A job that starts after a resume changed `steps` is the run that it would have been before.
 
     Whatever follows `steps`, such as the tasks' lengths or an `auto`, is settled at the first
     value, as it was for the jobs that had started.
     """
     from rlx.api.build import plan_for
-    from rlx.run.run import Run
 
     job.result.unlink(missing_ok=True)  # an attempt that failed before it began
     job.require_unused()
@@ -121,7 +122,7 @@ def _started(job: RunFolder, order: Order) -> "Run":
         with muted():
             config = check_values(plan_for(config, job.path, origin).config | {"steps": steps})
         gc.collect()  # the first plan's buffer
-    return Run(plan_for(config, job.path, origin), job)
+    return plan_for(config, job.path, origin)
 
 
 def _first_config(job: RunFolder, order: Order) -> dict[str, Any]:
@@ -135,16 +136,13 @@ def _first_config(job: RunFolder, order: Order) -> dict[str, Any]:
 def _would_use_gpu(job: RunFolder, order: Order) -> bool:
     """What `device=auto` comes to, found without putting anything on a GPU."""
     from rlx.api.build import parts_of
-    from rlx.run.algorithm import settle_device
     from rlx.run.plan import fitted
 
     try:
         config = check_values(order.config_of(job))
         origin = job.path if job.config.exists() else kept_source(order.sweep, config)
         with muted(), parts_of(config) as parts:
-            task, algorithm, _ = fitted(config, parts, origin)
-            settle_device(algorithm, parts, task.in_torch)
-            return bool(parts.device.chosen["name"] == "cuda")
+            return fitted(config, parts, origin).parts.device.name == "cuda"
     except (Exception, SystemExit):
         return True  # it fails again in its turn, and records why
 

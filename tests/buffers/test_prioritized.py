@@ -33,13 +33,13 @@ def test_steps_are_drawn_and_weighted_by_their_errors():
     data = run.experience
     batch = data.sample()
     assert (batch.observation[:, 0].long().bincount()[4:] == 200).all()
-    data.sampler.prioritize(batch, (batch.observation[:, 0] - 3).square())  # 1, 4 and 9
+    data.sampler.feedback(batch, (batch.observation[:, 0] - 3).square())  # 1, 4 and 9
     batch = data.sample()
     counts = batch.observation[:, 0].long().bincount()[4:]
     assert counts.tolist() == pytest.approx([100, 200, 300], abs=1)
     assert torch.allclose(batch.extras["weight"], (batch.observation[:, 0] - 3) ** -0.5)
 
-    with data.opened(None):  # a new step takes the oldest one's place, with the highest priority
+    with data.opened():  # a new step takes the oldest one's place, with the highest priority
         data.advance(7, None)
     counts = data.sample().observation[:, 0].long().bincount()
     assert counts[[0, 5, 6]].tolist() == pytest.approx([225, 150, 225], abs=1)

@@ -1,11 +1,13 @@
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
+from annotated_types import Le
 
 import rlx
-from rlx.config import search_path
-from rlx.config.limits import LIMITS
+from rlx.config import registry, search_path
+from rlx.evaluation.episodes import EvalSettings
 from rlx.util.yaml import read_yaml
 
 from helpers import REPOSITORY, SMALL
@@ -70,6 +72,12 @@ def test_a_config_that_never_ends_is_refused(files, message, flags, cli):
     assert (done.status, message in done.err) == (2, True), done.err
 
 
+def upper_limits(annotation):
+    if isinstance(annotation, Le) and isinstance(annotation.le, int):
+        return [annotation.le]
+    return [limit for part in get_args(annotation) for limit in upper_limits(part)]
+
+
 def test_the_manual_states_each_limit():
     page = (REPOSITORY / "docs/configuration.md").read_text().partition("## Size limits")[2]
     stated = {
@@ -77,7 +85,17 @@ def test_the_manual_states_each_limit():
         for keys, limit in re.findall(r"^\| (.*) \| ([\d,]+) \|", page, re.MULTILINE)
         for key in re.findall(r"`([\w.]+)`", keys)
     }
-    assert stated == LIMITS
+    sections = [
+        (g, registry.parameters(g, n)) for g in registry.GROUPS for n in registry.SHIPPED[g]
+    ]
+    declared = {
+        f"{group}.{key}": limit
+        for group, keys in [*sections, ("eval", registry.parameters_of(EvalSettings))]
+        for key, parameter in keys.items()
+        for limit in upper_limits(parameter.annotation)
+        if limit > 1
+    }
+    assert stated == declared
 
 
 def test_many_variants_do_not_have_the_files_read_again_for_each(monkeypatch):

@@ -9,7 +9,7 @@ import torch
 
 import rlx
 from rlx.envs.vector import backlog
-from rlx.run.experience.on_device import OnDevice
+from rlx.run.experience.device_store import DeviceStore
 
 from batched_envs import Single
 from helpers import ALGOS, QUIET, SMALL, assert_same_run, build, metrics, result, train, wrapper
@@ -48,7 +48,7 @@ def test_no_filler_step_is_stored_or_counted(name, tensors, mode):
 
     run = build(*PPO, *env, "steps=72")
     run.train()
-    assert isinstance(run.experience, OnDevice) == (tensors and mode != "NEXT_STEP")
+    assert isinstance(run.experience.store, DeviceStore) == (tensors and mode != "NEXT_STEP")
     assert_as_single_envs_give(run.experience.rollout())
     same = train(*PPO, *native(name, mode=mode, tensors=tensors, lengths="[3,3,3]"), "steps=72")
     assert metrics(same)[0]["train/length"] == 3

@@ -36,7 +36,7 @@ class Model(nn.Module):
         following = {"targets": [(self.target, self.net)], "tau": 0.1}
         self.learn = Learner("x", self.loss, self.net.parameters(), 0.01, **following)
         device = Device("cpu", compile=compile)
-        device.settle(updates=1, work=1, images=False, debug=False)
+        device = device.settled(updates=1, work=1, images=False, debug=False)
         self.learn.prepare(device, debug=False)
 
     def loss(self, shift, x):

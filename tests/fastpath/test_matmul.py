@@ -22,7 +22,7 @@ def test_wide_layers_learn_the_same_when_compiled(capsys, monkeypatch, own_produ
         net = nn.Sequential(nn.Linear(200, 256), nn.Tanh(), nn.Linear(256, 192))
         learn = Learner("x", lambda x: (net(x).square().mean(), {}), net.parameters(), 1, eps=1)
         device = Device("cpu", compile=compile)
-        device.settle(updates=1, work=1, images=False, debug=False)
+        device = device.settled(updates=1, work=1, images=False, debug=False)
         learn.prepare(device, debug=False)
         for x in torch.randn(5, 64, 200):
             learn(x)

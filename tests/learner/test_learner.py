@@ -79,7 +79,7 @@ def test_what_cannot_be_compiled_runs_eagerly_and_once(capsys):
     weight = nn.Parameter(torch.ones(()))
     learn = Learner("odd", lambda: (weight * 2 if weight > 0 else weight, {}), [weight], 0.1)
     device = Device("cpu", compile=True)
-    device.settle(updates=1, work=1, images=False, debug=False)
+    device = device.settled(updates=1, work=1, images=False, debug=False)
     learn.prepare(device, debug=False)
     learn()
     assert weight.item() == pytest.approx(0.9)

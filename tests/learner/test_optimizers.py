@@ -74,7 +74,7 @@ def test_it_agrees_with_torch_optim(name, compile, capsys):
     theirs = copy.deepcopy(ours)
     learn = Learner("x", lambda x: (ours(x).square().mean(), {}), ours.parameters(), 0.01)
     device = Device("cpu", compile=compile)
-    device.settle(updates=1, work=1, images=False, debug=False)
+    device = device.settled(updates=1, work=1, images=False, debug=False)
     learn.prepare(device, False, own(**keys))
     optimizer = reference(theirs.parameters(), 0.01, **keys)
     for step, x in enumerate(torch.randn(20, 4, 3)):

@@ -6,7 +6,7 @@ from rlx.algorithms.dqn import DQN
 from rlx.config import registry
 from rlx.config.scheduled_keys import hints_of, is_schedule
 from rlx.errors import ConfigError
-from rlx.util.schedule import schedule_of
+from rlx.util.schedule import Schedule, schedule_of
 
 from helpers import ALGOS, build, metrics, needs_compiler, offline, record, result, train
 
@@ -59,7 +59,8 @@ def test_a_schedule_takes_the_place_of_a_final_value(capsys):
 def test_a_key_that_the_constructor_computes_with_is_refused(monkeypatch):
     class Squares(DQN):
         def __init__(self, setup, gamma: float = 0.9):
-            super().__init__(setup, 1e-3, None, 1, gamma, 1, 1, 1, 1, 1, 1, 1, True, False, None)
+            lr = Schedule(((0, 1e-3),))
+            super().__init__(setup, lr, gamma, 1, 1, 1, 1, lr, True, False, None)
             self.two_steps = gamma**2
 
     monkeypatch.setattr(registry, "_registered", {group: {} for group in registry.GROUPS})

@@ -127,14 +127,14 @@ def test_a_signal_checkpoints_first(name, cli):
 
 def test_an_env_that_cannot_be_restored_starts_afresh_with_a_sound_buffer(capsys):
     folder = train(*DQN, *toy("Unrepeatable"), "steps=40", "buffer.capacity=1000")
-    run = reopen(folder, ["steps=80"], trust=False)
+    run = reopen(folder, ["steps=80"], False, Occasion())
     assert run.train()["exact"] is False
     assert "start fresh episodes" in capsys.readouterr().err
     steps = run.experience.buffer.read(np.arange(80))
     assert steps.truncated[39]
     elapsed = (steps.next_observation - steps.observation)[:, 1]
     assert elapsed.tolist() == pytest.approx([1 / 17] * 80, abs=1e-6)
-    assert reopen(folder, ["steps=81"], trust=False).train()["exact"] is False
+    assert reopen(folder, ["steps=81"], False, Occasion()).train()["exact"] is False
 
 
 @pytest.mark.parametrize(

@@ -11,20 +11,26 @@ from pathlib import Path
 import gymnasium as gym
 
 from rlx.device import GPU_FROM_WORK, Device
+from rlx.run import plan
 
 from toy_envs import Walk
 
-settle, chosen = Device.settle, Device.chosen.fget
+settled, as_recorded, wants_gpu = Device.settled, plan._settled, []
 
 
-def _settle(self, **sizes):
-    settle(self, **sizes)
-    on_gpu = sizes["work"] >= GPU_FROM_WORK and os.getenv("CUDA_VISIBLE_DEVICES")
-    self.pretended = {"name": "cuda"} if on_gpu else {}
+def noting_the_work(self, **sizes):
+    wants_gpu[:] = [sizes["work"] >= GPU_FROM_WORK]
+    return settled(self, **sizes)
 
 
-Device.settle = _settle
-Device.chosen = property(lambda self: chosen(self) | self.pretended)
+def recording_the_gpu(*arguments):
+    config = as_recorded(*arguments)
+    if any(wants_gpu) and os.getenv("CUDA_VISIBLE_DEVICES"):
+        config["device"]["name"] = "cuda"
+    return config
+
+
+Device.settled, plan._settled = noting_the_work, recording_the_gpu
 
 
 class Noting(Walk):

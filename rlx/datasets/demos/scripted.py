@@ -53,14 +53,14 @@ class PongPlayer:
 
 
 class SteadyPongPlayer(PongPlayer):
-    """Looks further ahead, and moves only when it would miss, so that it often hits with an edge.
+    """Allows for the paddle's swing, and moves only when it would miss.
 
     Pong moves the paddle on every other frame. In a game that starts on an odd one, each action
     takes hold a frame later, and `PongPlayer` overshoots. This one wins either way.
     """
 
-    LEAD_STEPS, EDGE, NEAR_ENOUGH = 2.9, 0, 9.2
-    MOMENTUM = (0.69, -0.57)
+    LEAD_STEPS, EDGE, NEAR_ENOUGH = 2.1, 1, 8.7
+    MOMENTUM = (0.72, -0.5)
     FORESEES_BOUNCES = False  # a clone that learns from shifted frames cannot tell where walls are
 
 

@@ -1,18 +1,19 @@
 """A run's `variants`, and the envs that training and evaluation make of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 from rlx.envs.factory import EnvFactory
 from rlx.envs.inspection.layout import with_one_layout
 from rlx.envs.maker import is_atari
 from rlx.envs.native.maker import NativeMaker
-from rlx.envs.options import EnvOption, Gym
+from rlx.envs.options import EnvOption, Registered
 from rlx.envs.tasks.assignments import Assignment, assignments
 from rlx.envs.tasks.attribute import Attribute
-from rlx.envs.tasks.options import Mixture, Tasks
+from rlx.envs.tasks.options import Tasks
 from rlx.envs.wrappers import Wrappers
 from rlx.errors import ConfigError, UserError, nearest
 from rlx.util.config_keys import flat, within
@@ -51,7 +52,7 @@ def variant_named(name: str | None) -> Iterator[None]:
 
 
 class Variants:
-    """`seed` is the one that the run trained with."""
+    """`seed` is the one that the run trained with. `env` becomes what all its tasks need."""
 
     def __init__(
         self,
@@ -65,9 +66,9 @@ class Variants:
         self._variants, self._made = variants, dict[str, EnvFactory]()
         self.require(tasks.order, "tasks.order")
         self._task_names = list(dict.fromkeys(tasks.order))
-        self._share_atari_actions()
+        self.env = self._for_all_tasks()
 
-    def require(self, names: list[str], key: str) -> None:
+    def require(self, names: Sequence[str], key: str) -> None:
         for name in names:
             if name not in self._variants:
                 mend = f"To make it, add such a key as variants.{name}.kwargs.NAME=VALUE."
@@ -81,30 +82,28 @@ class Variants:
                 self._made[name] = replace(made, label=self._label(name, made))
         return self._made[name]
 
-    def stages(self, steps: int) -> list[Stage]:
+    def stages(self) -> list[Stage]:
         """Of a run with tasks."""
         tasks, envs = self.tasks, [self.factory(name) for name in self.tasks.order]
         native = [isinstance(env.maker, NativeMaker) for env in envs]
-        if any(native):
-            if isinstance(tasks, Mixture) or tasks.drift or not all(native):
-                raise ConfigError(
-                    "A mixture, a drift and a sequence with any single env need single envs "
-                    "throughout. Use env.vector=sync or env.vector=async."
-                )
-            self.env.vector = self.env.chosen["vector"] = "native"
-        if isinstance(tasks, Mixture):
-            return [
-                Stage(0, envs, tasks.shares, False, tasks.longest_turn(steps, self.env.num_envs))
-            ]
-        starts = tasks.starts(steps, self.env.num_envs)
+        if any(native) and (not tasks.in_turn or tasks.drift or not all(native)):
+            raise ConfigError(
+                "A mixture, a drift and a sequence with any single env need single envs "
+                "throughout. Use env.vector=sync or env.vector=async."
+            )
+        if not tasks.in_turn:
+            assert tasks.turn_steps != "auto"
+            return [Stage(0, envs, tasks.lengths, longest_turn=tasks.turn_steps)]
+        ends = list(accumulate(tasks.lengths))
+        starts = [0, *ends[:-1]]
         if not tasks.drift:
             return [Stage(start, [env]) for start, env in zip(starts, envs, strict=True)]
-        drifting = self._drifting(envs, [*starts[1:], tasks.end])
+        drifting = self._drifting(envs, ends)
         return [Stage(start, [drifting], seamless=start > 0) for start in starts]
 
     def _unchecked(self, name: str) -> EnvFactory:
         variant, own = self._variants[name], self.env
-        if not (isinstance(own, Gym) and (variant.id or own.id)):
+        if not (isinstance(own, Registered) and (variant.id or own.id)):
             raise ConfigError("The run has no env to vary. Use env=gym env.id=...")
         given = assignments(variant.set, f"variants.{name}.set")
         removed = [path for path, assignment in given.items() if assignment.value is None]
@@ -117,8 +116,8 @@ class Variants:
         replaced = (*flat(variant.kwargs), *given)
         inherited = {p: each for p, each in own.assignments.items() if not within(p, *replaced)}
         kwargs = _merged(own.kwargs, variant.kwargs)
-        option = own.varied(variant.id or own.id, kwargs, inherited | given)
-        maker = option.maker(self._seed)
+        option = replace(own, id=variant.id or own.id, kwargs=kwargs)
+        maker = option.maker(self._seed, inherited | given)
         assert maker is not None
         return option.factory(maker, self.wrappers.followed_by(variant.wrappers))
 
@@ -131,17 +130,17 @@ class Variants:
             raise ConfigError("tasks.label=true needs single envs. Use env.vector=async.")
         return self._task_names.index(name), len(self._task_names)
 
-    def _share_atari_actions(self) -> None:
-        env = self.env
-        if not isinstance(env, Gym) or FULL_ACTIONS in env.kwargs:
-            return
-        games = set()
+    def _for_all_tasks(self) -> EnvOption:
+        env, makers = self.env, []
         for name in self._task_names:
             with variant_named(name):
-                registration = self._unchecked(name).maker.registration
-            games |= {registration.id} if is_atari(registration) else set()
-        if len(games) > 1:
-            env.add_kwarg(FULL_ACTIONS, True)
+                makers.append(self._unchecked(name).maker)
+        if not (makers and isinstance(env, Registered)):
+            return env
+        if len({m.registration.id for m in makers if is_atari(m.registration)}) > 1:
+            env = replace(env, kwargs={FULL_ACTIONS: True} | env.kwargs)
+        is_native = all(isinstance(maker, NativeMaker) for maker in makers)
+        return replace(env, vector="native") if is_native else env
 
     def _drifting(self, envs: list[EnvFactory], ends: list[int]) -> EnvFactory:
         """One env, which has each task's numbers by the end of that task's steps."""

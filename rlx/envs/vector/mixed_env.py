@@ -58,7 +58,7 @@ class MixedEnv:
 
     def load_state_dict(self, state: dict[str, Any]) -> tuple[bool, list[str]]:
         outcomes = self._in_each(lambda n, member: member.load_state_dict(state["members"][n]))
-        self._steps, self._turn = list(state["steps"]), state.get("turn", 0)
+        self._steps, self._turn = list(state["steps"]), state["turn"]
         self._turn_to(state["playing"])
         return all(same for same, _ in outcomes), [name for _, names in outcomes for name in names]
 

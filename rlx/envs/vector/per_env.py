@@ -66,7 +66,7 @@ class PerEnvVector:
         try:
             self._board = Board(*layout, file)
             try:
-                start_workers(option.workers)
+                start_workers(int(option.workers))
             except CannotMakeAnother:
                 notice(
                     "The env allows one instance in a process, so each gets a worker of its own."
@@ -120,7 +120,7 @@ class PerEnvVector:
         return {"players": players, "info": self.totals.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> Restored:
-        if self._kept.size:
+        if state["info"] is not None:
             self.totals.load_state_dict(state["info"])
         if self._group is not None:
             outcomes = self._group.load_state_dict(state["players"])

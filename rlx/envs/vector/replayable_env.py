@@ -86,13 +86,13 @@ class ReplayableEnv:
     def load_state_dict(self, state: dict[str, Any]) -> tuple[bool, list[str]]:
         """Replays the episode under way. Gives whether it repeated, and attributes that differ."""
         self._seeds.bit_generator.state = state["seeds"]
-        self._memory, self._watching = state["memory"], state.get("watching", [])
-        self._began_at = state.get("began_at", 0)
+        self._memory, self._watching = state["memory"], state["watching"]
+        self._began_at = state["began_at"]
         for layer, memory in zip(self._stateful, self._memory, strict=True):
             layer.load_state_dict(copy.deepcopy(memory))
         for layer, calls in zip(self._seeding, self._watching, strict=False):
             layer.calls_to_watch = calls
-        repeated, saved = False, state.get("attributes")
+        repeated, saved = False, state["attributes"]
         with suppress(ForbiddenAction):  # it met other masks
             repeated = self._replay(state)
         return repeated, [] if saved is None else differing_attributes(saved, checksums(self.env))

@@ -5,17 +5,18 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+import torch
+
 from rlx.algorithms import Algorithm, Scalars
 from rlx.algorithms.returns import TD_ERRORS
 from rlx.batch import TimeStepBatch
 from rlx.buffers import Buffer
 from rlx.buffers.mirror import Mirror, is_worth_mirroring
+from rlx.buffers.ring import RingBuffer
 from rlx.device import indexable
-from rlx.errors import DataError, RunError
+from rlx.errors import RunError
 from rlx.reproducibility.streams import stream
 from rlx.run.parts import Parts
-from rlx.samplers.prioritized import Prioritized
-from rlx.samplers.uniform import joined_samples
 from rlx.spec.env_spec import tensor_leaves
 from rlx.store.metrics import Meter
 
@@ -24,6 +25,8 @@ class Experience:
     """Offline and online runs differ here, and not in the loop."""
 
     buffer: Buffer
+    ring: RingBuffer | None = None  # the buffer, if checkpoints must hold its steps
+    nbytes: int  # of the steps that it can hold
     num_envs = 1
     unit: str
     exact = True  # false once an env could not be brought back as it was
@@ -48,25 +51,21 @@ class Experience:
         return Mirror(self.buffer, self.device) if mirrored else self.buffer
 
     def sample(self, count: int = 1) -> TimeStepBatch:
-        return joined_samples(self.sampler, self._sampled, self.rng, count).to(self.device)
+        return self.sampler.joined(self._sampled, self.rng, count).to(self.device)
 
     def prioritize(self, batch: TimeStepBatch, scalars: Scalars) -> Scalars:
-        if not isinstance(self.sampler, Prioritized):
+        if TD_ERRORS not in scalars:
             return scalars
         rest = dict(scalars)
-        self.sampler.prioritize(batch, rest.pop(TD_ERRORS))
+        self.sampler.feedback(batch, torch.as_tensor(rest.pop(TD_ERRORS)))
         return rest
 
     def rollout(self) -> TimeStepBatch:
         raise RunError("A dataset has no rollouts. Use data.sample().")
 
     @contextmanager
-    def opened(self, state: dict[str, Any] | None) -> Iterator[None]:
-        """Starts, or carries on from `state`."""
-        if state is not None:
-            self.rng.bit_generator.state = state["rng"]
-            if isinstance(self.sampler, Prioritized):
-                self.sampler.load_state_dict(state["priorities"])
+    def opened(self) -> Iterator[None]:
+        """Starts, or carries on from the state that was loaded."""
         with indexable(self._dtypes, self.device):
             yield
 
@@ -85,7 +84,7 @@ class Experience:
     def updates_due(self, before: int, after: int) -> int:
         return self.algorithm.cadence.calls(before, after)
 
-    def before_update(self) -> None:
+    def before_update(self, meter: Meter) -> None:
         pass
 
     def kept_apart(self, scalars: Scalars) -> Scalars:
@@ -105,15 +104,7 @@ class Experience:
         """Training has reached its last step."""
 
     def state_dict(self) -> dict[str, Any]:
-        state: dict[str, Any] = {"rng": self.rng.bit_generator.state}
-        if isinstance(self.sampler, Prioritized):
-            state["priorities"] = self.sampler.state_dict()
-        return state
+        return {"rng": self.rng.bit_generator.state}
 
-
-@contextmanager
-def bad_data_named(step: int, word: str = "At") -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise RunError(f"{word} step {step}, the env gave bad data: {error}") from error
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]

@@ -13,7 +13,6 @@ from rlx.networks.given import evaluating
 from rlx.reproducibility.streams import stream
 from rlx.run.experience.base import Experience
 from rlx.run.parts import Parts
-from rlx.samplers.uniform import layout_of
 from rlx.store.metrics import Meter
 from rlx.util.progress import notice
 
@@ -25,7 +24,7 @@ class Offline(Experience):
 
     def __init__(self, parts: Parts, algorithm: Algorithm, steps: FixedBuffer) -> None:
         super().__init__(parts, algorithm)
-        self.buffer, self.held_out = steps, None
+        self.buffer, self.held_out, self.nbytes = steps, None, steps.nbytes
         self.runs_ahead = works_in_background(self.device)
         episodes = len(steps.episodes()[0])
         if algorithm.held_out and episodes == 1:
@@ -50,7 +49,7 @@ class Offline(Experience):
 
     def _validation_batches(self, steps: FixedBuffer) -> Iterator[TimeStepBatch]:
         """The same batches each time."""
-        if layout_of(self.sampler) == "sequences":
+        if self.sampler.layout == "sequences":
             yield self.sampler.sample(steps, np.random.default_rng(0))
             return
         spread = np.linspace(0, len(steps) - 1, min(len(steps), VALIDATION_STEPS)).astype(int)

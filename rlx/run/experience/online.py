@@ -1,7 +1,7 @@
 """Experience from envs: acting, and storing each step."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,100 +11,76 @@ import torch
 from rlx.algorithms import Algorithm, Scalars
 from rlx.batch import TimeStepBatch
 from rlx.buffers import Buffer
-from rlx.buffers.options import Replay
-from rlx.buffers.ring import RingBuffer
+from rlx.device import sent
 from rlx.envs.action_masks import ForbiddenAction
 from rlx.envs.info import never_given
-from rlx.envs.vector.native import NativeVector
-from rlx.envs.vector.per_env import PerEnvVector
-from rlx.envs.vector.protocol import VectorEnv
 from rlx.errors import DataError, RunError
 from rlx.normalization.normalizer import defines
-from rlx.reproducibility.streams import derive_seed
-from rlx.run.experience.base import Experience, bad_data_named
-from rlx.run.parts import Parts, class_of
-from rlx.run.task import Task, native_batch
-from rlx.samplers.prioritized import Prioritized
+from rlx.reproducibility.streams import derive_seed, seeded_globals
+from rlx.run.experience.base import Experience
+from rlx.run.experience.device_store import DeviceStore
+from rlx.run.experience.store import HostStore, Store
+from rlx.run.parts import Parts
+from rlx.run.task import Task
 from rlx.samplers.uniform import mixed_samples
-from rlx.spec import tree
-from rlx.spec.tree import Array, Leaves
 from rlx.store.metrics import Meter
 from rlx.util.metric_names import info_metric
 from rlx.util.progress import notice
 
-LEAST_SAMPLED = 4096
-
-
-def metric_of(info_key: str) -> str:
-    return f"train/{info_metric('train', info_key)}"
-
-
-def _sampled(parts: Parts) -> int:
-    """The steps that a continual method may ask for, which one rollout may be too short to give."""
-    if not class_of(parts.continual).calls_policy:
-        return 0
-    keys = getattr(parts.continual, "keywords", {})
-    return int(max(LEAST_SAMPLED, keys.get("keep", 0), keys.get("samples", 0))) + parts.env.num_envs
-
 
 class Online(Experience):
-    buffer: RingBuffer
+    """`prior` holds the steps of a dataset that has a share in each batch."""
+
     unit = "steps"
 
     def __init__(
-        self,
-        parts: Parts,
-        algorithm: Algorithm,
-        task: Task,
-        folder: Path,
-        prior: Buffer | None = None,
+        self, parts: Parts, algorithm: Algorithm, task: Task, folder: Path, prior: Buffer | None
     ) -> None:
         super().__init__(parts, algorithm)
-        self._parts, self._task, self.num_envs = parts, task, parts.env.num_envs
-        layout = task.inner_spec, parts.wrapper.stack, parts.env.num_envs
-        if isinstance(parts.buffer, Replay):
-            self.buffer = parts.buffer.ring(*layout, parts.steps, folder)
+        self._parts, self._task, self._prior, self.num_envs = parts, task, prior, parts.env.num_envs
+        self.store: Store
+        if DeviceStore.can_hold(task, algorithm):
+            self.store = DeviceStore(parts, task, algorithm)
         else:
-            self.buffer = parts.buffer.ring(*layout, max(algorithm.cadence.every, _sampled(parts)))
-        self._prior = prior
-        self.metrics = self.metrics | {metric_of(key.name) for key, _ in task.info.keys}
-        self._actions = algorithm.policy.actions
-        self._normalizer: Any = algorithm.policy.normalizer
+            wanted = parts.continual.kind.steps_wanted(**parts.continual.keys)
+            rollout = max(algorithm.cadence.every, wanted and wanted + self.num_envs)
+            layout = task.inner_spec, task.wrappers.stack, self.num_envs
+            self.buffer = ring = parts.buffer.ring(*layout, rollout, folder)
+            self.store = HostStore(parts, task, algorithm.policy.actions, ring)
+        self.ring, self.nbytes = self.store.ring, self.store.nbytes
+        self.metrics = self.metrics | {_metric_of(key.name) for key, _ in task.info.keys}
+        self._normalizer = algorithm.policy.normalizer
         self._follows = defines(type(self._normalizer), "observe")
-        is_not_as_collected = prior is not None or getattr(self.sampler, "changes_steps", False)
-        self._observes_batches = self._follows and is_not_as_collected
-        self._has_memory = algorithm.policy.actor.encoder.recurrent
-        self._updated_at = self._fresh = 0
-        self._stage = self._stage_began = self._refilled_at = 0
+        self._observes_batches = self._follows and (prior is not None or self.sampler.changes_steps)
+        self._has_carry = bool(algorithm.policy.initial_carry(1))
+        self._step = self._stage = self._stage_began = self._refilled_at = 0
         self.returns = np.zeros((len(parts.tasks.order), 2))  # each task's sum and count
+        self._parked: dict[str, Any] | None = None  # the store's state, while its envs are closed
 
     def sample(self, count: int = 1) -> TimeStepBatch:
+        if self.ring is None:
+            rollout = self.rollout()
+            drawn = self.rng.integers(rollout.batch_size, size=(count * self.sampler.size, 2))
+            return rollout[tuple(torch.from_numpy(drawn.T))]
         if self._prior is None:
             batch = super().sample(count)
         else:  # not from a mirror on the device, since the two halves are joined on the host
-            batch = mixed_samples(self.sampler, self.buffer, self._prior, self.rng, count)
+            batch = mixed_samples(self.sampler, self.ring, self._prior, self.rng, count)
         if self._observes_batches:
-            rows = np.resize(
-                np.arange(len(batch)), (-(-len(batch) // self.num_envs), self.num_envs)
-            )
-            drawn = batch.to("cpu")[rows]
-            drawn.truncated.fill_(True)
-            self._normalizer.observe_drawn(drawn)
+            shape = -(-len(batch) // self.num_envs), self.num_envs
+            steps = batch.to("cpu")[np.resize(np.arange(len(batch)), shape)]
+            steps.truncated.fill_(True)
+            self._normalizer.observe_drawn(steps)
         return batch.to(self.device)
 
     def rollout(self) -> TimeStepBatch:
-        return self.buffer.latest(self._fresh).to(self.device)
+        return self.store.rollout().to(self.device)
 
     @contextmanager
-    def opened(self, state: dict[str, Any] | None) -> Iterator[None]:
+    def opened(self) -> Iterator[None]:
         try:
-            with super().opened(state):
-                if state is not None:
-                    self._updated_at = state["updated_at"]
-                    if len(self.returns):
-                        self._stage, self._stage_began, self._refilled_at = state["stage"]
-                        self.returns = state["returns"]
-                self._open_envs(state and state["envs"])
+            with super().opened():
+                self._open_envs()
                 yield
         finally:
             self.close_envs()
@@ -112,105 +88,111 @@ class Online(Experience):
     def close_envs(self) -> None:
         if self.has_open_envs:
             self.has_open_envs = False
-            self._envs.close()
+            self.store.close()
 
     @contextmanager
     def without_envs(self) -> Iterator[None]:
-        self._parked = self._envs.state_dict()
+        self._parked = self.store.state_dict()
         self.close_envs()
         yield
-        self._open_envs(self._parked)
+        self._open_envs()
 
     def advance(self, step: int, meter: Meter) -> int:
-        def act(ahead: tuple[Leaves, Array] | None) -> tuple[Leaves, Leaves]:
-            observation = tree.nest(ahead[0] if ahead else self.buffer.present(), (self.num_envs,))
+        def act(observation: Any, first: Callable[[], Any]) -> Any:
             with torch.inference_mode():
-                if self._has_memory:
-                    first = ahead[1] if ahead else self.buffer.first()
-                    self.algorithm.forget(self.algorithm.tensor(first))
-                chosen, extras = self.algorithm.act(observation.to(self.device), step)
-            kept: Leaves = {("extras", name): x.numpy(force=True) for name, x in extras.items()}
-            action = self._actions.for_env(chosen.numpy(force=True))
-            return action if isinstance(action, dict) else {(): action}, kept
+                if self._has_carry:
+                    self.algorithm.forget(sent(torch.as_tensor(first()), self.device))
+                return self.algorithm.act(observation.to(self.device), step)
 
+        self._step = step + self.num_envs
         try:
-            *transitions, episodes = self._envs.step(act)
+            episodes = self.store.step(act)
         except ForbiddenAction as error:
             raise RunError(f"At step {step}, the algorithm ignored the mask. {error}") from error
         except DataError:
-            with bad_data_named(step + self.num_envs):  # entered only now, since it costs time
+            with self._bad_data_named("At"):  # entered only now, since it costs time
                 raise
-        self.buffer.add(*transitions)  # type: ignore[arg-type]
         for score, length, info, member in episodes:
             if len(self.returns):
                 self.returns[self._stage + member] += score, 1
             meter.add({"train/return": score, "train/length": length})
-            meter.add({metric_of(name): value for name, value in info.items()})
+            meter.add({_metric_of(name): value for name, value in info.items()})
         return self.num_envs
 
     def steps_of_task(self, count: int, rng: np.random.Generator) -> TimeStepBatch:
         """Up to `count` different ones, of the present task's that the buffer still holds."""
-        held = min((self.buffer.time - self._stage_began) * self.num_envs, len(self.buffer))
+        ring = self.ring
+        assert ring is not None
+        held = min((ring.time - self._stage_began) * self.num_envs, len(ring))
         back = rng.choice(held, min(count, held), replace=False)
-        return self.buffer.read(len(self.buffer) - 1 - back).to(self.device)
+        return ring.read(len(ring) - 1 - back).to(self.device)
 
     def next_task(self, step: int) -> None:
         """The episodes under way end as timeouts."""
-        self._stage, self._stage_began = self._stage + 1, self.buffer.time
+        assert self.ring is not None
+        self._stage, self._stage_began = self._stage + 1, self.ring.time
         if self._task.stages[self._stage].seamless:
             return
         self.close_envs()
-        self._open_envs(None)
-        if isinstance(self._parts.buffer, Replay) and not self._parts.tasks.keep_replay:
-            self.buffer.clear()
+        self._open_envs()
+        if self._parts.buffer.is_replay and not self._parts.tasks.keep_replay:
+            self.ring.clear()
+            self.sampler.clear()
             self._refilled_at = step + self.algorithm.cadence.start
-            if isinstance(self.sampler, Prioritized):
-                self.sampler.clear()
 
     def updates_due(self, before: int, after: int) -> int:
         return super().updates_due(before, after) if after >= self._refilled_at else 0
 
+    def before_update(self, meter: Meter) -> None:
+        try:
+            self.store.end_rollout(meter)
+        except DataError:
+            with self._bad_data_named("By"):
+                raise
+        if self._follows:
+            self._normalizer.observe(self.store.rollout().to("cpu"))
+
     def completed(self, row: dict[str, float]) -> Scalars:
-        unseen = {metric_of(key.name) for key in self._envs.totals.unseen()}
+        unseen = {_metric_of(key.name) for key in self.store.unseen_info()}
         return {name: value for name, value in row.items() if name not in unseen}
 
     def conclude(self) -> None:
-        for key in self._envs.totals.unseen():
+        for key in self.store.unseen_info():
             notice(never_given("env.info_keys", key.path, self._task.info.given))
 
-    def before_update(self) -> None:
-        self._fresh, self._updated_at = self.buffer.time - self._updated_at, self.buffer.time
-        if self._follows:
-            self._normalizer.observe(self.buffer.latest(self._fresh))
-
     def state_dict(self) -> dict[str, Any]:
-        envs = self._envs.state_dict() if self.has_open_envs else self._parked
         return super().state_dict() | {
-            "updated_at": self._updated_at,
-            "envs": envs,
+            "store": self._parked or self.store.state_dict(),
+            "step": self._step,
             "stage": [self._stage, self._stage_began, self._refilled_at],
             "returns": self.returns,
         }
 
-    def _open_envs(self, state: dict[str, Any] | None) -> None:
-        self._envs, self.has_open_envs = self._vector_env(), True
-        with bad_data_named(self.buffer.time * self.num_envs):
-            if state is None:
-                self.buffer.begin(self._envs.start())
-                return
-            fresh, reasons = self._envs.load_state_dict(state)
-            if fresh:
-                self.buffer.begin(self._envs.start(fresh), np.array(fresh))
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._parked, self._step, self.returns = state["store"], state["step"], state["returns"]
+        self._stage, self._stage_began, self._refilled_at = state["stage"]
+
+    def _open_envs(self) -> None:
+        seed, number = self._parts.seed, self._stage
+        # Bringing envs back must not draw from the run's global generators.
+        with seeded_globals(seed, "training") if self._parked else nullcontext():
+            own_seed = derive_seed(seed, f"task {number}") if number else seed
+            self.store.open(self._task.stages[number], own_seed)
+            self.has_open_envs = True
+            with self._bad_data_named("At"):
+                reasons, self._parked = self.store.start(self._parked), None
         if reasons:
             notice(" ".join([*reasons, "This resume is not exact."]))
             self.exact = False
 
-    def _vector_env(self) -> VectorEnv:
-        parts, task = self._parts, self._task
-        stage, number = task.stages[self._stage], self._stage
-        seed = derive_seed(parts.seed, f"task {number}") if number else parts.seed
-        layout = self.buffer.frame_spec.observation, task.spec.action, parts.env, task.info
-        if parts.env.vector == "native":
-            (make_env,) = stage.envs
-            return NativeVector(native_batch(make_env, parts, seed), *layout, make_env.wrappers)
-        return PerEnvVector(stage, *layout, seed, parts.imports, self.buffer.time * self.num_envs)
+    @contextmanager
+    def _bad_data_named(self, word: str) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            raise RunError(f"{word} step {self._step}, the env gave bad data: {error}") from error
+
+
+def _metric_of(info_key: str) -> str:
+    return f"train/{info_metric('train', info_key)}"

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from rlx.envs.factory import EnvFactory
-from rlx.envs.goals import KEY, Example, GoalEnv
+from rlx.envs.goals import ACHIEVED, DESIRED, KEY, Example, GoalEnv
 from rlx.envs.info import KeptInfo, entries, never_given
 from rlx.envs.masks import random_steps
 from rlx.envs.tasks.set_attributes import SET
 from rlx.errors import ConfigError
-from rlx.samplers.hindsight import ACHIEVED, DESIRED
 from rlx.spec import Spec
 from rlx.spec.env_spec import tensor_leaves
 from rlx.util.progress import notice

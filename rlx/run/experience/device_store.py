@@ -1,7 +1,6 @@
-"""Experience from an env in torch. The rollout stays on its device, and is read once an update."""
+"""The store for an env in torch. Its rollout stays on the device, and is read once an update."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,94 +9,83 @@ from torch import Tensor
 
 from rlx.algorithms import Algorithm
 from rlx.batch import StepType, TimeStepBatch
+from rlx.buffers.ring import RingBuffer
 from rlx.envs.gym_values import pick
-from rlx.envs.vector.protocol import SOURCE, Checks
+from rlx.envs.info import InfoKey
+from rlx.envs.tasks.variants import Stage
+from rlx.envs.vector.protocol import SOURCE, Checks, Finished
 from rlx.errors import DataError, mismatch
-from rlx.normalization.normalizer import defines
-from rlx.run.experience.base import Experience, bad_data_named
+from rlx.run.experience.store import Act, native_batch
 from rlx.run.parts import Parts
-from rlx.run.task import Task, native_batch
+from rlx.run.task import Task
 from rlx.spec import tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.store.metrics import Meter
 from rlx.util import unsigned
 from rlx.util.memory import require_memory
-from rlx.util.progress import notice
 
 Tensors = dict[tree.Path, Tensor]
 NO_FINAL = "An episode ended in same-step autoreset mode, but info had no 'final_obs'."
 
 
-class OnDevice(Experience):
-    unit = "steps"
+class DeviceStore:
+    ring: RingBuffer | None = None
 
-    def __init__(self, parts: Parts, algorithm: Algorithm, task: Task) -> None:
-        super().__init__(parts, algorithm)
-        self._parts, self._task, self.num_envs = parts, task, parts.env.num_envs
+    def __init__(self, parts: Parts, task: Task, algorithm: Algorithm) -> None:
+        self._parts, self._task, self._actions = parts, task, algorithm.policy.actions
+        self.num_envs, self.device = parts.env.num_envs, parts.device.torch
         self._spec, self._leaves = task.inner_spec, tensor_leaves(task.inner_spec.observation)
-        self._length = algorithm.cadence.every // self.num_envs
+        self._length, self._time = algorithm.cadence.every // self.num_envs, 0
         row = sum(leaf.shape.numel() * leaf.dtype.itemsize for leaf in self._leaves.values())
-        parts.buffer.size = 2 * row * algorithm.cadence.every
+        self.nbytes: int = 2 * row * algorithm.cadence.every
         if self.device.type == "cpu":
-            mend = "Lower algo.rollout_steps or env.num_envs."
-            require_memory(parts.buffer.size, "The rollout", mend)
+            require_memory(self.nbytes, "The rollout", "Lower algo.rollout_steps or env.num_envs.")
         self._columns: Tensors = {}  # each (rollout steps, envs, ...)
-        self._time, self._meter = 0, Meter()
 
-    def rollout(self) -> TimeStepBatch:
-        return self._rollout
+    @staticmethod
+    def can_hold(task: Task, algorithm: Algorithm) -> bool:
+        """Masks, info, stacks and nested actions are made in NumPy, and replay is on the host."""
+        is_plain = not (task.wrappers.mask or task.info.size or task.wrappers.stack > 1)
+        is_plain &= algorithm.policy.actions.kind != "nested parts"
+        return task.in_torch and is_plain and algorithm.learns_from == "rollouts"
 
-    def sample(self, count: int = 1) -> TimeStepBatch:
-        drawn = self.rng.integers(self._rollout.batch_size, size=(count * self.sampler.size, 2))
-        return self._rollout[tuple(torch.from_numpy(drawn.T))]
+    def open(self, stage: Stage, seed: int) -> None:
+        self._batch = native_batch(stage, self._parts, seed)
 
-    @contextmanager
-    def opened(self, state: dict[str, Any] | None) -> Iterator[None]:
-        try:
-            with super().opened(state):
-                with bad_data_named(0):
-                    self._open(state)
-                yield
-        finally:
-            self.close_envs()
+    def start(self, state: dict[str, Any] | None) -> list[str]:
+        reason = None if state is None else self._batch.load_state_dict(state["native"])
+        if state is not None:
+            for self._time in range(state["time"]):
+                self._put({key: column[self._time] for key, column in state["columns"].items()})
+            self._time = state["time"]
+            self._present = {path: x.to(self.device) for path, x in state["present"].items()}
+            self._score, self._age = (x.to(self.device) for x in state["episodes"])
+        if state is None or reason:
+            self._present = self._seen(self._batch.reset()[0])
+            self._score = torch.zeros(self.num_envs, device=self.device)
+            self._age = torch.zeros_like(self._score, dtype=torch.int64)
+        if reason and self._time:
+            self._columns["truncated",][self._time - 1] = True
+        return [reason] if reason else []
 
-    def close_envs(self) -> None:
-        if self.has_open_envs:
-            self.has_open_envs = False
-            self._batch.env.close()
-
-    @contextmanager
-    def without_envs(self) -> Iterator[None]:
-        self._parked = self.state_dict()
-        self.close_envs()
-        yield
-        self._open(self._parked)
-
-    def advance(self, step: int, meter: Meter) -> int:
-        self._step, self._meter = step + self.num_envs, meter
-        with torch.no_grad(), bad_data_named(self._step):
-            if self.algorithm.policy.actor.encoder.recurrent:
-                self.algorithm.forget(self._age == 0)
-            seen = tree.nest(self._present, (self.num_envs,))
-            chosen, extras = self.algorithm.act(seen, step)
-            action = self.algorithm.policy.actions.decode(chosen)
-            self._put({("observation", *path): leaf for path, leaf in self._present.items()})
-            self._put({("action",): action, **{("extras", k): v for k, v in extras.items()}})
-            self._take(action.to(self._batch.example_tensor.device, self._task.spec.action.dtype))
+    @torch.no_grad()
+    def step(self, act: Act) -> Sequence[Finished]:
+        chosen, extras = act(tree.nest(self._present, (self.num_envs,)), lambda: self._age == 0)
+        action = self._actions.decode(chosen)
+        self._put({("observation", *path): leaf for path, leaf in self._present.items()})
+        self._put({("action",): action, **{("extras", k): v for k, v in extras.items()}})
+        self._take(action.to(self._batch.example_tensor.device, self._task.spec.action.dtype))
         self._time += 1
-        return self.num_envs
+        return ()
 
-    def before_update(self) -> None:
+    def end_rollout(self, meter: Meter) -> None:
         columns = {key: column[: self._time] for key, column in self._columns.items()}
         size, self._time = (self._time, self.num_envs), 0
-        with bad_data_named(self._step, "By"):
-            self._check(columns)
+        self._check(columns)
         lengths = columns["length",][ended := columns["terminated",] | columns["truncated",]]
         if len(lengths):
             means = columns["score",][ended].mean(), lengths.float().mean()
-            self._meter.add(
-                dict(zip(("train/return", "train/length"), means, strict=True)), len(lengths)
-            )
+            meter.add(dict(zip(("train/return", "train/length"), means, strict=True)), len(lengths))
 
         def field(name: str) -> Any:
             return tree.nest({k[1:]: x for k, x in columns.items() if k[0] == name}, size)
@@ -111,13 +99,15 @@ class OnDevice(Experience):
             step_type=step_type.to(torch.int8),
             **{name: field(name) for name in names.split()},
         )
-        if defines(type(normalizer := self.algorithm.policy.normalizer), "observe"):
-            normalizer.observe(self._rollout.to("cpu"))
+
+    def rollout(self) -> TimeStepBatch:
+        return self._rollout
+
+    def unseen_info(self) -> list[InfoKey]:
+        return []
 
     def state_dict(self) -> dict[str, Any]:
-        if not self.has_open_envs:
-            return self._parked
-        return super().state_dict() | {
+        return {
             "native": self._batch.state_dict(),
             "present": self._present,
             "episodes": [self._score, self._age],
@@ -125,25 +115,8 @@ class OnDevice(Experience):
             "time": self._time,
         }
 
-    def _open(self, state: dict[str, Any] | None) -> None:
-        (make_env,), parts = self._task.stages[0].envs, self._parts
-        self._batch, self.has_open_envs = native_batch(make_env, parts, parts.seed), True
-        reason = None if state is None else self._batch.load_state_dict(state["native"])
-        if state is not None:
-            for self._time in range(state["time"]):
-                self._put({key: column[self._time] for key, column in state["columns"].items()})
-            self._time = state["time"]
-            self._present = {path: x.to(self.device) for path, x in state["present"].items()}
-            self._score, self._age = (x.to(self.device) for x in state["episodes"])
-        if state is None or reason:
-            self._present = self._seen(self._batch.reset()[0])
-            self._score = torch.zeros(self.num_envs, device=self.device)
-            self._age = torch.zeros_like(self._score, dtype=torch.int64)
-        if reason:
-            notice(f"{reason} This resume is not exact.")
-            self.exact = False
-            if self._time:
-                self._columns["truncated",][self._time - 1] = True
+    def close(self) -> None:
+        self._batch.env.close()
 
     def _take(self, action: Tensor) -> None:
         """Nothing here reads a value, unless the env leaves its resets to the caller."""
