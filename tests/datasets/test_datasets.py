@@ -240,8 +240,8 @@ def test_a_failed_download_says_where_the_files_go_and_leaves_none(server, cli, 
         "rlx.datasets.minari.download.SILENT_SECONDS", 3 if server == "is silent" else 60
     )
     with http.server.HTTPServer(("127.0.0.1", 0), Empty) as hub:
-        if server != "refuses":
-            monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
+        port = 9 if server == "refuses" else hub.server_port
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", f"http://127.0.0.1:{port}")
         if server == "has nothing":
             threading.Thread(target=hub.serve_forever, daemon=True).start()
         done = cli(*ATARI_BC, *offline("atari/skiing/expert-v0"))
@@ -250,7 +250,7 @@ def test_a_failed_download_says_where_the_files_go_and_leaves_none(server, cli, 
     folder = get_dataset_path("atari/skiing/expert-v0")
     assert (done.status, folder.exists()) == (2, False)
     assert f"Put its files in {folder / 'data'}" in done.err
-    assert ("no answer" in done.err) == (server == "is silent")
+    assert ("timed out" in done.err) == (server == "is silent")
 
 
 @pytest.fixture

@@ -1,11 +1,13 @@
 import json
 import subprocess
+import sys
+import time
 
+import minari
 import pytest
 from minari.storage import get_dataset_path
 
 from rlx.datasets import read_episodes
-from rlx.datasets.minari.download import _follow
 
 from helpers import record
 from hub_server import Hub
@@ -26,33 +28,36 @@ def hub(request, monkeypatch, tmp_path):
         monkeypatch.setenv("HF_ENDPOINT", server.url)
         monkeypatch.setenv("HF_HOME", str(tmp_path / "huggingface"))
         monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
-        monkeypatch.setattr("rlx.datasets.minari.download.SILENT_SECONDS", 4)
         yield server
+
+
+def inspecting(dataset_id):
+    """In a new process, since Hugging Face's client reads its server's address on import."""
+    command = [sys.executable, "-m", "rlx", "inspect", dataset_id, "--json"]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("hub", ["farama-minari"], indirect=True)
-def test_a_download_goes_on_from_where_it_broke_off(hub, cli):
-    size = len(hub.files["pendulum-v0/data/main_data.hdf5"])
-    hub.stall_after = size // 2
-    assert (cli("inspect", ID).status, get_dataset_path(ID).exists()) == (2, False)
+def test_half_a_download_never_passes_for_a_dataset(hub):
+    hub.stall_after = len(hub.files["pendulum-v0/data/main_data.hdf5"]) // 2
+    with inspecting(ID) as process:
+        while not hub.sent and process.poll() is None:
+            time.sleep(0.05)
+        process.kill()
+    assert hub.sent
+    assert not get_dataset_path(ID).exists()
+    assert not minari.list_local_datasets()
     hub.stall_after = None
-    done = cli("inspect", ID)
-    assert (done.status, f"/{size // 1000:,} kB" in done.err) == (0, True), done.err
-    assert size <= hub.sent < 1.1 * size
-    assert len(list(read_episodes(ID))) == 30
-
-
-def test_a_large_files_progress_shows_when_a_small_file_reports_last(capsys):
-    reports = "400000 500000\n500000 500000\n900 900"
-    with subprocess.Popen(["echo", reports], stdout=subprocess.PIPE) as process:
-        _follow(process)
-    assert "500/500 kB" in capsys.readouterr().err
+    out, err = inspecting(ID).communicate()
+    assert json.loads(out or "{}").get("episodes") == 30, err
+    assert [path.name for path in get_dataset_path(ID).iterdir()] == ["data"]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("hub", ["someone"], indirect=True)
-def test_a_slow_link_and_another_owners_id(hub):
-    hub.delay = 0.7  # together, its answers take longer than silence may
+def test_another_owners_id(hub):
+    _, err = inspecting(f"hf://someone/{ID}").communicate()
+    assert get_dataset_path(f"someone/{ID}").exists(), err
     assert len(list(read_episodes(f"hf://someone/{ID}"))) == 30
     assert not get_dataset_path(ID).exists()

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlparse
 
@@ -17,7 +16,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.repository, self.files = repository, files
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.delay, self.sent = 0.0, 0  # before each answer; bytes of the large file
+        self.sent = 0  # bytes of the large file
         self.stall_after, self.closing = None, threading.Event()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -33,7 +32,6 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub, path = self.server, unquote(urlparse(self.path).path)
-        time.sleep(hub.delay)
         if "/resolve/" in path:
             return self.send_file(path.partition("/resolve/")[2].partition("/")[2])
         listed = [

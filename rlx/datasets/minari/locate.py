@@ -8,7 +8,7 @@ from minari.dataset.minari_dataset import DATASET_ID_RE
 from minari.storage import get_dataset_path
 from minari.storage.remotes import DEFAULT_REMOTE
 
-from rlx.datasets.minari.download import DownloadFailed, download
+from rlx.datasets.minari.download import download
 from rlx.errors import ConfigError, DataError, nearest
 from rlx.util.files import build_once
 from rlx.util.progress import notice
@@ -67,17 +67,21 @@ def locate(id_or_folder: str | os.PathLike[str]) -> Path:
 
 def _download(dataset_id: str, remote: str | None, folder: Path) -> None:
     notice(f"Downloading {dataset_id} with Minari.")
-    try:
-        with build_once(folder, ANOTHER_FOLDER) as scratch:
+    with build_once(folder, ANOTHER_FOLDER) as scratch:
+        try:
             if scratch is not None:
-                download(dataset_id, remote, folder.with_name(f".{folder.name}.download"), scratch)
-    except DownloadFailed as failure:
-        home = get_dataset_path()
-        local = [p.parents[1].relative_to(home) for p in home.rglob("data/metadata.json")]
-        others = [path.as_posix() for path in local if MINARI_ID.fullmatch(path.as_posix())]
-        raise DataError(
-            f"{dataset_id} is not on this machine, and Minari could not download it ({failure}). "
-            f"Put its files in {folder / 'data'}, or give its folder as dataset.id. Another try "
-            "goes on from what has come so far."
-            + (f" Of the datasets that are here: {nearest(dataset_id, others)}" if others else "")
-        ) from None
+                download(dataset_id, remote, scratch)
+        except Exception as error:  # Minari and its clients have no common kind
+            reason = f"{type(error).__name__}: {error}".splitlines()[0]
+            raise DataError(
+                f"{dataset_id} is not on this machine, and Minari could not download it "
+                f"({reason}). Put its files in {folder / 'data'}, or give its folder as "
+                f"dataset.id.{_local_alternative(dataset_id)}"
+            ) from None
+
+
+def _local_alternative(dataset_id: str) -> str:
+    home = get_dataset_path()
+    local = [path.parents[1].relative_to(home) for path in home.rglob("data/metadata.json")]
+    others = [path.as_posix() for path in local if MINARI_ID.fullmatch(path.as_posix())]
+    return f" Of the datasets that are here: {nearest(dataset_id, others)}" if others else ""
