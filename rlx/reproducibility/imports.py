@@ -1,13 +1,17 @@
-"""Remembering the user's source files as they were imported, since a file can change afterwards."""
+"""Importing the user's modules, from their files or a recorded copy, and remembering their source.
+
+A file can change after it was imported, and the record must be of the code that ran.
+"""
 
 import csv
 import importlib
 import secrets
-import struct
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 
@@ -17,8 +21,43 @@ from rlx.util.progress import notice
 
 INSTALLED = {"site-packages", "dist-packages"}
 
+
+@dataclass(frozen=True)
+class Code:
+    """A recorded copy of the user's modules."""
+
+    folder: Path
+    sources: dict[str, bytes] = field(default_factory=dict)  # by path within `folder`
+    homes: dict[str, str] = field(default_factory=dict)  # the folder that each top module was in
+
+    @property
+    def tops(self) -> set[str]:
+        return {top_of(name) for name in self.sources}
+
+    def of(self, *tops: str) -> "Code":
+        own = {name: code for name, code in self.sources.items() if top_of(name) in tops}
+        return Code(self.folder, own, self.homes)
+
+
+_frozen = Code(Path())
 _as_imported: dict[Path, bytes] = {}
 _inherited: dict[Path, bytes] = {}
+
+
+def top_of(relative: str) -> str:
+    return relative.partition("/")[0].removesuffix(".py")
+
+
+def freeze(code: Code | None) -> None:
+    """From now on its modules are the ones that are imported. None goes back to the files."""
+    global _frozen
+    _frozen = code or Code(Path())
+    if code is not None:
+        watch_imports()
+
+
+def frozen() -> Code:
+    return _frozen
 
 
 def source_of(path: Path) -> bytes:
@@ -26,19 +65,15 @@ def source_of(path: Path) -> bytes:
     return _as_imported[path] if path in _as_imported else path.read_bytes()
 
 
-def remember(path: Path, code: bytes) -> None:
-    _as_imported[path] = code
-
-
 def edited_since_import() -> dict[Path, bytes]:
     """The files that no longer hold what this process runs, with what it does run."""
     return {p: code for p, code in _as_imported.items() if p.exists() and p.read_bytes() != code}
 
 
-def inherit(sources: dict[Path, bytes]) -> None:
-    """Has a worker import what its parent runs, in place of these files."""
-    _inherited.update(sources)
-    watch_imports()
+def inherit(edited: dict[Path, bytes], code: Code) -> None:
+    """Has a worker import what its parent runs, from its `edited_since_import` and `frozen`."""
+    _inherited.update(edited)
+    freeze(code)
 
 
 def import_own(name: str) -> ModuleType:
@@ -60,37 +95,61 @@ def is_installed(place: Path) -> bool:
 
 @cache
 def watch_imports() -> None:
-    started = psutil.Process().create_time()
+    """Installs the hook, and reads the modules that were imported without it."""
     for name, module in list(sys.modules.items()):
         spec = vars(module).get("__spec__") if isinstance(module, ModuleType) else None
         if spec is not None and _may_be_own(name) and (path := _source_file(spec)):
             _as_imported[path] = path.read_bytes()
-            if path.stat().st_mtime > started and _bytecode_is_older(spec, path):
+            if _was_edited(path, spec):
                 notice(f"{path} was edited after it was imported. Restart Python to run the edit.")
                 # No record or cache entry may pass for that of the edited file.
                 mark = f"# An earlier version of this file ran ({secrets.token_hex(8)}).\n"
                 _as_imported[path] = mark.encode() + _as_imported[path]
-    sys.meta_path.insert(sys.meta_path.index(PathFinder), _Watcher)
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
 
 
-class _Watcher:
+class _Finder:
     @staticmethod
     def find_spec(
         name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if spec := _recorded_spec(name, _frozen):
+            return spec
         spec = PathFinder.find_spec(name, path) if _may_be_own(name) else None
         if spec is None or (file := _source_file(spec)) is None:
             return None
-        spec.loader = _Remembering(name, str(file))
+        spec.loader = _Loader(name, file, _inherited.get(file), quoted=file)
         return spec
 
 
-class _Remembering(SourceFileLoader):
+class _Loader(SourceFileLoader):
+    """Runs `source`, or else the file. `quoted` is the file that a traceback shows."""
+
+    def __init__(self, name: str, file: Path, source: bytes | None, quoted: Path) -> None:
+        super().__init__(name, str(file))
+        self._file, self._source, self._quoted = file, source, quoted
+
     def get_code(self, fullname: str) -> CodeType:
         """Never from bytecode, which Python keeps after an edit within the same second."""
-        path = Path(self.path)
-        _as_imported[path] = _inherited[path] if path in _inherited else path.read_bytes()
-        return self.source_to_code(_as_imported[path], self.path)
+        source = self._file.read_bytes() if self._source is None else self._source
+        _as_imported[self._file] = source
+        return self.source_to_code(source, self._quoted)
+
+
+def _recorded_spec(name: str, code: Code) -> ModuleSpec | None:
+    stem = name.replace(".", "/")
+    if not any(each == f"{stem}.py" or each.startswith(f"{stem}/") for each in code.sources):
+        return None
+    # Where it can, `__file__` is the original, so that data files beside it are found.
+    home = Path(code.homes.get(top_of(stem), code.folder))
+    home = home if home.is_dir() else code.folder
+    for relative in (f"{stem}/__init__.py", f"{stem}.py"):
+        if relative in code.sources:
+            loader = _Loader(name, home / relative, code.sources[relative], code.folder / relative)
+            return spec_from_file_location(name, home / relative, loader=loader)
+    namespace = ModuleSpec(name, None, is_package=True)
+    namespace.submodule_search_locations = [str(home / stem)]
+    return namespace
 
 
 def _may_be_own(name: str) -> bool:
@@ -109,11 +168,12 @@ def _source_file(spec: ModuleSpec) -> Path | None:
     return None if is_installed(top) or not path.is_file() else path
 
 
-def _bytecode_is_older(spec: ModuleSpec, path: Path) -> bool:
+def _was_edited(path: Path, spec: ModuleSpec) -> bool:
+    """Importing a changed file writes its bytecode, so a file that is newer has changed since."""
     if sys.dont_write_bytecode or not spec.cached or not Path(spec.cached).is_file():
         return False
-    hashed, *stamp = struct.unpack_from("<4xIII", Path(spec.cached).read_bytes())
-    return not hashed and stamp != [int(path.stat().st_mtime), path.stat().st_size]
+    imported = max(psutil.Process().create_time(), Path(spec.cached).stat().st_mtime)
+    return path.stat().st_mtime >= imported
 
 
 @cache

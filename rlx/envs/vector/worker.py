@@ -18,7 +18,7 @@ from rlx.envs.action_masks import ForbiddenAction
 from rlx.envs.vector.board import Board
 from rlx.envs.vector.group import CannotMakeAnother, WorkersGroup
 from rlx.errors import DataError, RunError
-from rlx.reproducibility.frozen import freeze, frozen
+from rlx.reproducibility.frozen import frozen
 from rlx.reproducibility.imports import edited_since_import, import_own, inherit
 from rlx.util.processes import cause_of_death, leave_with, start_module
 
@@ -124,8 +124,7 @@ class Worker:
 def _group(
     file: int, imports: list[str], sources: Any, seed: int, layout: Any, group: bytes
 ) -> Any:
-    inherit(sources[0])
-    freeze(sources[1])
+    inherit(*sources)
     random.seed(seed)
     np.random.seed(seed)
     for module in imports:
