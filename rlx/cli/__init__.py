@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 
 from rlx.errors import RunError, UserError
-from rlx.reproducibility.frozen import freeze
+from rlx.reproducibility.imports import freeze
 from rlx.util.lazy import collect_rarely
 from rlx.util.progress import notice
 from rlx.util.secrets import hidden

@@ -35,8 +35,7 @@ from rlx.config.search_path import (
 )
 from rlx.config.secrets import env_resolver, withheld
 from rlx.errors import ConfigError, UserError, install_hint, nearest
-from rlx.reproducibility.frozen import freeze
-from rlx.reproducibility.imports import import_own, watch_imports
+from rlx.reproducibility.imports import freeze, import_own, watch_imports
 from rlx.store.folder import unique_name
 from rlx.store.migrations import with_later_keys
 from rlx.util.config_keys import within

@@ -9,8 +9,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 
-from rlx.reproducibility.frozen import frozen
-from rlx.reproducibility.imports import is_installed, source_of
+from rlx.reproducibility.imports import frozen, is_installed, source_of
 
 PACKAGE = Path(__file__).parents[1]
 ENTRY_POINT = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w./-]*")

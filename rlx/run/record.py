@@ -7,8 +7,7 @@ from typing import Any
 import yaml
 
 from rlx.errors import ConfigError
-from rlx.reproducibility.frozen import frozen
-from rlx.reproducibility.imports import edited_since_import
+from rlx.reproducibility.imports import edited_since_import, frozen
 from rlx.reproducibility.sources import user_sources
 from rlx.reproducibility.system import system_info
 from rlx.run.plan import Plan

@@ -5,7 +5,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from rlx.reproducibility.frozen import Code, freeze, top_of
+from rlx.reproducibility.imports import Code, freeze, top_of
 from rlx.reproducibility.sources import home_of, source_hash, user_sources
 from rlx.store.trust import claim, is_own
 from rlx.util.files import check_format, read_json, write_json, writing

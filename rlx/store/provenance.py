@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rlx.reproducibility import system
-from rlx.reproducibility.frozen import frozen
-from rlx.reproducibility.imports import edited_since_import
+from rlx.reproducibility.imports import edited_since_import, frozen
 from rlx.reproducibility.sources import user_sources
 from rlx.store.code import latest_code, next_code, read_code, write_code
 from rlx.store.folder import RunFolder

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlx.config.validate import check_values
 from rlx.errors import Busy, CannotWrite
-from rlx.reproducibility.frozen import freeze
+from rlx.reproducibility.imports import freeze
 from rlx.run.signals import Paused
 from rlx.store.folder import RunFolder
 from rlx.sweep.changes import note_finished, without_steps

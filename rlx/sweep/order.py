@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from rlx.config.stored import overridden, stored_config, stored_job
-from rlx.reproducibility.frozen import Code
+from rlx.reproducibility.imports import Code
 from rlx.store.folder import RunFolder
 from rlx.sweep.changes import Change, key_of, pending, steps_in, value_in, without_steps
 from rlx.util.config_keys import RESUME_MAY_CHANGE, within

@@ -9,7 +9,7 @@ from rlx.config import registry
 from rlx.config.compose import Composer
 from rlx.config.search_path import EXPERIMENT, SHIPPED_ROOT, SUFFIXES
 from rlx.errors import ConfigError
-from rlx.reproducibility.frozen import Code
+from rlx.reproducibility.imports import Code
 from rlx.reproducibility.sources import source_hash, user_sources
 from rlx.store.code import is_own_code, latest_code, next_code, read_code, use_code, write_code
 from rlx.store.provenance import named_modules

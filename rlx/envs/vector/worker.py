@@ -18,8 +18,7 @@ from rlx.envs.action_masks import ForbiddenAction
 from rlx.envs.vector.board import Board
 from rlx.envs.vector.group import CannotMakeAnother, WorkersGroup
 from rlx.errors import DataError, RunError
-from rlx.reproducibility.frozen import frozen
-from rlx.reproducibility.imports import edited_since_import, import_own, inherit
+from rlx.reproducibility.imports import edited_since_import, frozen, import_own, inherit
 from rlx.util.processes import cause_of_death, leave_with, start_module
 
 PATIENCE_SECONDS, POLL_SECONDS = 3, 0.5
