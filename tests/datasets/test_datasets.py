@@ -250,6 +250,7 @@ def test_a_failed_download_says_where_the_files_go_and_leaves_none(server, cli, 
     folder = get_dataset_path("atari/skiing/expert-v0")
     assert (done.status, folder.exists()) == (2, False)
     assert f"Put its files in {folder / 'data'}" in done.err
+    assert "Retrying" not in done.err
     assert ("timed out" in done.err) == (server == "is silent")
 
 

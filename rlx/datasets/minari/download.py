@@ -10,7 +10,7 @@ from typing import Any
 
 import minari
 
-SILENT_SECONDS = 45
+SILENT_SECONDS = 10  # for each of the client's several tries
 
 
 def download(dataset_id: str, remote: str | None, folder: Path) -> None:
@@ -18,7 +18,7 @@ def download(dataset_id: str, remote: str | None, folder: Path) -> None:
     root = folder / ".minari"
     variables = {"MINARI_DATASETS_PATH": str(root)} | ({"MINARI_REMOTE": remote} if remote else {})
     # What Minari prints names the scratch folder. Its progress bars go to stderr.
-    with _environment(variables), _giving_up_on_silence(), redirect_stdout(io.StringIO()):
+    with _environment(variables), _impatient_client(), redirect_stdout(io.StringIO()):
         minari.download_dataset(dataset_id)
     for entry in (root / dataset_id).iterdir():
         entry.rename(folder / entry.name)
@@ -38,16 +38,19 @@ def _environment(variables: dict[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _giving_up_on_silence() -> Iterator[None]:
-    """Hugging Face's client waits for ever for a list of datasets or files."""
-    from huggingface_hub import get_session  # here, since only a download needs it
+def _impatient_client() -> Iterator[None]:
+    """Hugging Face's client would wait for ever for a listing, and warn at each retry."""
+    from huggingface_hub import get_session, logging  # here, since only a download needs it
 
     def limit(request: Any) -> None:
         limits = request.extensions["timeout"]
         limits.update({phase: seconds or SILENT_SECONDS for phase, seconds in limits.items()})
 
     (hooks := get_session().event_hooks["request"]).append(limit)
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
     try:
         yield
     finally:
         hooks.remove(limit)
+        logging.set_verbosity(verbosity)
