@@ -20,8 +20,7 @@ from rlx.device import torch_threads
 from rlx.envs.action_masks import LEAF, random_action
 from rlx.envs.atari import ConsoleProtocol
 from rlx.envs.factory import EnvFactory
-from rlx.envs.gym_values import assembled, pick, sampled_space
-from rlx.envs.inspection.attributes import layers
+from rlx.envs.gym_values import assembled, layers, pick, sampled_space
 from rlx.envs.maker import EnvMaker, is_atari
 from rlx.envs.masks import MaskSource
 from rlx.envs.tasks.set_attributes import SetAttributes

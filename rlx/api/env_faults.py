@@ -11,7 +11,8 @@ import numpy as np
 from rlx.envs import gym_values
 from rlx.envs.action_masks import random_action
 from rlx.envs.factory import EnvFactory
-from rlx.envs.inspection.attributes import checksums, differing_attributes, layers
+from rlx.envs.gym_values import layers
+from rlx.envs.inspection import checksums, differing_attributes
 from rlx.spec import Spec, tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.spec.leaves import TensorSpec

@@ -10,7 +10,7 @@ from rlx.config.instantiate import instantiated
 from rlx.config.stored import stored_config
 from rlx.config.validate import check_values
 from rlx.envs.factory import EnvFactory
-from rlx.envs.inspection.layout import with_one_layout
+from rlx.envs.layout import with_one_layout
 from rlx.envs.masks import mask_source
 from rlx.envs.tasks.variants import Variants
 from rlx.errors import ConfigError, DataError

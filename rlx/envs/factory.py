@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from rlx.envs.atari import SnapshotReset
-from rlx.envs.inspection.attributes import layers
-from rlx.envs.inspection.own_randomness import with_own_randomness
+from rlx.envs.gym_values import layers
+from rlx.envs.inspection import with_own_randomness
 from rlx.envs.maker import EnvMaker
 from rlx.envs.native.maker import NativeMaker
 from rlx.envs.tasks.label import TaskLabel

@@ -8,8 +8,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from rlx.envs.gym_values import Path
-from rlx.envs.inspection.attributes import layers
+from rlx.envs.gym_values import Path, layers
 from rlx.envs.tasks.set_attributes import SET, SetAttributes
 from rlx.errors import ConfigError
 from rlx.util.arrays import as_number

@@ -14,6 +14,11 @@ from rlx.util.arrays import as_number, open_bounds
 Path = tuple[str, ...]
 
 
+def layers(env: gym.Env[Any, Any]) -> list[Any]:
+    """The env's wrappers from the outside in, and the env itself."""
+    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
 def sampled_space(space: gym.Space[Any], seed: int) -> gym.Space[Any]:
     """A seeded copy to draw random actions from. An env may draw from its own, or replace it."""
     own = _opened(space)

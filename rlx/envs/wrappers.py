@@ -11,7 +11,8 @@ import numpy as np
 
 from rlx.envs.arguments import as_wanted
 from rlx.envs.atari import GreyFrames
-from rlx.envs.inspection.attributes import is_foreign, layers
+from rlx.envs.gym_values import layers
+from rlx.envs.inspection import is_foreign
 from rlx.envs.key_order import InKeyOrder, Order
 from rlx.envs.masks import MaskedEnv, MaskSource
 from rlx.errors import ConfigError

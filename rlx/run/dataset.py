@@ -11,7 +11,7 @@ from rlx.buffers.fixed import FixedBuffer
 from rlx.datasets.cache import converted
 from rlx.datasets.preprocessing import Preprocessing, records_lives
 from rlx.datasets.selection import Collection, Selection
-from rlx.envs.inspection.own_randomness import with_own_randomness
+from rlx.envs.inspection import with_own_randomness
 from rlx.errors import ConfigError
 from rlx.reproducibility.sources import source_hash, user_sources
 from rlx.run.parts import Parts

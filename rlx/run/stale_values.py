@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rlx.algorithms import Algorithm
-from rlx.envs.inspection.attributes import checksum_of
+from rlx.envs.inspection import checksum_of
 from rlx.errors import ConfigError
 from rlx.learner.schedules import Scheduled, Schedules, scheduled
 from rlx.util.schedule import Schedule

@@ -12,8 +12,8 @@ from rlx.envs import gym_values
 from rlx.envs.factory import EnvFactory
 from rlx.envs.from_dataset import FromDataset
 from rlx.envs.info import KeptInfo
-from rlx.envs.inspection.layout import with_one_layout
 from rlx.envs.key_order import order_of
+from rlx.envs.layout import with_one_layout
 from rlx.envs.maker import same_buttons
 from rlx.envs.masks import mask_source
 from rlx.envs.native.autoreset import require_declared_mode

@@ -7,7 +7,7 @@ import gymnasium as gym
 import pytest
 
 import rlx
-from rlx.envs.inspection.attributes import checksum_of
+from rlx.envs.inspection import checksum_of
 
 from helpers import ALGOS, SMALL, metrics, paired, result, train
 

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import rlx
-from rlx.envs import attributes
-from rlx.envs.inspection.own_randomness import OwnRandomness
+from rlx.envs.inspection import OwnRandomness, attributes
 
 from helpers import (
     ALGOS,

@@ -1,4 +1,4 @@
-"""Looking into an env that is not Gymnasium's own, for what its seed and actions do not decide."""
+"""What an object holds, and checksums of that."""
 
 import io
 import logging
@@ -25,18 +25,16 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
+from rlx.envs.gym_values import layers
+
 # Their envs and wrappers keep nothing between episodes that matters, and heed their seed.
 KNOWN_PACKAGES = {"gymnasium", "ale_py", "rlx", "numpy", "cv2", *sys.stdlib_module_names}
 MOST_OBJECTS, MOST_BYTES = 1_000_000, 2**30
 NOT_DATA = (type, ModuleType, gym.Space, EnvSpec, logging.Logger, logging.Handler)
 NOT_DATA += (io.IOBase, threading.Thread)  # type: ignore[assignment]
 SCALARS = (int, float, str, bytes, type(None))
+SEARCHED_OBJECTS = 20_000
 DAY = 86_400
-
-
-def layers(env: gym.Env[Any, Any]) -> list[Any]:
-    """The env's wrappers from the outside in, and the env itself."""
-    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
 
 
 def is_foreign(value: Any) -> bool:
@@ -65,6 +63,11 @@ def reachable(root: Any, skipped: Iterable[Any] = ()) -> Iterator[Any]:
             seen[id(value)] = value
             with suppress(Exception):  # looking into an object must never stop a run
                 pending.extend(islice(_parts(value), MOST_OBJECTS + 1))
+
+
+def held_by(values: list[Any]) -> list[Any]:
+    """The nearest of the objects that are reachable, since a search must not take long."""
+    return list(islice(reachable(values), SEARCHED_OBJECTS))
 
 
 def checksums(env: gym.Env[Any, Any], also_saved: bool = False) -> dict[str, int]:

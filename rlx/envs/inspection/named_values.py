@@ -8,7 +8,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from rlx.envs.inspection.attributes import is_foreign
+from rlx.envs.inspection.attributes import held_by, is_foreign
 from rlx.reproducibility.imports import is_installed
 
 
@@ -26,6 +26,12 @@ def named_by(root: Any) -> list[Any]:
                 if type(value) is FunctionType or issubclass(type(value), type):
                     pending += [value] * _is_helper(value, root)
     return list(found.values())
+
+
+@cache
+def shared_by_instances(kind: type) -> dict[int, Any]:
+    """What the class, its module or a default argument holds, by id."""
+    return {id(value): value for value in held_by(named_by(kind))}
 
 
 def _is_helper(value: Any, root: Any) -> bool:

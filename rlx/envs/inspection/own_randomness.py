@@ -3,20 +3,19 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from types import BuiltinFunctionType, FunctionType
 from typing import Any, TypeVar
 
 import gymnasium as gym
 
-from rlx.envs.inspection.attributes import foreign_attributes, is_foreign, layers, reachable
+from rlx.envs.gym_values import layers
+from rlx.envs.inspection.attributes import foreign_attributes, held_by, is_foreign
 from rlx.envs.inspection.named_values import named_by
 from rlx.reproducibility import generators
 
 T = TypeVar("T")
 
 WATCHED_CALLS = 200
-SEARCHED_OBJECTS = 20_000
 TORCH_DRAWS = ("rand", "normal", "bernoulli", "multinomial")
 
 
@@ -36,7 +35,7 @@ class OwnRandomness(gym.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         self._globals = generators.global_generators()
         held, named = _look_into(env)
-        self._shared = _generators_among(_held_by(named), self._globals)
+        self._shared = _generators_among(held_by(named), self._globals)
         self._owned = _generators_among(held, [*self._globals, *self._shared])
         draws = any(_is_draw_from(self._globals, value) for value in named)
         self.calls_to_watch: int | None = None if draws else WATCHED_CALLS
@@ -95,14 +94,10 @@ def _look_into(env: gym.Env[Any, Any]) -> tuple[list[Any], list[Any]]:
         given = {name: getattr(type(layer), name, None) for name in dir(type(layer))} | vars(layer)
         spaces = {name: value for name, value in given.items() if isinstance(value, gym.Space)}
         vars(layer).update(copy.deepcopy(spaces))
-    held = _held_by([foreign_attributes(layer) for layer in layers(env)])
+    held = held_by([foreign_attributes(layer) for layer in layers(env)])
     held = [value.np_random if issubclass(type(value), gym.Space) else value for value in held]
     code = [*map(type, layers(env)), *(value for value in held if type(value) is FunctionType)]
     return held, [value for root in filter(is_foreign, code) for value in named_by(root)]
-
-
-def _held_by(values: list[Any]) -> list[Any]:
-    return list(islice(reachable(values), SEARCHED_OBJECTS))
 
 
 def _generators_among(values: list[Any], skipped: list[Any]) -> list[Any]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.data import IterableDataset, get_worker_info
 from typing_extensions import TypeVar
 
-from rlx.envs.inspection.attributes import layers
+from rlx.envs.gym_values import layers
 
 ObservationT = TypeVar("ObservationT", default=Any)
 ActionT = TypeVar("ActionT", default=Any)

@@ -7,17 +7,13 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
-from itertools import islice
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from rlx.envs.inspection.attributes import reachable
-from rlx.envs.inspection.named_values import named_by
-from rlx.envs.inspection.own_randomness import SEARCHED_OBJECTS
+from rlx.envs.inspection import shared_by_instances
 from rlx.envs.tasks.assignments import FORMS, Assignment, Draw
 from rlx.errors import ConfigError, nearest
 from rlx.util.config_keys import typed
@@ -92,7 +88,7 @@ class Attribute:
         """Gives the env a copy of its own of anything on the path that other instances hold too."""
         *leading, last = self._places()
         for place in leading:
-            if id(held := held_at(*place)) in _shared_by_instances(self._env.__class__):
+            if id(held := held_at(*place)) in shared_by_instances(self._env.__class__):
                 self.shared = last
                 put_at(*place, copy.deepcopy(held))
                 return
@@ -130,9 +126,3 @@ def held_at(owner: Any, name: Any) -> Any:
 def put_at(owner: Any, name: Any, value: Any) -> None:
     put: Any = operator.setitem if isinstance(owner, INDEXED) else setattr
     put(owner, name, value)
-
-
-@cache
-def _shared_by_instances(kind: type) -> dict[int, Any]:
-    """What the class, its module or a default argument holds, by id."""
-    return {id(value): value for value in islice(reachable(named_by(kind)), SEARCHED_OBJECTS)}

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlx.envs.inspection.attributes import layers
+from rlx.envs.gym_values import layers
 from rlx.envs.tasks.options import furthest_behind
 from rlx.envs.tasks.set_attributes import SetAttributes
 from rlx.envs.tasks.variants import Stage

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rlx.envs.factory import EnvFactory
-from rlx.envs.inspection.layout import with_one_layout
+from rlx.envs.layout import with_one_layout
 from rlx.envs.maker import is_atari
 from rlx.envs.native.maker import NativeMaker
 from rlx.envs.options import EnvOption, Gym

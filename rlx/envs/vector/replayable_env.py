@@ -12,9 +12,9 @@ import numpy as np
 
 from rlx.envs import gym_values
 from rlx.envs.action_masks import ForbiddenAction
+from rlx.envs.gym_values import layers
 from rlx.envs.info import KeptInfo
-from rlx.envs.inspection.attributes import checksums, differing_attributes, layers
-from rlx.envs.inspection.own_randomness import OwnRandomness
+from rlx.envs.inspection import OwnRandomness, checksums, differing_attributes
 from rlx.envs.tasks.set_attributes import SetAttributes
 from rlx.envs.vector.board import Board
 from rlx.util.arrays import conformed

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from rlx.envs.factory import EnvFactory
-from rlx.envs.inspection.attributes import checksums, differing_attributes
+from rlx.envs.inspection import checksums, differing_attributes
 from rlx.envs.native.maker import NativeMaker
 from rlx.util.progress import notice
 
