@@ -149,6 +149,12 @@ def test_only_an_env_whose_code_draws_from_the_globals_keeps_paying_for_it():
     assert OwnRandomness(Proper()).calls_to_watch == 200
 
 
+def test_a_draw_is_found_in_an_env_that_has_no_source():
+    scope = {"__name__": "typed_in", "gym": gym, "np": np}
+    exec("class Drawing(gym.Env):\n def step(self, action): return np.random.rand()", scope)
+    assert OwnRandomness(scope["Drawing"]()).calls_to_watch is None
+
+
 def test_a_wrapper_that_reads_the_simulator_is_refused_for_a_dataset(cli):
     done = cli(*SMALL, *offline(record("CartPole-v1", 2, 5)), wrapper("odd_envs.Peeking"))
     assert (done.status, "Peeking reads the env's `state`" in done.err) == (2, True), done.err

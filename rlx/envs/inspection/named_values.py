@@ -1,6 +1,7 @@
 """What an env's code refers to by name, outside its instance."""
 
-import dis
+import linecache
+import re
 import sys
 from collections.abc import Iterator
 from functools import cache
@@ -53,15 +54,26 @@ def _named_in(owner: Any) -> Iterator[Any]:
 
 
 def _loaded_by(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
-    """For `np.random.rand`, it gives both modules and the function."""
-    value = None
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "LOAD_GLOBAL":
-            yield (value := scope.get(instruction.argval))
-        elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and type(value) is ModuleType:
-            yield (value := vars(value).get(instruction.argval))
-        elif instruction.opname != "EXTENDED_ARG":
-            value = None
+    """For `np.random.rand`, it gives both modules and the function.
+
+    The code lists its names, and only its source tells `np.random` from `self.rng.random`. Without
+    the source any name may follow any module: finding too much costs only time.
+    """
+    names, lines = code.co_names, {line for *_, line in code.co_lines() if line}
+    source = "".join(linecache.getline(code.co_filename, line) for line in sorted(lines))
+    has_source = all(name in source for name in names)
+    outer = {name: scope[name] for name in names if name in scope and name not in code.co_varnames}
+    pending, found = [(r"(?<![\w.])", outer)], []
+    for prefix, held in pending:
+        for name in filter(held.__contains__, names):
+            if not has_source or re.search(rf"{prefix}{name}\b", source):
+                found.append((name, value := held[name]))
+                # Without the source, modules that import each other would go round for ever.
+                is_module = type(value) is ModuleType
+                if is_module and (has_source or all(vars(value) is not x for _, x in pending)):
+                    pending.append((rf"{prefix}{name}\s*\.\s*", vars(value)))
+    # In the order of their first use, which decides each generator's seed.
+    yield from (value for _, value in sorted(found, key=lambda each: names.index(each[0])))
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _loaded_by(constant, scope)
