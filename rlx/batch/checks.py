@@ -111,18 +111,13 @@ def checked_lengths(lengths: Any, fields: Mapping[str, Any]) -> Array:
 
 def _check_field(spec: Spec, value: Any, size: torch.Size, name: str, source: str) -> None:
     spec.check_layout(value, None, name, source)
+    values = dict(tree.walk(value))
     for path, leaf in spec.leaves():
-        shape = np.shape(_leaf_at(value, path))
+        shape = np.shape(values[path])
         if (found := tuple(shape[: len(shape) - len(leaf.shape)])) != tuple(size):
             has, wanted = f"batch size {found}", f"batch size {tuple(size)}"
             raise mismatch(tree.leaf_name(name, path), has, wanted, "the reward")
     spec.check_values(value, name, source)
-
-
-def _leaf_at(value: Any, path: tree.Path) -> Any:
-    for key in path:
-        value = tree.children(value)[key]
-    return value
 
 
 def _tensor(value: Any, name: str) -> torch.Tensor:

@@ -10,49 +10,35 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlx.batch import checks, steps
-from rlx.batch.steps import FIELDS, TimeStepBatch
-from rlx.errors import mismatch
+from rlx.batch.steps import FIELDS, LEFT_OUT, TimeStepBatch
 from rlx.spec import EnvSpec, tree
 
 EPISODE_FIELDS = (*FIELDS, "episode_info")
 
 
-@dataclass(frozen=True, init=False, eq=False, repr=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class EpisodeBatch(TimeStepBatch):
     """N episodes, one after the other on a single batch axis of `lengths.sum()` steps.
 
     `len` and indexing count steps, as in a `TimeStepBatch`. `split` and lists count episodes.
     """
 
-    lengths: Tensor  # (N,), int64
-    episode_info: TensorDict  # batch size (N,)
+    lengths: Any  # (N,): an int64 tensor, which may be given as a list or an array
+    episode_info: Any = LEFT_OUT  # as `info`, with batch size (N,)
 
-    def __init__(
-        self,
-        spec: EnvSpec,
-        observation: Any,
-        action: Any,
-        reward: Tensor,
-        next_observation: Any,
-        terminated: Tensor,
-        truncated: Tensor,
-        step_type: Tensor | None = None,
-        info: Any = None,
-        extras: Any = None,
-        *,
-        lengths: Tensor | Sequence[int] | tree.Array,
-        episode_info: Any = None,
-    ) -> None:
-        given = (observation, action, reward, next_observation, terminated, truncated)
-        super().__init__(spec, *given, info=info, extras=extras)
-        counts = checks.checked_lengths(lengths, vars(self))
+    def __post_init__(self) -> None:
+        given = self.step_type
+        super().__post_init__()
+        counts = checks.checked_lengths(self.lengths, vars(self))
         first = np.zeros(len(self), bool)
         first[counts.cumsum() - counts] = True
         episodes = torch.Size(counts.shape)
         vars(self).update(
-            step_type=checks.checked_step_type(step_type, first, terminated, truncated),
-            lengths=torch.from_numpy(counts).to(reward.device),
-            episode_info=checks.checked_rows(episode_info, episodes, "episode_info", "lengths"),
+            step_type=checks.checked_step_type(given, first, self.terminated, self.truncated),
+            lengths=torch.from_numpy(counts).to(self.reward.device),
+            episode_info=checks.checked_rows(
+                self.episode_info, episodes, "episode_info", "lengths"
+            ),
         )
 
     @property
@@ -75,16 +61,6 @@ class EpisodeBatch(TimeStepBatch):
         mask = offsets < self.lengths[:, None]
         starts = self.lengths.cumsum(0) - self.lengths
         return self[(starts[:, None] + offsets) * mask].masked(mask)
-
-    @classmethod
-    def concatenate(cls, batches: Iterable[TimeStepBatch]) -> Self:
-        parts = list(batches)
-        for number, part in enumerate(parts):
-            if not isinstance(part, EpisodeBatch):
-                has = f"type {type(part).__name__}"
-                raise mismatch(f"batch {number}", has, "type EpisodeBatch", "the result")
-        spec = steps.shared_spec(parts)
-        return cls.unchecked(spec=spec, **steps.joined_fields(parts, (*EPISODE_FIELDS, "lengths")))
 
     def split(self, sizes: int | Sequence[int] = 1) -> list[Self]:
         """Parts of so many episodes each. It undoes `concatenate`."""

@@ -1,7 +1,7 @@
 """A batch of transitions."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, Self
 
@@ -20,9 +20,10 @@ from rlx.util import unsigned
 
 REQUIRED = ("observation", "action", "reward", "next_observation", "terminated", "truncated")
 FIELDS = (*REQUIRED, "step_type", "info", "extras")
+LEFT_OUT: Any = None  # the default of a field that the constructor then fills in
 
 
-@dataclass(frozen=True, init=False, eq=False, repr=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class TimeStepBatch:
     """Transitions with a batch shape B, which is the reward's shape.
 
@@ -37,32 +38,20 @@ class TimeStepBatch:
     next_observation: Any  # as observation
     terminated: Tensor  # (*B), bool
     truncated: Tensor  # (*B), bool
-    step_type: Tensor  # (*B), int8 values of StepType
-    info: TensorDict  # the env's
-    extras: TensorDict  # the algorithm's and the sampler's
+    step_type: Tensor = LEFT_OUT  # (*B), int8 values of StepType
+    info: Any = LEFT_OUT  # the env's: a TensorDict, which may be given as a mapping
+    extras: TensorDict = LEFT_OUT  # the algorithm's and the sampler's
 
-    def __init__(
-        self,
-        spec: EnvSpec,
-        observation: Any,
-        action: Any,
-        reward: Tensor,
-        next_observation: Any,
-        terminated: Tensor,
-        truncated: Tensor,
-        step_type: Tensor | None = None,
-        info: Any = None,
-        extras: Any = None,
-    ) -> None:
-        given = (observation, action, reward, next_observation, terminated, truncated)
-        fields = dict(zip(REQUIRED, given, strict=True))
-        size = checks.check_steps(spec, fields)
+    def __post_init__(self) -> None:
+        given = {name: getattr(self, name) for name in REQUIRED}
+        size = checks.check_steps(self.spec, given)
         vars(self).update(
-            {name: tree.map_leaves(lambda leaf: leaf, size, fields[name]) for name in REQUIRED},
-            spec=spec,
-            step_type=checks.checked_step_type(step_type, None, terminated, truncated),
-            info=checks.checked_rows(info, size, "info", "the reward"),
-            extras=checks.checked_rows(extras, size, "extras", "the reward"),
+            {name: tree.map_leaves(lambda leaf: leaf, size, given[name]) for name in REQUIRED},
+            step_type=checks.checked_step_type(
+                self.step_type, None, self.terminated, self.truncated
+            ),
+            info=checks.checked_rows(self.info, size, "info", "the reward"),
+            extras=checks.checked_rows(self.extras, size, "extras", "the reward"),
         )
 
     @classmethod
@@ -128,8 +117,17 @@ class TimeStepBatch:
     @classmethod
     def concatenate(cls, batches: Iterable["TimeStepBatch"]) -> Self:
         """Joins batches of one spec along their first axis."""
-        parts = list(batches)
-        return cls.unchecked(spec=shared_spec(parts), **joined_fields(parts, FIELDS))
+        if not (parts := list(batches)):
+            raise DataError("There are no batches to concatenate.")
+        for number, part in enumerate(parts):
+            if not isinstance(part, cls):
+                has, wanted = f"type {type(part).__name__}", f"type {cls.__name__}"
+                raise mismatch(f"batch {number}", has, wanted, "the result")
+            if part.spec != parts[0].spec:
+                raise mismatch(f"batch {number}", f"{part.spec}", f"{parts[0].spec}", "batch 0")
+        names = [field.name for field in dataclasses.fields(cls) if field.name != "spec"]
+        joined = {name: join([getattr(part, name) for part in parts], name) for name in names}
+        return cls.unchecked(spec=parts[0].spec, **joined)
 
     def split(self, sizes: int | Sequence[int] = 1) -> list[Self]:
         """Parts of so many steps each. It undoes `concatenate`."""
@@ -182,19 +180,6 @@ def split_spans(sizes: int | Sequence[int], total: int) -> list[tuple[int, int]]
         wanted = f"sizes that add up to {total}"
         raise mismatch("the split", f"sizes {list(sizes)}", wanted, "the batch")
     return list(pairwise(accumulate(map(int, sizes), initial=0)))
-
-
-def shared_spec(parts: Sequence[TimeStepBatch]) -> EnvSpec:
-    if not parts:
-        raise DataError("There are no batches to concatenate.")
-    for number, part in enumerate(parts):
-        if part.spec != parts[0].spec:
-            raise mismatch(f"batch {number}", f"{part.spec}", f"{parts[0].spec}", "batch 0")
-    return parts[0].spec
-
-
-def joined_fields(parts: Sequence[TimeStepBatch], names: Iterable[str]) -> dict[str, Any]:
-    return {name: join([getattr(part, name) for part in parts], name) for name in names}
 
 
 def join(values: Sequence[Any], name: str, stack: bool = False) -> Any:
