@@ -5,10 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from rlx.errors import DataError, mismatch
-from rlx.spec.tree import Path
+from rlx.spec.tree import Path, to_leaves
 
 Shape = int | Iterable[int]
 DeviceLike = torch.device | str | None
@@ -32,11 +33,7 @@ class Spec(ABC):
     """A set of values. A value may have any batch axes in front of the spec's own shape."""
 
     shape: torch.Size
-    _device: torch.device | None
-
-    @property
-    def device(self) -> torch.device | None:
-        return self._device
+    device: torch.device | None
 
     @property
     @abstractmethod
@@ -71,11 +68,12 @@ class Spec(ABC):
             self.type_check(value)
         except DataError:
             return False
-        return self._in_range(value)
+        nearest, given = to_leaves(self.project(value)), to_leaves(self.encode(value))
+        return all(np.array_equal(nearest[path], leaf) for path, leaf in given.items())
 
     def to(self, device: torch.device | str) -> Self:
         moved = copy.copy(self)
-        moved._device = as_device(device)
+        moved.device = as_device(device)
         return moved
 
     def leaves(self) -> Iterator[tuple[Path, "Spec"]]:
@@ -89,9 +87,6 @@ class Spec(ABC):
     @abstractmethod
     def check_values(self, value: Any, thing: str, source: str) -> None:
         """Raises a `DataError` for values that cannot be learnt from, such as NaN."""
-
-    @abstractmethod
-    def _in_range(self, value: Any) -> bool: ...
 
     def _check_shape(self, found: Shape, batch: Shape | None, thing: str, source: str) -> None:
         if isinstance(batch, tuple) and found == (*batch, *self.shape):

@@ -34,7 +34,7 @@ class Composite(Spec):
         if isinstance(shape, Spec) or isinstance(device, Spec):
             raise TypeError('To name a leaf "shape" or "device", put it in the mapping.')
         self.shape = as_size(shape)
-        self._device = None if device is None else as_device(device)
+        self.device = None if device is None else as_device(device)
         self._specs: dict[str, Spec | None] = {}
         self._parent: Composite | None = None
         self.locked = False
@@ -176,10 +176,6 @@ class Composite(Spec):
         body = f"\n{textwrap.indent(lines, '    ')}" if lines else ""
         return f"{type(self).__name__}({{{body}}}, shape={tuple(self.shape)}, device={self.device})"
 
-    def _in_range(self, value: Any) -> bool:
-        entries = self._entries(value, "value", "the spec")
-        return all(spec._in_range(entries[name]) for name, spec in self._present().items())
-
     def _present(self) -> dict[str, Spec]:
         return {name: spec for name, spec in self._specs.items() if spec is not None}
 
@@ -243,7 +239,7 @@ class Composite(Spec):
     def _adopt(self, device: torch.device) -> None:
         for spec in [self, *self.values(include_nested=True)]:
             if isinstance(spec, Composite):
-                spec._device = device
+                spec.device = device
 
     def _set_lock(self, locked: bool, recurse: bool) -> Self:
         for spec in [self, *self.values(include_nested=True)] if recurse else [self]:

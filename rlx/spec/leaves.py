@@ -57,7 +57,7 @@ class TensorSpec(Spec):
         self, lowest: Any, highest: Any, shape: Shape | None, dtype: torch.dtype, device: DeviceLike
     ) -> None:
         self._dtype, self.numpy_dtype = dtype, numpy_dtype(dtype)
-        self._device = as_device(device)
+        self.device = as_device(device)
         lowest, highest = self._bound(lowest), self._bound(highest)
         try:
             if shape is None:
@@ -168,10 +168,6 @@ class TensorSpec(Spec):
 
     @abstractmethod
     def _range_arguments(self) -> list[str]: ...
-
-    def _in_range(self, value: Any) -> bool:
-        array = to_array(value)
-        return bool(np.isfinite(array).all() and not self._outside(array).any())
 
     def _outside(self, array: Array) -> Array:
         return (array < self.lowest) | (array > self.highest)

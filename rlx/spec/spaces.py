@@ -1,5 +1,7 @@
 """Lossless conversion between Gymnasium's spaces and specs."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,16 +34,8 @@ def from_space(space: spaces.Space[Any], device: DeviceLike = None) -> Spec:
             return Binary(space.n, device=device)
         case spaces.Text():
             return Text(space.max_length, space.min_length, space.character_set, device=device)
-        case spaces.Tuple():
-            inner = {
-                str(i): _from_part(str(i), part, device) for i, part in enumerate(space.spaces)
-            }
-            return TupleComposite(inner, device=device)
-        case spaces.Dict():
-            if odd := [key for key in space.spaces if not isinstance(key, str)]:
-                raise DataError(f"The keys of a Dict space must be strings, but one is {odd[0]!r}.")
-            inner = {key: _from_part(key, part, device) for key, part in space.spaces.items()}
-            return Composite(inner, device=device)
+        case spaces.Tuple() | spaces.Dict():
+            return _composite(space, partial(from_space, device=device), device)
     raise DataError(
         f"{type(space).__name__} spaces are not supported. "
         "Use Box, Discrete, MultiDiscrete, MultiBinary, Text, Tuple or Dict."
@@ -54,18 +48,21 @@ def spec_of_env(env: Any) -> EnvSpec:
 
 
 def _lenient(space: spaces.Space[Any]) -> Spec:
-    if isinstance(space, spaces.Tuple):
-        return TupleComposite({str(i): _lenient(part) for i, part in enumerate(space.spaces)})
-    if isinstance(space, spaces.Dict) and all(isinstance(key, str) for key in space.spaces):
-        return Composite({key: _lenient(part) for key, part in space.spaces.items()})
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        return _composite(space, _lenient)
     return from_space(space) if isinstance(space, SUPPORTED) else Unsupported(type(space).__name__)
 
 
-def _from_part(key: str, space: spaces.Space[Any], device: DeviceLike) -> Spec:
-    try:
-        return from_space(space, device)
-    except DataError as error:
-        raise DataError(f"In {key!r}: {error}") from None
+def _composite(space: Any, spec_of: Callable[[Any], Spec], device: DeviceLike = None) -> Spec:
+    is_tuple, inner = isinstance(space, spaces.Tuple), {}
+    for key, part in enumerate(space) if is_tuple else space.items():
+        if not (is_tuple or isinstance(key, str)):
+            raise DataError(f"The keys of a Dict space must be strings, but one is {key!r}.")
+        try:
+            inner[str(key)] = spec_of(part)
+        except DataError as error:
+            raise DataError(f"In {str(key)!r}: {error}") from None
+    return (TupleComposite if is_tuple else Composite)(inner, device=device)
 
 
 def to_space(spec: Spec) -> spaces.Space[Any]:

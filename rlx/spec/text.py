@@ -29,7 +29,7 @@ class Text(Spec):
         self.charset = "".join(sorted(set(charset)))
         if not self.charset:
             raise ValueError("Text needs at least one character in its charset.")
-        self.shape, self._device = as_size(shape), as_device(device)
+        self.shape, self.device = as_size(shape), as_device(device)
 
     @property
     def dtype(self) -> type[str]:
@@ -80,9 +80,6 @@ class Text(Spec):
             f"Text(max_length={self.max_length}, min_length={self.min_length}, "
             f"charset={self.charset!r}, shape={tuple(self.shape)}, device={self.device})"
         )
-
-    def _in_range(self, value: Any) -> bool:
-        return all(self._nearest(text) == text for text in np.array(value, dtype=object).flat)
 
     def _nearest(self, text: str) -> str:
         kept = "".join(character for character in text if character in self.charset)
