@@ -9,8 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlx.datasets.minari.formats import JpegFrames
-from rlx.datasets.minari.reader import Episode, StoredDataset
+from rlx.datasets.minari.reader import Episode, JpegFrames, StoredDataset
 from rlx.envs.action_masks import LEAF, METHOD, ForbiddenAction, MaskError
 from rlx.envs.gym_values import assembled, pick, step
 from rlx.errors import ConfigError, DataError
@@ -41,9 +40,7 @@ class StandIn(gym.Env[Any, Any]):
         super().reset(seed=seed)
         self.time = 0
         assert self._episode is not None
-        return self._observation(self.observation_space, ()), self._with(
-            self._episode.episode_info, 0
-        )
+        return self._observation(), self._with(self._episode.episode_info, 0)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         episode, now = self._episode, self.time
@@ -55,7 +52,7 @@ class StandIn(gym.Env[Any, Any]):
         self.time += 1
         ends = bool(episode.terminated[now]), bool(episode.truncated[now])
         return (
-            self._observation(self.observation_space, ()),
+            self._observation(),
             float(episode.rewards[now]),
             *ends,
             self._with(episode.info, now),
@@ -73,17 +70,16 @@ class StandIn(gym.Env[Any, Any]):
         self._info = _row_of(infos, row)
         return self._info
 
-    def _observation(self, space: gym.Space[Any], path: tree.Path) -> Any:
-        if isinstance(space, gym.spaces.Dict):
-            return {key: self._observation(part, (*path, key)) for key, part in space.items()}
-        if isinstance(space, gym.spaces.Tuple):
-            return tuple(self._observation(part, (*path, str(i))) for i, part in enumerate(space))
+    def _observation(self) -> Any:
+        return assembled(self.observation_space, self._leaf)
+
+    def _leaf(self, path: tree.Path, _: gym.Space[Any]) -> Any:
         assert self._episode is not None
         values = self._episode.observations[path]
         if not isinstance(values, JpegFrames):
             return values[self.time]
         with self.dataset.blamed(f"episode {self.number}"):
-            return self.dataset.frame(values, self.time, "observation", path)
+            return values[self.time]
 
 
 def _row_of(infos: dict[str, Any], row: int) -> dict[str, Any]:
@@ -128,7 +124,7 @@ def played(
     env = wrap(stand_in)
     if env is stand_in:
         with dataset.blamed(f"episode {number}"):
-            seen = {p: dataset.decoded(episode.observations[p], "observation", p) for p in paths}
+            seen = {path: np.asarray(episode.observations[path]) for path in paths}
         return replace(episode, observations={**seen})
 
     frames: dict[tree.Path, list[Any]] = {path: [] for path in paths}

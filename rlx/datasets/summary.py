@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlx.datasets.minari.formats import JpegFrames
-from rlx.datasets.minari.reader import StoredDataset
+from rlx.datasets.minari.reader import JpegFrames, StoredDataset
 from rlx.spec.plain import to_plain
 from rlx.util.progress import Progress
 
@@ -17,10 +16,10 @@ def describe(dataset: StoredDataset) -> dict[str, Any]:
         for number in range(dataset.size):
             episode = dataset.episode(number, infos=True)
             with dataset.blamed(f"episode {number}"):
-                for path, frames in episode.observations.items():
+                for frames in episode.observations.values():
                     if isinstance(frames, JpegFrames):
                         for index in range(len(frames)):
-                            dataset.frame(frames, index, "observation", path)
+                            frames[index]  # decoding a frame checks it
             returns.append(float(episode.rewards.sum(dtype=np.float64)))
             lengths.append(len(episode.rewards))
             terminated += int(episode.terminated[-1])

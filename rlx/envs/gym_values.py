@@ -48,6 +48,12 @@ def assembled(
     return leaf_at(path, space)
 
 
+def leaves_of(space: gym.Space[Any]) -> dict[Path, gym.Space[Any]]:
+    leaves: dict[Path, gym.Space[Any]] = {}
+    assembled(space, leaves.setdefault)
+    return leaves
+
+
 def as_env_takes(action: NDArray[Any], space: gym.Space[Any]) -> Any:
     """A copy, which the env may keep. A Discrete's is a scalar, which envs use as a key."""
     return np.array(action)[()] if isinstance(space, gym.spaces.Discrete) else np.array(action)

@@ -10,19 +10,13 @@ import numpy as np
 
 from rlx.datasets.logs.log import Array, Log, Spool
 from rlx.datasets.logs.roles import Field
-from rlx.envs.gym_values import assembled
+from rlx.envs.gym_values import leaves_of
 from rlx.errors import DataError
 from rlx.util.progress import notice
 
 Space = gym.Space[Any]
 Actions = Literal["auto", "discrete", "continuous"]
 MOST_CHOICES = 256  # more whole numbers than this are taken for a quantity
-
-
-def leaves_of(space: Space) -> dict[Field, Space]:
-    leaves: dict[Field, Space] = {}
-    assembled(space, leaves.setdefault)
-    return leaves
 
 
 def observation_space(logs: Sequence[Log]) -> Space:

@@ -14,7 +14,8 @@ import numpy as np
 
 from rlx.datasets.logs.episodes import Episodes
 from rlx.datasets.logs.log import Array, Spool
-from rlx.datasets.logs.spaces import Space, leaves_of
+from rlx.datasets.logs.spaces import Space
+from rlx.envs.gym_values import leaves_of
 from rlx.util.progress import Progress
 
 BLOCKS_AT_ONCE = 3

@@ -48,7 +48,7 @@ def _impatient_client() -> Iterator[None]:
 
     (hooks := get_session().event_hooks["request"]).append(limit)
     verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
+    logging.set_verbosity(logging.ERROR)
     try:
         yield
     finally:

@@ -4,11 +4,9 @@ Minari's own readers decode every frame at once, misread long arrow episodes, an
 that the metadata names.
 """
 
-import io
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,27 +14,16 @@ import gymnasium as gym
 import h5py
 import numpy as np
 from minari.dataset.minari_storage import is_image_space
-from PIL import Image
 
+from rlx.envs.gym_values import leaves_of
 from rlx.errors import DataError
 from rlx.spec import tree
 from rlx.spec.tree import Array
 
 
-class JpegFrames:
-    """Frames that are decoded one at a time, since a whole raw game can take gigabytes."""
-
-    def __init__(self, encoded: Sequence[Any]) -> None:
-        self._encoded = encoded
-
-    def __len__(self) -> int:
-        return len(self._encoded)
-
-    def __getitem__(self, index: int) -> Array:
-        return np.array(Image.open(io.BytesIO(self._encoded[index]), formats=["JPEG"]))
-
-
 class RawEpisode(NamedTuple):
+    """A leaf is an array, or a list of JPEG frames."""
+
     observations: dict[tree.Path, Any]
     actions: dict[tree.Path, Any]
     rewards: Array
@@ -45,23 +32,12 @@ class RawEpisode(NamedTuple):
     infos: dict[str, Any]
 
 
-def space_leaves(space: gym.Space[Any], path: tree.Path = ()) -> dict[tree.Path, gym.Space[Any]]:
-    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
-        parts = space.items() if isinstance(space, gym.spaces.Dict) else enumerate(space)
-        return {
-            inner: leaf
-            for key, part in parts
-            for inner, leaf in space_leaves(part, (*path, str(key))).items()
-        }
-    return {path: space}
-
-
 class Reader(ABC):
     def __init__(
         self, folder: Path, observation: gym.Space[Any], action: gym.Space[Any], format: str
     ) -> None:
         self.folder, self.format = folder, format
-        self.spaces = {"observations": space_leaves(observation), "actions": space_leaves(action)}
+        self.spaces = {"observations": leaves_of(observation), "actions": leaves_of(action)}
 
     @abstractmethod
     def episode(self, number: int, infos: bool) -> RawEpisode: ...
@@ -99,7 +75,7 @@ class Hdf5Reader(Reader):
         values = self._plain(group)
         # Encoded frames are rows of bytes, ragged or not; raw ones have at least two more axes.
         encoded = is_image_space(self.spaces[field][path]) and values.ndim <= 2
-        return JpegFrames(values) if encoded else values
+        return list(values) if encoded else values
 
     def _plain(self, node: Any) -> Any:
         if isinstance(node, h5py.Group):
@@ -144,7 +120,7 @@ class ArrowReader(Reader):
         except (KeyError, AttributeError):
             raise DataError(f"{tree.leaf_name(field, path)} is missing") from None
         if str(values.type) == "binary":
-            return JpegFrames(values.to_pylist()[: len(table) - (field == "actions")])
+            return values.to_pylist()[: len(table) - (field == "actions")]
         array = self._plain(values[:-1] if field == "actions" else values)
         fits = space.shape is not None and array.size == len(array) * np.prod(space.shape)
         return (

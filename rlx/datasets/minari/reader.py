@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -12,20 +13,39 @@ from typing import Any
 import numpy as np
 import torch
 from minari.serialization import deserialize_space
+from PIL import Image
 
 from rlx.batch import EpisodeBatch
 from rlx.batch.checks import FLAG
-from rlx.datasets.minari.formats import READERS, JpegFrames
+from rlx.datasets.minari.formats import READERS
 from rlx.datasets.minari.locate import locate
 from rlx.errors import DataError, mismatch
 from rlx.spec import EnvSpec, Spec, from_space, tree
-from rlx.spec.leaves import check_finite
+from rlx.spec.leaves import TensorSpec, check_finite
 from rlx.spec.tree import Array, Leaves
 from rlx.util.files import cache_folder, checksum, read_json
 
 SOURCE = "the dataset's space"
 # Recorded wrappers that change nothing that a policy sees.
 HARMLESS_WRAPPERS = {"RecordEpisodeStatistics", "RecordVideo", "OrderEnforcing", "DataCollector"}
+
+
+class JpegFrames:
+    """Frames that are decoded and checked one at a time, since a raw game can take gigabytes."""
+
+    def __init__(self, encoded: list[Any], leaf: TensorSpec, name: str) -> None:
+        self._encoded, self._leaf, self._name = encoded, leaf, name
+
+    def __len__(self) -> int:
+        return len(self._encoded)
+
+    def __getitem__(self, index: int) -> Array:
+        frame = np.array(Image.open(io.BytesIO(self._encoded[index]), formats=["JPEG"]))
+        return self._leaf.conform(frame, (), f"frame {index} of {self._name}", SOURCE)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        row = np.dtype((self._leaf.numpy_dtype, tuple(self._leaf.shape)))
+        return np.fromiter(map(self.__getitem__, range(len(self))), row, len(self))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -177,31 +197,18 @@ class StoredDataset:
             actions = _checked(self.spec.action, raw.actions, steps, "actions")
             return Episode(
                 _checked(self.spec.observation, raw.observations, steps + 1, "observations"),
-                {path: self.decoded(leaf, "action", path) for path, leaf in actions.items()},
+                {path: np.asarray(leaf) for path, leaf in actions.items()},
                 raw.rewards.reshape(steps),
                 terminated,
                 truncated,
                 *_aligned(raw.infos, steps, ()),
             )
 
-    def frame(self, frames: JpegFrames, index: int, field: str, path: tree.Path) -> Array:
-        leaf: Any = dict(getattr(self.spec, field).leaves())[path]
-        name = f"frame {index} of {tree.leaf_name(f'{field}s', path)}"
-        frame: Array = leaf.conform(frames[index], (), name, SOURCE)
-        return frame
-
-    def decoded(self, values: Array | JpegFrames, field: str, path: tree.Path) -> Array:
-        if not isinstance(values, JpegFrames):
-            return values
-        first = self.frame(values, 0, field, path)
-        rows = (self.frame(values, index, field, path) for index in range(len(values)))
-        return np.fromiter(rows, np.dtype((first.dtype, first.shape)), len(values))
-
     def batch(self, number: int) -> EpisodeBatch:
         episode = self.episode(number, infos=True)
         size = (len(episode.rewards),)
         with self.blamed(f"episode {number}"):
-            seen = {p: self.decoded(v, "observation", p) for p, v in episode.observations.items()}
+            seen = {path: np.asarray(leaf) for path, leaf in episode.observations.items()}
             return EpisodeBatch(
                 self.spec,
                 observation=tree.nest({path: leaf[:-1] for path, leaf in seen.items()}, size),
@@ -243,17 +250,18 @@ def _recorded_order(space: dict[str, Any]) -> list[list[str]]:
 def _checked(
     spec: Spec, stored: dict[tree.Path, Any], rows: int, field: str
 ) -> dict[tree.Path, Any]:
-    checked = {}
+    checked: dict[tree.Path, Any] = {}
     leaf: Any
     for path, leaf in spec.leaves():
         name, values = tree.leaf_name(field, path), stored[path]
         if len(values) != rows:
             steps = rows - (field == "observations")
             raise mismatch(name, f"{len(values)} rows", f"{rows} rows", f"its {steps} steps")
-        if not isinstance(values, JpegFrames):
-            values = leaf.conform(values, (rows,), name, SOURCE)
-            leaf.check_values(values, name, SOURCE)
-        checked[path] = values
+        if isinstance(values, list):
+            checked[path] = JpegFrames(values, leaf, name)
+        else:
+            checked[path] = leaf.conform(values, (rows,), name, SOURCE)
+            leaf.check_values(checked[path], name, SOURCE)
     return checked
 
 

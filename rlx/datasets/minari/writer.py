@@ -12,8 +12,8 @@ import numpy as np
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import is_image_space
 
-from rlx.datasets.minari.formats import space_leaves
 from rlx.datasets.minari.storage import add_checksum, new_storage
+from rlx.envs.gym_values import leaves_of
 from rlx.errors import ConfigError
 from rlx.spec.spaces import SUPPORTED
 from rlx.spec.tree import Array
@@ -87,7 +87,7 @@ def write_dataset(
 
 def _fit_jpeg(spaces: Sequence[gym.Space[Any]]) -> bool:
     """Minari encodes all images or none, and fails on those that are neither grey nor RGB."""
-    for leaf in (leaf for space in spaces for leaf in space_leaves(space).values()):
+    for leaf in (leaf for space in spaces for leaf in leaves_of(space).values()):
         shape = leaf.shape or ()
         if is_image_space(leaf) and (shape[2:] not in ((), (3,)) or max(shape) > LONGEST_SIDE):
             notice(f"JPEG cannot hold images of shape {shape}, so all are stored without loss.")
