@@ -1,6 +1,7 @@
 """Downloading a dataset with Minari, into a folder of the caller's choice."""
 
 import io
+import logging
 import os
 import shutil
 from collections.abc import Iterator
@@ -40,17 +41,17 @@ def _environment(variables: dict[str, str]) -> Iterator[None]:
 @contextmanager
 def _impatient_client() -> Iterator[None]:
     """Hugging Face's client would wait for ever for a listing, and warn at each retry."""
-    from huggingface_hub import get_session, logging  # here, since only a download needs it
+    from huggingface_hub import get_session  # here, since only a download needs it
 
     def limit(request: Any) -> None:
         limits = request.extensions["timeout"]
         limits.update({phase: seconds or SILENT_SECONDS for phase, seconds in limits.items()})
 
     (hooks := get_session().event_hooks["request"]).append(limit)
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity(logging.ERROR)
+    level = (logger := logging.getLogger("huggingface_hub")).level
+    logger.setLevel(logging.ERROR)
     try:
         yield
     finally:
         hooks.remove(limit)
-        logging.set_verbosity(verbosity)
+        logger.setLevel(level)
