@@ -11,8 +11,8 @@ from rlx.datasets.selection import Collection
 from rlx.envs import gym_values
 from rlx.envs.factory import EnvFactory
 from rlx.envs.info import KeptInfo
-from rlx.envs.inspection.layout import with_one_layout
 from rlx.envs.key_order import Order, order_of
+from rlx.envs.layout import with_one_layout
 from rlx.envs.maker import EnvMaker, same_buttons
 from rlx.envs.native.autoreset import require_declared_mode
 from rlx.envs.native.maker import NativeMaker

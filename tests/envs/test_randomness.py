@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import rlx
-from rlx.envs import attributes
-from rlx.envs.inspection.own_randomness import OwnRandomness
+from rlx.envs.inspection import OwnRandomness, attributes
 
 from helpers import (
     ALGOS,
@@ -148,6 +147,12 @@ def test_only_an_env_whose_code_draws_from_the_globals_keeps_paying_for_it():
 
     assert OwnRandomness(Drawing()).calls_to_watch is None
     assert OwnRandomness(Proper()).calls_to_watch == 200
+
+
+def test_a_draw_is_found_in_an_env_that_has_no_source():
+    scope = {"__name__": "typed_in", "gym": gym, "np": np}
+    exec("class Drawing(gym.Env):\n def step(self, action): return np.random.rand()", scope)
+    assert OwnRandomness(scope["Drawing"]()).calls_to_watch is None
 
 
 def test_a_wrapper_that_reads_the_simulator_is_refused_for_a_dataset(cli):

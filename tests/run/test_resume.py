@@ -12,6 +12,7 @@ import yaml
 import rlx
 from rlx.api.resume import reopen
 from rlx.device import has_compiler
+from rlx.run.run import Occasion
 
 from helpers import (
     ALGOS,
