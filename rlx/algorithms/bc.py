@@ -87,9 +87,11 @@ class BC(Algorithm):
 
     def loss(self, batch: TimeStepBatch, offsets: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         observation = self.shift(self.policy.normalizer(batch.observation), offsets)
+        mask = batch.extras.get("mask", None)
+        if mask is not None and self.policy.actor.encoder.has_modes:
+            observation = padded_with_real_steps(observation, mask)
         predicted = self.policy.actor(observation)
         action = self.policy.actions.encode(batch.action)
-        mask = batch.extras.get("mask", None)
         loss = masked_mean(cloning_loss(predicted, action), mask)
         if not isinstance(predicted, Categorical):
             return loss, {}
@@ -100,3 +102,12 @@ class BC(Algorithm):
 
 def as_sequences(batch: TimeStepBatch) -> TimeStepBatch:
     return batch.padded() if isinstance(batch, EpisodeBatch) else batch
+
+
+def padded_with_real_steps(observation: Any, mask: Tensor) -> Any:
+    """The loss ignores padding, but zeros would count in an encoder's batch statistics."""
+    is_real = mask.flatten()
+    real_rows = (~is_real).argsort(stable=True)
+    stand_ins = real_rows[(~is_real).cumsum(0) % is_real.sum()]
+    rows = torch.arange(len(is_real), device=mask.device).where(is_real, stand_ins)
+    return observation.flatten(0, 1)[rows].unflatten(0, mask.shape)

@@ -93,6 +93,10 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         if self._lives:
             self._infos["lives"].append(info["lives"])
 
+    @property
+    def env_has_ended(self) -> bool:
+        return bool(self._terminated or self._truncated)
+
     def episode(self) -> EpisodeBuffer:
         """One that a wrapper or the step limit ended counts as a timeout."""
         last = np.arange(len(self._rewards)) == len(self._rewards) - 1
@@ -125,6 +129,12 @@ def collect(
     folder, returns, maker = minari_folder(request.id), [], make_env.maker
     recorder = Recorder(bare := maker(), is_atari(maker.registration), make_env.wrappers.mask)
     rng = stream(seed, f"noise for {request.id}")
+    metadata: dict[str, Any] = {
+        "dataset_id": request.id,
+        "algorithm_name": f"rlx policy ({request.style})",
+        "description": f"Recorded by `rlx collect` ({request.style}).",
+        **_beyond_gymnasiums_record(maker),
+    }
 
     def episodes(env: gym.Env[Any, Any], progress: Progress) -> Iterator[EpisodeBuffer]:
         space = sampled_space(
@@ -137,6 +147,8 @@ def collect(
             while not playing.over:
                 playing.step(_action(agent, playing, space, request, rng))
                 recorder.keep_mask(env)
+            if not (recorder.env_has_ended or playing.cut_short):
+                metadata["rlx_ending_wrappers"] = list(make_env.wrappers.steps)
             recorded = recorder.episode()
             returns.append(float(recorded.rewards.sum()))
             progress.update(number + 1)
@@ -153,12 +165,6 @@ def collect(
                 f"The dataset {request.id} exists already, in {folder}. Choose another --id."
             )
         agent.require_fit(env)
-        metadata: dict[str, Any] = {
-            "dataset_id": request.id,
-            "algorithm_name": f"rlx policy ({request.style})",
-            "description": f"Recorded by `rlx collect` ({request.style}).",
-            **_beyond_gymnasiums_record(maker),
-        }
         # Minari cannot rebuild rlx's own wrappers, so the env beneath them is the one on record.
         named = next(e for e in layers(bare) if not isinstance(e, ConsoleProtocol | SetAttributes))
         with Progress("Collecting", request.episodes, "episodes") as progress:

@@ -134,6 +134,10 @@ def _require_same_outputs(content: bytes, module: Deployed, agent: Agent) -> Non
     import onnxruntime
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    if any(isinstance(each.shape[0], int) for each in session.get_inputs()):
+        raise RunError(
+            "The encoder fixes the number of rows, as len(x) does. Use x.shape[0] or x.flatten(1)."
+        )
     carry = agent.module.initial_carry(CHECKED_ROWS)
     for _ in range(CHECKED_STEPS if carry else 1):
         inputs = _examples(agent, CHECKED_ROWS) | carry

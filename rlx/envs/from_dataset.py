@@ -105,6 +105,6 @@ def _lacking_wrappers(
         return None
     return (
         f"The recording had wrappers that {id} lacks ({', '.join(lacking)})",
-        f"If they change no observation, action or reward, add env.id={id}. Otherwise register an "
-        "env that has them, and name it with env=gym env.id=module:Name-v0.",
+        f"If they change nothing, or are in wrapper.apply too, add env.id={id}. Otherwise register "
+        "an env that has them, and name it with env=gym env.id=module:Name-v0.",
     )

@@ -83,11 +83,18 @@ class GoalEnv:
     """`env` may have been closed: only its two functions are used.
 
     Each step must keep the `info_keys`: the values of `env.set` that those functions depend on.
+    `is_changed` says that wrappers changed the example's goals or rewards.
     """
 
     def __init__(
-        self, env: gym.Env[Any, Any], example: Example, info_keys: Sequence[str], wrapped: bool
+        self,
+        env: gym.Env[Any, Any],
+        example: Example,
+        info_keys: Sequence[str],
+        is_changed: bool,
+        pays_more: bool,
     ) -> None:
+        self.pays_more = pays_more
         self.reward: Function
         self._terminated: Function | None = None
         if not env.has_wrapper_attr("compute_reward"):
@@ -107,8 +114,7 @@ class GoalEnv:
         self.info_keys: list[str] = []
         for setter in (layer for layer in layers(env) if isinstance(layer, SetAttributes)):
             self._follow(setter, example)
-        if wrapped:
-            self._require_rewards_kept(env, example)
+        self._require_rewards_kept(env, example, is_changed)
         if (self.terminated(*example[:3]) & ~example.terminated).any():
             raise ConfigError(
                 f"{KEY} takes ends from compute_terminated, which is true for a step that did not "
@@ -134,11 +140,14 @@ class GoalEnv:
             self.reward, *rest = (AsEachEpisodeHadIt(f, setter, varying) for f in functions)
             self._terminated = next(iter(rest), None)
 
-    def _require_rewards_kept(self, env: gym.Env[Any, Any], example: Example) -> None:
+    def _require_rewards_kept(
+        self, env: gym.Env[Any, Any], example: Example, is_changed: bool
+    ) -> None:
         """A sparse reward that a wrapper scales may not have shown in `example`."""
         outer = takewhile(lambda layer: not hasattr(layer, "compute_reward"), layers(env))
         changing = [type(x).__name__ for x in outer if isinstance(x, gym.RewardWrapper)]
-        if changing or not np.allclose(self.reward(*example[:3]), example.reward, 1e-3, 1e-4):
+        is_explained = np.allclose(self.reward(*example[:3]), example.reward, 1e-3, 1e-4)
+        if changing or (is_changed and not is_explained):
             raise ConfigError(
                 f"{KEY} takes rewards from compute_reward, but {next(iter(changing), 'a wrapper')} "
                 "changes rewards or goals. Give that wrapper a compute_reward of its own."

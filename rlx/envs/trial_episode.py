@@ -1,9 +1,12 @@
 """Playing at random before training, to see what the env's info and goals are like."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from rlx.envs.factory import EnvFactory
@@ -47,7 +50,8 @@ def goal_env(make_env: EnvFactory, observation: Spec, keys: Sequence[str]) -> Go
         )
     kept = KeptInfo([*keys, SET], _examples(make_env))
     steps, info = [], np.empty((GOAL_STEPS, kept.size), np.float32)
-    with make_env() as env:
+    bare, is_changed = Watched(make_env.maker()), False
+    with make_env.wrapped(bare) as env:
         for row, (seen, reward, terminated, _, given) in zip(
             info, random_steps(env, SEED), strict=False
         ):
@@ -57,9 +61,37 @@ def goal_env(make_env: EnvFactory, observation: Spec, keys: Sequence[str]) -> Go
                 np.array(seen[DESIRED], desired.numpy_dtype),
             )
             steps.append((*goals, reward, terminated))
+            is_changed |= not bare.gave(*goals, reward)
     reached, wanted, rewards, ends = map(np.array, zip(*steps, strict=True))
     columns = {key[1:]: values for key, values in kept.columns(info).items()}
     columns.pop((SET,), None)  # no value of env.set varies
-    return GoalEnv(
-        env, Example(reached, wanted, columns, rewards, ends), keys, bool(make_env.wrappers.steps)
-    )
+    example = Example(reached, wanted, columns, rewards, ends)
+    return GoalEnv(env, example, keys, is_changed, bare.pays_more)
+
+
+class Watched(gym.Wrapper[Any, Any, Any, Any]):
+    """A goal env beneath the run's wrappers. It `pays_more` if a reward has other terms too."""
+
+    pays_more = False
+    _reward: Any
+
+    def reset(self, **arguments: Any) -> Any:
+        result = self.env.reset(**arguments)
+        self._seen = copy.deepcopy(result[0])
+        return result
+
+    def step(self, action: Any) -> Any:
+        before, result = self._seen, self.env.step(action)
+        self._seen, self._reward = copy.deepcopy(result[:2])
+        with suppress(AttributeError, LookupError, TypeError):  # a wrapper may add the goals
+            pay, goals = self.get_wrapper_attr("compute_reward"), (before, self._seen)
+            paid = [pay(self._seen[ACHIEVED], x[DESIRED], dict(result[4])) for x in goals]
+            self.pays_more |= not np.isclose(paid, self._reward, 1e-3, 1e-4).any()
+        return result
+
+    def gave(self, achieved: Any, desired: Any, reward: float) -> bool:
+        """Whether its latest step had these goals and this reward."""
+        seen = self._seen if isinstance(self._seen, Mapping) else {}
+        own = seen.get(ACHIEVED, np.nan), seen.get(DESIRED, np.nan), self._reward
+        pairs = zip(own, (achieved, desired, reward), strict=True)
+        return all(np.array_equiv(np.float32(a), np.float32(b)) for a, b in pairs)

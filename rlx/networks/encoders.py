@@ -64,6 +64,9 @@ class Encoder(nn.Module):
 class Network:
     """What a run asks of the `network` group."""
 
+    # Its keys that do not change what the same weights compute. `init_from` lets them differ.
+    neutral_keys: ClassVar[Sequence[str]] = ()
+
     def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:
         """A new encoder, with weights of its own."""
         raise NotImplementedError

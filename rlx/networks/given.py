@@ -3,13 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
+from rlx.errors import ConfigError
 from rlx.networks.encoders import KEPT_AS_GIVEN, Encoder, Network
 from rlx.spec import Spec
 from rlx.spec.env_spec import tensor_leaves
+
+# Encoders may share a backbone, which the first of them leaves in eval mode.
+_FIRST_MODE = WeakKeyDictionary[nn.Module, bool]()
 
 
 class GivenNetwork(Network):
@@ -17,6 +22,11 @@ class GivenNetwork(Network):
 
     def encoder(self, observation: Spec, *arguments: Any, **named: Any) -> Encoder:
         encoder = super().encoder(observation, *arguments, **named)
+        if lazy := [type(m).__name__ for m in encoder.modules() if _is_lazy(m)]:
+            raise ConfigError(
+                f"The encoder's {lazy[0]} has no weights yet. Give the layer its size, or call the "
+                "encoder on an example before returning it."
+            )
         if encoder not in KEPT_AS_GIVEN and not encoder.recurrent:
             rows = OneBatchAxis(observation)
             encoder.register_forward_pre_hook(rows.flatten)
@@ -51,7 +61,7 @@ class Modes:
     """
 
     def __init__(self, encoder: Encoder) -> None:
-        came_in_eval = [module for module in encoder.modules() if not module.training]
+        came_in_eval = [m for m in encoder.modules() if not _FIRST_MODE.setdefault(m, m.training)]
         encoder.train()  # a module's own `train` may keep some parts in eval mode
         frozen = {part for m in encoder.modules() if _is_frozen(m) for part in m.modules()}
         frozen.update(came_in_eval)
@@ -102,3 +112,7 @@ def _outermost_encoders(module: nn.Module) -> Iterator[Encoder]:
 def _is_frozen(module: nn.Module) -> bool:
     trained = [weight.requires_grad for weight in module.parameters()]
     return bool(trained) and not any(trained)
+
+
+def _is_lazy(module: nn.Module) -> bool:
+    return any(map(nn.parameter.is_lazy, module.parameters(recurse=False)))

@@ -87,7 +87,7 @@ def fitted(config: dict[str, Any], given: Parts, origin: Path) -> Fitted:
     compatibility.check_masking(algorithm, names)
     compatibility.check_policy(algorithm, names, parts.seed)
     if start is not None:
-        start_from(start, algorithm, task.spec, _settled(config, given, parts))
+        start_from(start, algorithm, task.spec, _settled(config, given, parts), network)
     parts = replace(parts, device=device_for(algorithm, parts, task.in_torch))
     return Fitted(parts, task, algorithm, schedules, start, tricks)
 

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from rlx.algorithms import Algorithm
 from rlx.errors import ConfigError, DataError
+from rlx.networks.encoders import Network
+from rlx.networks.given import GivenNetwork
 from rlx.networks.policy import refresh_copies
 from rlx.run.parts import Parts
 from rlx.spec import EnvSpec
@@ -62,7 +64,11 @@ def starting_point(parts: Parts, own: Checkpoints) -> dict[str, Any]:
 
 
 def start_from(
-    start: dict[str, Any], algorithm: Algorithm, spec: EnvSpec, config: dict[str, Any]
+    start: dict[str, Any],
+    algorithm: Algorithm,
+    spec: EnvSpec,
+    config: dict[str, Any],
+    network: Network,
 ) -> None:
     source = f"init_from={config['init_from']}"
     try:
@@ -72,9 +78,13 @@ def start_from(
     policy = algorithm.policy
     own = policy.state_dict()
     odd = sorted(name for name in own.keys() ^ start["policy"].keys() if not _is_optional(name))
-    if mends := _mends(start, config, odd, algorithm):
+    mends, neutral = _mends(start, config, odd, algorithm), network.neutral_keys
+    if mends := {key: x for key, x in mends.items() if key.removeprefix("network.") not in neutral}:
         overrides = " ".join(f"{key}={typed(value)}" for key, value in mends.items())
-        raise ConfigError(f"{source} has another shape of policy. To match it, add: {overrides}")
+        hint = " A network's `neutral_keys` may differ." * isinstance(network, GivenNetwork)
+        raise ConfigError(
+            f"{source} has another shape of policy.{hint} To match it, add: {overrides}"
+        )
 
     given = {name: value for name, value in start["policy"].items() if name in own}
     given.pop("normalizer._extra_state", None)  # the returns of episodes that do not go on here

@@ -92,15 +92,16 @@ class Hindsight(Sampler):
     ) -> Array:
         """The part of each stored reward that was paid for the goal.
 
-        It is all of it if the goal before the step explains it, or the one after, or a goal that
-        is reached or missed: the env may judge otherwise by now, as in a curriculum.
+        It is all of it if the goal before the step explains it, or the one after. If the env pays
+        for goals alone, any reach or miss will do: in a curriculum, it judges otherwise by now.
         """
         paid = self.goals.reward(achieved, olds[0], info).astype("f4")
         if (odd := np.flatnonzero(~np.isclose(paid, stored, 1e-4, 1e-6))).size:
             own = {path: leaf[odd] for path, leaf in info.items()}
-            outcomes = [self.goals.reward(achieved[odd], x[odd], own) for x in (olds[1], achieved)]
-            # Under a sparse reward, most steps get what a miss does.
-            outcomes.append(np.full(len(odd), np.median(paid)))
+            outcomes = [self.goals.reward(achieved[odd], olds[1][odd], own)]
+            if not self.goals.pays_more:
+                missed = np.full(len(odd), np.median(paid))  # as most steps have, if it is sparse
+                outcomes += [self.goals.reward(achieved[odd], achieved[odd], own), missed]
             explained = odd[np.isclose(outcomes, stored[odd], 1e-4, 1e-6).any(0)]
             paid[explained] = stored[explained]
         return paid

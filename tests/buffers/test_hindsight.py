@@ -128,3 +128,13 @@ def test_rewards_are_those_of_each_episodes_own_drawn_value():
     distance = (batch.next_observation["achieved_goal"] - batch.observation["desired_goal"]).abs()
     assert batch.info["radius"].unique().tolist() == [0.5, 2.5]
     assert torch.equal(batch.reward, (distance[:, 0] < batch.info["radius"]).float())
+
+
+@pytest.mark.parametrize("wrappers", [[], [wrapper("gymnasium.wrappers.RecordEpisodeStatistics")]])
+def test_a_cost_stays_even_if_it_is_as_large_as_the_goals_reward(wrappers):
+    env = paired("Relay", goal=1, cost=1.0)
+    run = build(*ALGOS["dqn"], *env, *wrappers, "batch=hindsight", "steps=100")
+    run.train()
+    batch = run.experience.sample(100)
+    reached = batch.next_observation["achieved_goal"] == batch.observation["desired_goal"]
+    assert batch.reward.tolist() == (reached[:, 0].float() - 1).tolist()

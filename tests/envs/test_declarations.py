@@ -13,6 +13,7 @@ from helpers import ALGOS, SMALL, SMALL_CNN, build, metrics, paired, train, wrap
         ({}, "the step after an episode's end pays 1"),
         ({"pay": 0}, "the step after an episode's end heeds its action"),
         ({"declares": "DISABLED", "does": "DISABLED"}, "ignores options['reset_mask']"),
+        ({"pay": 0, "heeds": 0}, "it shows its start as an episode ends"),
         ({"rows": 3}, "was asked for num_envs=1, but made 3"),
     ],
 )

@@ -70,3 +70,10 @@ def test_paths_count_as_an_envs_state_unless_tempfile_has_drawn_them(tmp_path):
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory(prefix="sim") as other:
         assert not differ(f"{one}/log.txt", f"{other}/log.txt")
         assert differ(f"{one}/easy", f"{other}/hard")
+
+
+@pytest.mark.parametrize("value", ["8.0", "{uniform:[1,2.01]}"])
+def test_a_limit_on_actions_can_be_lowered_but_not_raised(value, cli):
+    assert made("env.id=Pendulum-v1", "env.set.max_torque=1.0").max_torque == 1
+    done = cli("check", *SMALL, "env.id=Pendulum-v1", f"env.set.max_torque={value}")
+    assert (done.status, "a space cannot change" in done.err) == (2, True)

@@ -65,8 +65,8 @@ def test_a_key_that_the_constructor_computes_with_is_refused(monkeypatch):
 
     monkeypatch.setattr(registry, "_registered", {group: {} for group in registry.GROUPS})
     rlx.register("algo", "squares", Squares)
-    with pytest.raises(ConfigError, match="Squares uses it as it is made"):
-        build("algo=squares", "algo.gamma=[[0,0.9]]")
+    with pytest.raises(ConfigError, match="Squares works out two_steps"):
+        build("algo=squares", "algo.gamma=[[0,0.9],[9,0.5]]")
 
 
 @pytest.mark.parametrize(

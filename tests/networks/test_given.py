@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -17,10 +18,12 @@ from helpers import (
     REPOSITORY,
     SMALL,
     assert_same_run,
+    episode,
     needs_compiler,
     record,
     run_process,
     toy,
+    write_minari,
 )
 from own_networks import PRETRAINED, Backboned
 
@@ -134,3 +137,42 @@ def test_a_copy_from_the_first_release_keeps_the_weights_too(algo, walks):
     assert run_process(*keys) == 0
     weight = Checkpoints(Path("copy/checkpoints")).newest()["policy"]["actor.encoder.neck.weight"]
     torch.testing.assert_close(weight, torch.full((8, 8), PRETRAINED))
+
+
+def test_a_shared_backbone_trains_in_each_encoder(walks):
+    Backboned.calls.clear()
+    trained(*setting("ppo", walks), "network.shared=true")
+    assert {mode for mode, is_trained in Backboned.calls if is_trained} == {True}
+
+
+@pytest.mark.parametrize("batch", ["slices", "episodes"])
+def test_padding_stays_out_of_batch_statistics(batch):
+    rng = np.random.default_rng(0)
+    steps = [
+        episode(rng.normal(10, 1, (n + 1, 3)).astype("f4"), np.zeros((n, 1), "f4"))
+        for n in rng.integers(3, 30, 20)
+    ]
+    data = "algo=bc", "dataset=minari", f"dataset.id={write_minari(steps, env=gym.make('Pendulum-v1'))}", "normalization=none"
+    run = trained(*OWN, "network=odd", *data, f"batch={batch}", "batch.size=16", "steps=60")
+    norm = run.algorithm.policy.actor.encoder.norm
+    assert norm.running_mean.tolist() == pytest.approx([10] * 3, abs=0.2)
+    assert norm.running_var.tolist() == pytest.approx([1] * 3, abs=0.3)
+
+
+def test_a_frozen_backbone_can_be_thawed_in_the_next_run(walks, cli):
+    trained(*setting("dqn", walks), "network.frozen=weights")
+    assert cli(*setting("dqn", walks), "init_from=run").status == 0
+    done = cli(*setting("dqn", walks), "init_from=run", "network.noted=false")
+    assert (done.status, "`neutral_keys`" in done.err) == (2, True)
+
+
+def test_a_lazy_layer_is_refused_by_name(walks, cli):
+    done = cli(*setting("dqn", walks), "network=odd", "network.quirk=lazy")
+    assert (done.status, "LazyLinear has no weights yet" in done.err) == (2, True)
+
+
+@pytest.mark.slow
+def test_an_export_for_one_number_of_rows_is_refused(walks, cli):
+    trained(*setting("dqn", walks), "network=odd")
+    assert "fixes the number of rows" in cli("export", "run", "--out", "policy.onnx").err
+    assert not Path("policy.onnx").exists()

@@ -16,6 +16,7 @@ from helpers import (
     record,
     result,
     train,
+    wrapper,
     write_minari,
 )
 
@@ -77,3 +78,20 @@ def test_the_offline_estimate_is_fitted_on_all_episodes(choice):
     run = train(*offline(gambles), f"dataset.{choice}", *keys)
     assert truth == pytest.approx(-3, abs=0.6)
     assert result(run)["offline"]["value"] == pytest.approx(truth, abs=0.3)
+
+
+def test_a_time_limit_that_was_taken_off_stays_off(cli):
+    keys = [*ALGOS["dqn"], *paired("Relay"), "steps=4", "eval.max_steps=25"]
+    teacher = train(*keys, "env.kwargs.max_episode_steps=-1")
+    assert cli("collect", teacher, "--id", "relay/long-v0", "--episodes", 2).status == 0
+    clone = train(*offline("relay/long-v0"), KNOWN, "steps=1", "eval.max_steps=25")
+    assert result(clone)["eval"]["lengths"] == [25]
+
+
+def test_a_wrapper_that_ended_the_recorded_episodes_is_not_left_out(cli):
+    brief = wrapper("gymnasium.wrappers.TimeLimit", max_episode_steps=2)
+    teacher = train(*ALGOS["dqn"], *paired("Lever"), brief, "steps=4")
+    assert cli("collect", teacher, "--id", "lever/brief-v0", "--episodes", 2).status == 0
+    keys = [*offline("lever/brief-v0"), KNOWN, "steps=1"]
+    assert result(train(*keys))["eval"] is None
+    assert result(train(*keys, brief, "env.id=Lever-v0"))["eval"]["lengths"] == [2]

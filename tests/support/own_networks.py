@@ -33,11 +33,38 @@ class Backboned(Encoder):
 
 
 class Pretrained:
-    def __init__(self, frozen: str | None = None, noted: bool = True):
-        self.frozen, self.noted = frozen, noted
+    neutral_keys = ("frozen",)
+
+    def __init__(self, frozen: str | None = None, noted: bool = True, shared: bool = False):
+        self.frozen, self.noted, self.shared, self.first = frozen, noted, shared, None
 
     def encoder(self, observation, action_size=0):
-        return Backboned(observation.shape[0] + action_size, self.frozen, self.noted)
+        encoder = Backboned(observation.shape[0] + action_size, self.frozen, self.noted)
+        self.first = self.first or encoder
+        if self.shared:
+            encoder.backbone = self.first.backbone
+        return encoder
+
+
+class Odd(Encoder):
+    size = 4
+
+    def __init__(self, inputs, quirk):
+        super().__init__()
+        self.norm = nn.BatchNorm1d(inputs)
+        self.linear = nn.LazyLinear(4) if quirk == "lazy" else nn.Linear(inputs, 4)
+
+    def forward(self, observation):
+        return self.linear(self.norm(observation.reshape(len(observation), -1)))
+
+
+class OddNetwork:
+    def __init__(self, quirk: str | None = None):
+        self.quirk = quirk
+
+    def encoder(self, observation, action_size=0):
+        return Odd(observation.shape[0], self.quirk)
 
 
 rlx.register("network", "backboned", Pretrained)
+rlx.register("network", "odd", OddNetwork)

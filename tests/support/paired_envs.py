@@ -76,7 +76,8 @@ class Relay(gym.Env):
     observation_space = spaces.Dict(achieved_goal=place, desired_goal=place)
     action_space = spaces.Discrete(2)
 
-    def __init__(self, goal=None, shrinks=False):
+    def __init__(self, goal=None, shrinks=False, cost=0.0):
+        self.cost = cost
         self.fixed_goal, self.shrinks, self.radius = goal, shrinks, 0.5
 
     def reset(self, *, seed=None, options=None):
@@ -90,7 +91,7 @@ class Relay(gym.Env):
         self.at = self.at + np.float32(2 * action - 1)
         if (reward := float(self.compute_reward(self.at, self.goal, {}))) and not self.fixed_goal:
             self.goal = self.goal + 3
-        return self.show(), reward, False, False, {"radius": self.radius}
+        return self.show(), reward - self.cost, False, False, {"radius": self.radius}
 
     def compute_reward(self, achieved, desired, info):
         return 1.0 * (np.abs(achieved - desired).sum(-1) < self.radius)
@@ -104,16 +105,18 @@ class Walkers(VectorEnv):
 
     single_observation_space, single_action_space = Lever.observation_space, Lever.action_space
 
-    def __init__(self, num_envs, declares="NEXT_STEP", does="SAME_STEP", pay=1.0, rows=None):
+    def __init__(
+        self, num_envs, declares="NEXT_STEP", does="SAME_STEP", pay=1.0, rows=None, heeds=1
+    ):
         self.num_envs, self.does, self.pay = rows or num_envs, does, pay
-        self.metadata = {"autoreset_mode": AutoresetMode[declares]}
+        self.heeds, self.metadata = heeds, {"autoreset_mode": AutoresetMode[declares]}
 
     def reset(self, *, seed=None, options=None):
         self.age, self.place = np.zeros((2, self.num_envs))
         return np.float32(self.place[:, None]), {}
 
     def step(self, actions):
-        self.age, self.place = self.age + 1, self.place + 1 + actions
+        self.age, self.place = self.age + 1, self.place + 1 + self.heeds * actions
         ended = self.age == 5
         if self.does == "SAME_STEP":
             self.age[ended] = self.place[ended] = 0

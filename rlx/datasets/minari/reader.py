@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 from minari.serialization import deserialize_space
@@ -111,11 +112,14 @@ class StoredDataset:
             pooled_frames = max(int(self.metadata.get("rlx_pooled_frames", 1)), 1)
             if (limit := record.get("max_episode_steps")) is not None:
                 kwargs["max_episode_steps"] = -(-limit // pooled_frames)  # the record has frames
+            elif "max_episode_steps" in record and _has_time_limit(record["id"]):
+                kwargs["max_episode_steps"] = -1  # the recording had it taken off
             assigned = dict(self.metadata.get("rlx_set_values", {}))
             # A run's config is instantiated on resume, so this key would name code to call.
             if '"_target_"' in json.dumps([kwargs, assigned]):
                 raise DataError("its arguments hold a _target_")
             wrappers = [str(wrapper["name"]) for wrapper in record.get("additional_wrappers") or ()]
+            wrappers += self.metadata.get("rlx_ending_wrappers", ())
             seed = self.metadata.get("rlx_layout_seed")
             return {
                 "id": str(record["id"]),
@@ -283,3 +287,7 @@ def _aligned(
             name, wanted = tree.leaf_name("infos", (*path, key)), f"{steps} or {steps + 1} rows"
             raise mismatch(name, f"{len(values)} rows", wanted, f"its {steps} steps")
     return of_steps, of_episode
+
+
+def _has_time_limit(id: str) -> bool:
+    return id in gym.registry and gym.registry[id].max_episode_steps is not None

@@ -72,7 +72,7 @@ def write_dataset(
     metadata: dict[str, Any],
     jpeg: bool,
 ) -> None:
-    """Writes `folder/data`. Each episode is encoded while the next is being played."""
+    """Each episode is encoded while the next is played. That may add rlx_ keys to `metadata`."""
     spaces = recordable(env.observation_space), recordable(env.action_space, "action")
     jpeg = jpeg and _fit_jpeg(spaces)
     storage = new_storage(folder, spaces, env.spec, metadata, jpeg)
@@ -82,6 +82,7 @@ def write_dataset(
             writing.result()
             writing = writer.submit(storage.update_episodes, [episode])
         writing.result()
+    storage.update_metadata({k: v for k, v in metadata.items() if k.startswith("rlx_")})
     add_checksum(storage, folder)
 
 

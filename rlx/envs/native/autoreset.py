@@ -60,7 +60,8 @@ def _require_a_filler(env: SingleEnv, episode: list[Any]) -> None:
     same = space.sample()
     for action in [same, same, *(space.sample() for _ in range(OTHER_ACTIONS))]:
         env.reset(seed=SEED)
-        if [any(env.step(each)[2:4]) for each in episode].count(True) != 1:
+        steps = [env.step(each) for each in episode]
+        if [any(step[2:4]) for step in steps].count(True) != 1:
             return  # it does not follow its seed, so its episodes cannot be compared
         observation, reward, terminated, truncated, _ = env.step(action)
         if reward or terminated or truncated:
@@ -70,6 +71,10 @@ def _require_a_filler(env: SingleEnv, episode: list[Any]) -> None:
     alike = [data_equivalence(starts[0], start, exact=True) for start in starts]
     if alike[1] and not all(alike):
         raise misdeclared(env.batch, env.mode, "the step after an episode's end heeds its action")
+    firsts = [env.reset(seed=SEED + n)[0] for n in range(OTHER_ACTIONS)]
+    ends_at_start = all(data_equivalence(steps[-1][0], first, exact=True) for first in firsts)
+    if ends_at_start and not data_equivalence(starts[0], firsts[0], exact=True):
+        raise misdeclared(env.batch, env.mode, "it shows its start as an episode ends, not after")
 
 
 def _require_partial_resets(maker: NativeMaker) -> None:

@@ -4,7 +4,7 @@ import copy
 import math
 import operator
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral, Real
@@ -100,7 +100,8 @@ class Attribute:
             places.append((found, self._name_in(found, part)))
             found = held_at(*places[-1])
             # A config that a stranger wrote must not reach beyond the env.
-            if part.startswith("__") or isinstance(found, ModuleType) or callable(found):
+            is_code = callable(found) and not isinstance(found, Sized)  # Box2D's vectors are both
+            if part.startswith("__") or isinstance(found, ModuleType | type) or is_code:
                 raise ConfigError(f"{key} names code, not data of the env.")
         return places
 

@@ -61,6 +61,7 @@ class Derived:
 
     def __init__(self, env: Any, keys: dict[str, str]) -> None:
         self._env, self._formulas = env, list[Formula]()
+        self._action_space: tuple[Formula, str] | None = None
         physics = [path for path in keys if is_physics(env, path)]
         for path in physics:
             _require_settable(env.model, path, keys[path])
@@ -71,7 +72,9 @@ class Derived:
             used = [name for name in sources if name in inputs and name != formula.name]
             if not used or formula.name in keys or not hasattr(env, formula.name):
                 continue
-            if formula.holds_in(env):
+            if formula.name == "action_space":
+                self._action_space = formula, sources[used[0]]
+            elif formula.holds_in(env):
                 self._formulas.append(formula)
                 sources[formula.name] = sources[used[0]]
             elif _would_go_stale(env, formula.name, [getattr(env, name) for name in used]):
@@ -85,6 +88,8 @@ class Derived:
     def update(self) -> None:
         for formula in self._formulas:
             setattr(self._env, formula.name, copy.deepcopy(formula.result(self._env)))
+        if self._action_space:
+            _require_actions_in_reach(self._env, *self._action_space)
         # What the env's own methods change is theirs from here on.
         kind: Any = type(self._env)
         self._formulas = [each for each in self._formulas if each.name not in written_later(kind)]
@@ -108,6 +113,24 @@ def _require_settable(model: Any, path: str, key: str) -> None:
         raise ConfigError(
             f"{key} cannot be set, since MuJoCo works masses or collision bounds out from {field} "
             "as it loads the model. Change a copy of the XML, and name that in `kwargs.xml_file`."
+        )
+
+
+def _require_actions_in_reach(env: Any, formula: Formula, key: str) -> None:
+    """The space stays as it is, so a limit on actions can be lowered, but not raised."""
+    space = env.action_space
+    try:
+        wanted = formula.result(env)
+    except Exception:  # such as a local variable
+        return
+    if isinstance(space, gym.spaces.Box) and wanted.shape == space.shape:
+        is_beyond = (wanted.low < space.low).any() or (wanted.high > space.high).any()
+    else:
+        is_beyond = wanted != space
+    if is_beyond:
+        raise ConfigError(
+            f"{key} calls for the actions {wanted}, but a space cannot change: it stays {space}. "
+            "Pass the value in `kwargs`, or in a subclass of the env."
         )
 
 

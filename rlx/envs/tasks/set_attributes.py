@@ -48,6 +48,10 @@ class SetAttributes(gym.Wrapper[Any, Any, Any, Any]):
         self._attributes, self.put = self._settings.attributes, self._settings.put
         self._seeds = np.random.default_rng(0)
         self._set(seed=0)  # wrappers may read the attributes as they are made
+        for path, attribute in self._attributes.items():
+            if attribute.assignment.varies:  # what its ends lead to is refused before training
+                for value in (*attribute.assignment.value.values, self._values[path]):
+                    self.put({path: value})
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
