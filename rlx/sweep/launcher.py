@@ -5,7 +5,7 @@ import os
 import secrets
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,11 +26,10 @@ from rlx.sweep import job as jobs
 from rlx.sweep.folder import UNREADABLE, Sweep, kind_of
 from rlx.sweep.inputs import Inputs, dataset_of
 from rlx.sweep.order import Order
-from rlx.sweep.workers import ray_cluster
+from rlx.sweep.workers import ray_cluster, slurm
 from rlx.sweep.workers.gpus import visible_gpus
-from rlx.sweep.workers.slurm import waiting_for_each
 from rlx.sweep.workers.supervisor import Supervisor
-from rlx.sweep.writing import full_disk, is_full_disk
+from rlx.sweep.writing import full_disk
 from rlx.util.progress import notice
 
 RAY_RETRIES = 2
@@ -60,7 +59,7 @@ class Launcher:
     def __init__(self, config: DictConfig, sweep: Sweep, order: Order) -> None:
         self.config, self.sweep, self.order = config, sweep, order
         self._kind = kind_of(config.hydra.launcher)
-        self._launched, self._inputs = 0, Inputs(sweep.path)
+        self._inputs = Inputs(sweep.path)
         self.callbacks = Callbacks(config)
         JobRuntime().set("name", "rlx")
         config.hydra.sweep.dir = str(sweep.path).replace("${", r"\${")
@@ -128,20 +127,16 @@ class Launcher:
         task = partial(_task, order, supervisor)
         with explained():
             launcher = Plugins.instance().instantiate_launcher(context, task, self.config)
-        first, self._launched = self._launched, self._launched + len(names)
         listed = [[name, self.sweep.job(name).read_job()["label"]] for name in names]
-        with ExitStack() as stack:
-            if supervisor is not None:
-                stack.enter_context(_stopping_through(stop))
-            if self._kind in ("slurm", "local"):
-                stack.enter_context(waiting_for_each(stop, self._kind == "slurm"))
+        with _stopping_through(stop) if supervisor else nullcontext():
             try:
-                returned = [done.return_value for done in launcher.launch(listed, first)]
-                return dict(zip(names, returned, strict=True))
+                if self._kind in ("slurm", "local"):
+                    returned = slurm.launch(launcher, self._kind, listed, stop)
+                else:
+                    returned = [done.return_value for done in launcher.launch(listed, 0)]
             except Exception as error:
-                if is_full_disk(error):
-                    raise full_disk(self.sweep.path) from None
                 raise RunError(f"The launcher failed. {type(error).__name__}: {error}") from error
+            return dict(zip(names, returned, strict=True))
 
     def _prepare(self, names: Sequence[str]) -> None:
         node = self.config.hydra.launcher

@@ -1,19 +1,36 @@
-"""Waiting for submitit's jobs one by one, where Hydra's launcher gives up at the first lost one."""
+"""Running jobs through submitit. Hydra's own `launch` would give up at the first lost job."""
 
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
+
+from hydra.core.singleton import Singleton
 
 from rlx.sweep import job as jobs
 from rlx.util.progress import notice
 
 POLL_SECONDS, QUEUE_SECONDS = 0.5, 10
+
+
+def launch(launcher: Any, cluster: str, listed: list[list[str]], stop: Path) -> list[int]:
+    """Each job's exit status. Hydra's `launcher` holds the keys, and is what a worker calls."""
+    import submitit
+    from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
+
+    keys = {
+        key if hasattr(BaseQueueConf, key) else f"{cluster}_{key}": value
+        for key, value in launcher.params.items()
+    }
+    requeues = keys.pop("slurm_max_num_timeout", 0)
+    executor = submitit.AutoExecutor(
+        keys.pop("submitit_folder"), cluster, slurm_max_num_timeout=requeues
+    )
+    executor.update_parameters(**keys)
+    state = Singleton.get_state()
+    calls = [(job, "hydra.sweep.dir", n, str(n), state) for n, job in enumerate(listed)]
+    submitted = executor.map_array(launcher, *zip(*calls, strict=True))
+    return list(map(Array(submitted, stop, cluster == "slurm").outcome, submitted))
 
 
 class Array:
@@ -25,18 +42,20 @@ class Array:
         self._in_queue = {job.job_id for job in submitted}
         self._asked_at, self._cancelled = time.monotonic(), False
 
-    def outcome(self, job: Any) -> list[Any]:
+    def outcome(self, job: Any) -> int:
         while not self._is_over(job):
             time.sleep(POLL_SECONDS)
-        try:
-            if job.paths.result_pickle.exists():
-                return list(job.results())
-            reason = "was cancelled or lost"
-        except Exception as error:
-            reason = f"failed ({str(error).strip().splitlines()[0]})"
+        reason = "was cancelled or lost"
+        if job.paths.result_pickle.exists():
+            try:
+                returned = job.results()[0]
+            except Exception as error:
+                reason = f"failed ({str(error).strip().splitlines()[0]})"
+            else:
+                return int(returned.return_value)
         if not self._stop.exists():
             notice(f"The launcher's job {job.job_id} {reason}. Its log is {job.paths.stderr}.")
-        return [SimpleNamespace(return_value=jobs.INTERRUPTED)]
+        return jobs.INTERRUPTED
 
     def _is_over(self, job: Any) -> bool:
         if not self._on_slurm:
@@ -56,21 +75,6 @@ class Array:
         listed = _call("squeue", "--noheader", "--array", "--format=%i", f"--jobs={self._id}")
         if listed.returncode == 0 or "Invalid job id" in listed.stderr:
             self._in_queue = set(listed.stdout.split())
-
-
-@contextmanager
-def waiting_for_each(stop: Path, on_slurm: bool) -> Iterator[None]:
-    """Hydra's launcher has no other way to reach the jobs that it submits."""
-    import submitit
-
-    submit = submitit.AutoExecutor.map_array
-
-    def map_array(executor: Any, *arguments: Any) -> list[Any]:
-        array = Array(submitted := submit(executor, *arguments), stop, on_slurm)
-        return [SimpleNamespace(results=partial(array.outcome, job)) for job in submitted]
-
-    with mock.patch.object(submitit.AutoExecutor, "map_array", map_array):
-        yield
 
 
 def _call(*command: str) -> "subprocess.CompletedProcess[str]":
