@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from rlx.store.folder import RunFolder
+from rlx.sweep.overrides import key_of
 from rlx.util.files import write_text
 
 COUNT = ".changes"  # in a job's folder
@@ -15,10 +16,6 @@ COUNT = ".changes"  # in a job's folder
 class Change(TypedDict):
     overrides: list[str]
     spared: list[str]  # values that `--add` later gave the same keys; their jobs keep them
-
-
-def key_of(override: str) -> str:
-    return override.lstrip("+").partition("=")[0]
 
 
 def merged(changes: Sequence[Change], own: Sequence[str]) -> list[str]:
@@ -44,15 +41,3 @@ def pending(changes: Sequence[Change], job: RunFolder) -> list[str]:
 def note_finished(changes: Sequence[Change], job: RunFolder) -> None:
     if changes:
         write_text(job.path / COUNT, str(len(changes)))
-
-
-def value_in(overrides: Sequence[str], key: str) -> str | None:
-    return next((each.partition("=")[2] for each in overrides if key_of(each) == key), None)
-
-
-def without_steps(overrides: Sequence[str]) -> list[str]:
-    return [override for override in overrides if key_of(override) != "steps"]
-
-
-def steps_in(overrides: Sequence[str]) -> int | None:
-    return None if (text := value_in(overrides, "steps")) is None else int(float(text))

@@ -10,8 +10,9 @@ from omegaconf import DictConfig, read_write
 
 from rlx.config.compose import Composer, explained, settle
 from rlx.errors import ConfigError
-from rlx.sweep.axes import Axes, applicable, as_typed
+from rlx.sweep.axes import Axes, applicable
 from rlx.sweep.folder import Sweep
+from rlx.sweep.overrides import as_typed
 from rlx.sweep.preflight import check_fit, new_sweep, search_space
 from rlx.sweep.snapshot import take_snapshot
 from rlx.sweep.writing import removed_on_error, undone_on_error

@@ -16,14 +16,16 @@ from rlx.config.paths import absolute_folders
 from rlx.config.validate import check_values
 from rlx.errors import ConfigError
 from rlx.store.code import latest_code
-from rlx.sweep.axes import UNSET, applicable, as_typed, recovered_grid, widened, written
-from rlx.sweep.changes import Change, key_of, merged, steps_in, value_in, without_steps
+from rlx.sweep.axes import UNSET, applicable, widened
+from rlx.sweep.changes import Change, merged
 from rlx.sweep.folder import UNREADABLE, Sweep
 from rlx.sweep.grid import Cell, Job, check_folders, composed_cells, of_job, write
 from rlx.sweep.inputs import Inputs
+from rlx.sweep.migrations import changes_shown_by, recovered_grid
 from rlx.sweep.order import IN_RESULTS, Order, is_past, with_overrides
+from rlx.sweep.overrides import as_typed, key_of, steps_in, value_in, without_steps, written
 from rlx.sweep.preflight import check_fit
-from rlx.sweep.siblings import Sibling, changes_shown_by
+from rlx.sweep.siblings import Sibling
 from rlx.sweep.snapshot import add_modules, composer_of
 from rlx.util.config_keys import digest, flat, typed, within
 from rlx.util.progress import muted, notice

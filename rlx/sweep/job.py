@@ -14,9 +14,10 @@ from rlx.errors import Busy, CannotWrite
 from rlx.reproducibility.frozen import freeze
 from rlx.run.signals import Paused
 from rlx.store.folder import RunFolder
-from rlx.sweep.changes import note_finished, without_steps
+from rlx.sweep.changes import note_finished
 from rlx.sweep.inputs import changed_dataset, dataset_of, kept_source
 from rlx.sweep.order import Order, with_overrides
+from rlx.sweep.overrides import without_steps
 from rlx.sweep.workers.gpus import VISIBLE, Place, visible_gpus
 from rlx.sweep.writing import is_full_disk
 from rlx.util.files import locked

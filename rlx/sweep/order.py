@@ -10,7 +10,8 @@ import yaml
 from rlx.config.stored import overridden, stored_config, stored_job
 from rlx.reproducibility.frozen import Code
 from rlx.store.folder import RunFolder
-from rlx.sweep.changes import Change, key_of, pending, steps_in, value_in, without_steps
+from rlx.sweep.changes import Change, pending
+from rlx.sweep.overrides import key_of, steps_in, value_in, without_steps
 from rlx.util.config_keys import RESUME_MAY_CHANGE, within
 
 IN_RESULTS = ("steps", "eval", "label")  # a finished job is opened again for these

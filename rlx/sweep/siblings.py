@@ -12,10 +12,8 @@ from typing import Any
 from rlx.config import registry
 from rlx.config.compose import Composer, settle
 from rlx.errors import ConfigError
-from rlx.store.folder import RunFolder
-from rlx.sweep.axes import leaves, written
-from rlx.sweep.changes import Change, key_of
-from rlx.util.config_keys import INCIDENTAL, RESUME_MAY_CHANGE, flat, within
+from rlx.sweep.overrides import key_of
+from rlx.util.config_keys import INCIDENTAL, flat, within
 
 # A resolver such as `${now:...}`, which is meant to give each job a value of its own.
 OWN_VALUE = re.compile(r"\$\{(?!oc\.|rlx\.share|rlx\.last)[\w.]+:")
@@ -64,35 +62,3 @@ def _merged(key: str, stored: Any, today: Any, new: Any, own: list[str]) -> Any:
         "job would not be comparable. Use the working directory and the environment variables "
         "that the sweep began with, or start another sweep."
     )
-
-
-def changes_shown_by(jobs: Sequence[tuple[RunFolder, dict[str, Any]]]) -> list[Change]:
-    """For a sweep that did not record its resumes: what all jobs that have started were given.
-
-    Each job comes with the content of its `job.yaml`.
-    """
-    started = [
-        (leaves(job["config"]), leaves(folder.read_config()), job.get("overrides", []))
-        for folder, job in jobs
-        if folder.config.exists()
-    ]
-    change = Change(overrides=[], spared=[])
-    for key in dict.fromkeys(key for _, now, _ in started for key in now):
-        if not within(key, *RESUME_MAY_CHANGE) or within(key, "device"):  # it may have fallen back
-            continue
-        if key == "dataset.id" and len({str(job["config"]["dataset"]) for _, job in jobs}) > 1:
-            continue
-        changed = [each for each in started if each[0].get(key) not in ("auto", each[1].get(key))]
-        if len(values := {written(now.get(key)) for _, now, _ in changed}) != 1:
-            continue
-        value, theirs = values.pop(), {override for *_, own in changed for override in own}
-        spared = [
-            [override for override in own if key_of(override) == key and override not in theirs]
-            for _, now, own in started
-            if written(now.get(key)) != value
-        ]
-        override = f"{key.removesuffix('.name')}={value}"
-        if all(spared) and "_target_" not in override:
-            change["overrides"].append(override)
-            change["spared"] += [each for some in spared for each in some]
-    return [change] if change["overrides"] else []

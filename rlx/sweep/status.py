@@ -10,8 +10,9 @@ from rlx.errors import ConfigError
 from rlx.store.folder import RunFolder
 from rlx.store.heartbeat import last_beat
 from rlx.store.search import run_folders
-from rlx.sweep.changes import Change, pending, steps_in
+from rlx.sweep.changes import Change, pending
 from rlx.sweep.folder import UNREADABLE, Sweep
+from rlx.sweep.overrides import steps_in
 
 
 @dataclass

@@ -23,9 +23,9 @@ from rlx.reproducibility.streams import derive_seed
 from rlx.store.folder import RunFolder
 from rlx.store.metrics import last_value, logged_names, read_curves
 from rlx.store.migrations import later_keys_of, respelled
-from rlx.sweep.axes import leaves, written
 from rlx.sweep.folder import FORMAT, Sweep
 from rlx.sweep.launcher import Launcher
+from rlx.sweep.overrides import leaves, written
 from rlx.sweep.preflight import check_fit, new_sweep, search_space
 from rlx.sweep.siblings import Sibling
 from rlx.sweep.snapshot import composer_of, take_snapshot
