@@ -8,6 +8,7 @@ from rlx.cli.status import job_table
 from rlx.cli.summary import columns, show, table
 from rlx.config.compose import Composer
 from rlx.errors import RunError
+from rlx.sweep.growth import Request
 from rlx.sweep.launcher import Launcher
 from rlx.sweep.status import grid_statuses
 from rlx.sweep.sweep import driving, reopen_sweep, start_sweep
@@ -23,10 +24,8 @@ def start(composer: Composer) -> None:
 
 
 def resume(args: argparse.Namespace) -> None:
-    launcher = reopen_sweep(
-        args.run, args.overrides, args.trust, args.add, args.latest_code, args.retry_failed
-    )
-    _drive(launcher, args.retry_failed)
+    request = Request(args.overrides, args.add, args.trust, args.latest_code, args.retry_failed)
+    _drive(reopen_sweep(args.run, request), args.retry_failed)
 
 
 def _drive(launcher: Launcher, retry_failed: bool) -> None:

@@ -1,7 +1,6 @@
 """A run's folder and its files."""
 
 import logging
-import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,7 +21,6 @@ from rlx.util.yaml import read_stored_yaml
 
 FORMAT = 1
 NOT_STARTED = "not started"
-JOB_HEAD = re.compile(rb".*?\nconfig:\n  seed: \d+\n  steps: \w+\n", re.DOTALL)
 
 
 def unique_name() -> str:
@@ -112,22 +110,12 @@ class RunFolder:
 
     def write_job(self, config: dict[str, Any], label: str, overrides: list[str]) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        config = {"seed": config["seed"], "steps": config["steps"]} | config  # for JOB_HEAD
         _write_yaml(self.job, {"label": label, "overrides": overrides, "config": config}, own=True)
 
-    def read_job_head(self) -> dict[str, Any]:
-        """Up to the config's `seed` and `steps`, which come first. It is far quicker."""
-        return self._job_as_stored(JOB_HEAD)
-
     def read_job(self) -> dict[str, Any]:
-        job = self._job_as_stored()
-        return job | {"config": migrated(job["config"])}
-
-    def _job_as_stored(self, head: re.Pattern[bytes] | None = None) -> dict[str, Any]:
-        job = _read_yaml(self.job, head)
-        if not isinstance(job.get("config"), dict):
+        if not isinstance((job := _read_yaml(self.job)).get("config"), dict):
             raise DataError(f"{self.job} holds no config.")
-        return job
+        return job | {"config": migrated(job["config"])}
 
     def is_own(self) -> bool:
         """Whether this user made the run, with the config as it now stands."""
@@ -166,7 +154,7 @@ def _write_yaml(path: Path, content: dict[str, Any], own: bool) -> None:
     write_text(path, text)
 
 
-def _read_yaml(path: Path, head: re.Pattern[bytes] | None = None) -> dict[str, Any]:
-    content = read_stored_yaml(path, head)
+def _read_yaml(path: Path) -> dict[str, Any]:
+    content = read_stored_yaml(path)
     check_format(content, FORMAT, path)
     return {key: value for key, value in content.items() if key != "format"}

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from rlx.store.folder import RunFolder
+from rlx.sweep.job_file import overrides_and_steps
 from rlx.sweep.overrides import key_of
 from rlx.util.files import write_text
 
@@ -35,7 +36,7 @@ def pending(changes: Sequence[Change], job: RunFolder) -> list[str]:
     count = job.path / COUNT
     text = count.read_text() if changes and job.config.exists() and count.exists() else ""
     left = changes[int(text) if text.isdecimal() else 0 :]
-    return merged(left, job.read_job_head().get("overrides", [])) if left else []
+    return merged(left, overrides_and_steps(job)[0]) if left else []
 
 
 def note_finished(changes: Sequence[Change], job: RunFolder) -> None:

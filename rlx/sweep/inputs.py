@@ -1,6 +1,5 @@
 """Giving all jobs of a sweep the same dataset and `init_from`, however far apart they start."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +28,24 @@ def kept_source(sweep: Path, config: dict[str, Any]) -> Path:
     return sweep / SOURCES / digest(flat(keys))
 
 
+def keep_source(sweep: Path, config: dict[str, Any]) -> None:
+    """Copies `init_from` once, since that run may be trained further or deleted."""
+    from rlx.api.build import parts_of
+    from rlx.run.warm_start import starting_point
+    from rlx.store.checkpoints import Checkpoints
+
+    kept = Checkpoints(RunFolder(kept_source(sweep, config)).checkpoints)
+    if not config["init_from"] or kept.initial.exists():
+        return
+    on_cpu = config | {"device": config["device"] | {"name": "cpu"}}
+    # The job tells of a source that cannot be read.
+    with suppress(UserError), muted(), parts_of(on_cpu) as parts:
+        start = starting_point(parts, kept)
+        with writing(kept.folder):
+            kept.folder.mkdir(parents=True, exist_ok=True)
+        kept.put_initial(start)
+
+
 def changed_dataset(name: str) -> ConfigError:
     return ConfigError(
         f"The dataset {name} has other content than the sweep's other jobs were given, so their "
@@ -36,14 +53,14 @@ def changed_dataset(name: str) -> ConfigError:
     )
 
 
-class Inputs:
+class Datasets:
     """What the jobs under `sweep` have read so far."""
 
     def __init__(self, sweep: Path) -> None:
         self._sweep = sweep
         self.hashes: dict[str, str] = {}  # by `dataset_of` a job's first config
 
-    def require_same_dataset(self, first: dict[str, Any], now: dict[str, Any]) -> None:
+    def require_same(self, first: dict[str, Any], now: dict[str, Any]) -> None:
         """`first` is a job's config as it was written down, and `now` has a resume's overrides."""
         if (name := dataset_of(first)) is None or name in self.hashes:
             return
@@ -52,52 +69,18 @@ class Inputs:
                 found = instantiated(dict, now, ["dataset"])["dataset"].open().content_hash
         except UserError:
             return  # the job tells of it
-        read = {each for config, each in self._datasets_read() if dataset_of(config) == name}
-        if read and found not in read:
+        if name in self._read and found not in self._read[name]:
             raise changed_dataset(typed(now["dataset"]["id"]))
         self.hashes[name] = found
 
-    def origin(self, config: dict[str, Any]) -> Path:
-        """The folder whose copy of `init_from` a new job takes, if it has one."""
-        from rlx.store.checkpoints import Checkpoints
-
-        kept = kept_source(self._sweep, config)
-        if not config["init_from"] or Checkpoints(RunFolder(kept).checkpoints).initial.exists():
-            return kept
-        alike = (job for job, first in self._started if kept_source(self._sweep, first) == kept)
-        return next((j.path for j in alike if Checkpoints(j.checkpoints).initial.exists()), kept)
-
-    def keep_source(self, config: dict[str, Any]) -> None:
-        """Copies `init_from` once, since that run may be trained further or deleted."""
-        from rlx.api.build import parts_of
-        from rlx.run.warm_start import starting_point
-        from rlx.store.checkpoints import Checkpoints
-
-        kept = Checkpoints(RunFolder(kept_source(self._sweep, config)).checkpoints)
-        if not config["init_from"] or kept.initial.exists():
-            return
-        origin = Checkpoints(RunFolder(self.origin(config)).checkpoints)
-        on_cpu = config | {"device": config["device"] | {"name": "cpu"}}
-        # The job tells of a source that cannot be read.
-        with suppress(UserError), muted(), parts_of(on_cpu) as parts:
-            start = starting_point(parts, origin)
-            with writing(kept.folder):
-                kept.folder.mkdir(parents=True, exist_ok=True)
-            kept.put_initial(start)
-
-    def _datasets_read(self) -> Iterator[tuple[dict[str, Any], str]]:
-        for job, config in self._started:
+    @cached_property
+    def _read(self) -> dict[str | None, set[str]]:
+        found: dict[str | None, set[str]] = {}
+        for job in map(RunFolder, run_folders([str(self._sweep)])):
             with suppress(DataError):
                 # Data on which a job failed at once may have been mended since.
                 in_vain = job.read_result()["status"] == "failed" and not job.checkpoints.exists()
                 if not in_vain and (dataset := (job.read_record(job.system) or {}).get("dataset")):
-                    yield config, dataset["hash"]
-
-    @cached_property
-    def _started(self) -> list[tuple[RunFolder, dict[str, Any]]]:
-        found = []
-        for job in map(RunFolder, run_folders([str(self._sweep)]) if self._sweep.exists() else ()):
-            if job.config.exists():
-                with suppress(DataError):
-                    found.append((job, job.read_job()["config"]))
+                    name = dataset_of(job.read_job()["config"])
+                    found.setdefault(name, set()).add(dataset["hash"])
         return found

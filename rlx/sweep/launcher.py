@@ -23,8 +23,8 @@ from rlx.errors import RunError
 from rlx.run.signals import Interrupted, handling
 from rlx.store.folder import RunFolder
 from rlx.sweep import job as jobs
-from rlx.sweep.folder import UNREADABLE, Sweep, kind_of
-from rlx.sweep.inputs import Inputs, dataset_of
+from rlx.sweep.folder import Sweep, kind_of
+from rlx.sweep.inputs import Datasets, dataset_of, keep_source
 from rlx.sweep.order import Order
 from rlx.sweep.workers import ray_cluster, slurm
 from rlx.sweep.workers.gpus import visible_gpus
@@ -59,7 +59,7 @@ class Launcher:
     def __init__(self, config: DictConfig, sweep: Sweep, order: Order) -> None:
         self.config, self.sweep, self.order = config, sweep, order
         self._kind = kind_of(config.hydra.launcher)
-        self._inputs = Inputs(sweep.path)
+        self._datasets = Datasets(sweep.path)
         self.callbacks = Callbacks(config)
         JobRuntime().set("name", "rlx")
         config.hydra.sweep.dir = str(sweep.path).replace("${", r"\${")
@@ -67,13 +67,8 @@ class Launcher:
         self._most_workers = config.hydra.launcher.get("n_jobs")
 
     def left(self, names: Sequence[str], retry_failed: bool) -> list[str]:
-        skipped = (UNREADABLE, "pruned", *([] if retry_failed else ["failed"]))
-        return [
-            name
-            for name in names
-            if self.sweep.status(name) not in skipped
-            and not self.order.is_done(self.sweep.job(name))
-        ]
+        runnable = (name for name in names if self.sweep.can_run(name, retry_failed))
+        return [name for name in runnable if not self.order.is_done(self.sweep.job(name))]
 
     def run(self, names: Sequence[str], evaluations: int | None = None) -> bool:
         """Runs these jobs, or their first `evaluations`, and says whether all of them finished."""
@@ -81,7 +76,7 @@ class Launcher:
         order = replace(
             self.order,
             evaluations=evaluations,
-            datasets=self._inputs.hashes,
+            datasets=self._datasets.hashes,
             shares_gpus=self._kind != "slurm",
         )
         outcomes = self._launch(names, order)
@@ -98,9 +93,9 @@ class Launcher:
             first = job.read_job()["config"]
             if dataset_of(first) or first["init_from"]:
                 config = check_values(self.order.config_of(job))
-                self._inputs.require_same_dataset(first, config)
+                self._datasets.require_same(first, config)
                 if not job.config.exists():
-                    self._inputs.keep_source(config)
+                    keep_source(self.sweep.path, config)
 
     def _must_choose_gpus(self, names: Sequence[str]) -> bool:
         """A process keeps the GPUs that it saw first, and memory on them while it waits."""

@@ -1,16 +1,19 @@
 """Checking a sweep's jobs before the first starts."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from omegaconf import DictConfig
 
-from rlx.config.compose import explained
+from rlx.config.compose import Composer, explained
 from rlx.errors import UserError
 from rlx.store.folder import RunFolder
 from rlx.sweep.folder import Sweep, kind_of
-from rlx.sweep.inputs import Inputs
+from rlx.sweep.inputs import kept_source
+from rlx.sweep.job_file import Job
 from rlx.sweep.launcher import launcher_of
+from rlx.sweep.snapshot import take_snapshot
+from rlx.sweep.writing import undone_on_error
 from rlx.util.config_keys import digest, flat
 from rlx.util.files import require_writable
 from rlx.util.progress import log, muted
@@ -27,17 +30,28 @@ def new_sweep(config: DictConfig) -> Sweep:
     return Sweep(folder.path, *launcher_of(config))
 
 
-def check_fit(sweep: Sweep, jobs: Iterable[tuple[str, dict[str, Any]]]) -> None:
-    """Refuses a labelled config whose parts do not fit together."""
+@contextmanager
+def beginning(sweep: Sweep, composer: Composer, jobs: Sequence[Job]) -> Iterator[None]:
+    """Checks `jobs`, and takes the snapshot. If the block fails, nothing of the sweep is left."""
+    check_fit(sweep, jobs)
+    with undone_on_error(sweep.path):
+        sweep.path.mkdir(parents=True, exist_ok=True)
+        take_snapshot(sweep, composer, [job.config for job in jobs])
+        yield
+
+
+def check_fit(sweep: Sweep, jobs: Iterable[Job]) -> None:
+    """Refuses a job whose parts do not fit together."""
     from rlx.api.build import check_parts
 
-    here, inputs = kind_of(sweep.launcher) in ON_THIS_MACHINE, Inputs(sweep.path)
-    distinct = {digest(flat(config | {"seed": 0})): (label, config) for label, config in jobs}
-    for label, config in distinct.values():
+    here = kind_of(sweep.launcher) in ON_THIS_MACHINE
+    distinct = {digest(flat(job.config | {"seed": 0})): job for job in jobs}
+    for job in distinct.values():
+        label, config = job.label, job.config
         device = config["device"] if here else config["device"] | {"name": "cpu"}
         try:
             with muted():
-                check_parts(config | {"device": device}, inputs.origin(config))
+                check_parts(config | {"device": device}, kept_source(sweep.path, config))
         except UserError as error:
             raise type(error)(f"With {label}: {error}" if label else str(error)) from None
         except Exception:

@@ -11,6 +11,7 @@ from typing import Any
 
 from rlx.config import registry
 from rlx.config.compose import Composer, settle
+from rlx.config.validate import check_values
 from rlx.errors import ConfigError
 from rlx.sweep.overrides import key_of
 from rlx.util.config_keys import INCIDENTAL, flat, within
@@ -37,7 +38,7 @@ class Sibling:
         own = [key_of(each) for each in composer.typed if each not in self.overrides]
         own = [key for key in own if key not in registry.GROUPS]  # a choice sets none of its keys
         own += [key for key, text in flat(composer.unresolved()).items() if OWN_VALUE.search(text)]
-        return dict(_merged("", self.stored, self.today, config, own))
+        return check_values(_merged("", self.stored, self.today, config, own))
 
 
 def _merged(key: str, stored: Any, today: Any, new: Any, own: list[str]) -> Any:

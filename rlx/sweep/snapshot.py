@@ -83,6 +83,11 @@ def composer_of(sweep: Sweep, record: dict[str, Any], trust: bool = True) -> Com
     return Composer([], folders, record["config_name"], folder)
 
 
+def config_files(composer: Composer) -> dict[str, Any]:
+    """What a sweep records, to compose from the same files later."""
+    return {"config_dirs": composer.folders, "config_name": composer.name}
+
+
 def todays_composer(record: dict[str, Any]) -> Composer:
     return Composer([], record["config_dirs"], record["config_name"])
 

@@ -11,7 +11,8 @@ from rlx.store.folder import RunFolder
 from rlx.store.heartbeat import last_beat
 from rlx.store.search import run_folders
 from rlx.sweep.changes import Change, pending
-from rlx.sweep.folder import UNREADABLE, Sweep
+from rlx.sweep.folder import Sweep
+from rlx.sweep.job_file import overrides_and_steps
 from rlx.sweep.overrides import steps_in
 
 
@@ -46,7 +47,7 @@ def statuses(folder: str) -> list[JobStatus]:
 def grid_statuses(sweep: Sweep) -> list[JobStatus]:
     """A job whose folder was deleted waits for the next resume, which writes it again."""
     return [
-        status_of(job, name, sweep.changes or ())
+        status_of(job, name, sweep.changes)
         if (job := sweep.job(name)).path.exists()
         else JobStatus(name, "waiting", error="Its folder has been deleted.")
         for name in sweep.jobs
@@ -60,15 +61,13 @@ def status_of(job: RunFolder, name: str, changes: Sequence[Change] = ()) -> JobS
             name, job.status(result), step=int(result["steps"]), error=result.get("error")
         )
         if job.job.exists() or not job.config.exists():
-            head = job.read_job_head()
-            legacy = [*head["label"].split(), f"seed={head['config']['seed']}"]
-            found.overrides, found.steps = head.get("overrides", legacy), head["config"]["steps"]
+            found.overrides, found.steps = overrides_and_steps(job)
         _add_progress(found, result, beat)
         if (steps := steps_in(pending(changes, job))) is not None and steps > found.step:
             found.steps = steps
             found.status = "waiting" if found.status == "finished" else found.status
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        return JobStatus(name, UNREADABLE, error=str(error))
+        return JobStatus(name, "unreadable", error=str(error))
     return found
 
 

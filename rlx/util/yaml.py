@@ -73,17 +73,12 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], str | None]:
     return content, package[1] if package else None
 
 
-def read_stored_yaml(path: Path, head: re.Pattern[bytes] | None = None) -> dict[str, Any]:
-    """A file that rlx wrote, or that a stranger says it did. The same limits hold.
-
-    If `head` matches its start, only that much is parsed.
-    """
+def read_stored_yaml(path: Path) -> dict[str, Any]:
+    """A file that rlx wrote, or that a stranger says it did. The same limits hold."""
     try:
         if path.stat().st_size > MOST_BYTES:
             raise yaml.YAMLError(f"it is larger than {MOST_BYTES:,} bytes")
         content, depth = path.read_bytes(), 0
-        if head and (start := head.match(content)):
-            content = start[0]
         # Before composing, which recurses in C.
         for event in iter(yaml.CSafeLoader(content).get_event, None):
             depth += NESTING.get(type(event), 0)

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
+import yaml
 
-from rlx.store.folder import RunFolder
 from rlx.util import cgroups
 
 from helpers import (
@@ -63,11 +63,16 @@ def test_status_tells_running_from_killed_on_this_host_and_on_another(cli):
 
 
 @pytest.mark.slow
-def test_status_parses_only_the_head_of_a_real_job(cli):
+def test_status_needs_no_yaml_but_sees_when_it_is_damaged(cli, monkeypatch):
     assert cli(*SWEEP, "seed=3").status == 0
-    job = RunFolder("sweep/0")
-    assert job.read_job_head()["config"] == {"seed": 3, "steps": 48}
-    job.job.write_text(f"deep: {'[' * 50}{']' * 50}\n{job.job.read_text()}")
+    with monkeypatch.context() as patch:
+        patch.delattr(yaml, "CSafeLoader")
+        (shown,) = jobs(cli)
+    assert (shown["status"], shown["overrides"][-1]) == ("finished", "seed=3")
+    Path("sweep/0/job.json").write_text("{")
+    assert jobs(cli) == [shown]
+    job = Path("sweep/0/job.yaml")
+    job.write_text(f"deep: {'[' * 50}{']' * 50}\n{job.read_text()}")
     assert "nests deeper" in jobs(cli)[0]["error"]
 
 

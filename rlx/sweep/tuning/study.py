@@ -16,24 +16,25 @@ from optuna.trial import FrozenTrial, TrialState
 
 from rlx.config.compose import Composer, explained, settle
 from rlx.config.limits import MOST_JOBS
-from rlx.config.validate import check_values, checked_section
+from rlx.config.validate import checked_section
 from rlx.errors import ConfigError, RunError, UserError, nearest
 from rlx.ranges import Count
 from rlx.reproducibility.streams import derive_seed
 from rlx.store.folder import RunFolder
 from rlx.store.metrics import last_value, logged_names, read_curves
-from rlx.store.migrations import later_keys_of, respelled
 from rlx.sweep.folder import FORMAT, Sweep
+from rlx.sweep.job_file import Job, write_job
 from rlx.sweep.launcher import Launcher
+from rlx.sweep.migrations import changed_keys
 from rlx.sweep.overrides import leaves, written
-from rlx.sweep.preflight import check_fit, new_sweep, search_space
+from rlx.sweep.preflight import beginning, new_sweep, search_space
 from rlx.sweep.siblings import Sibling
-from rlx.sweep.snapshot import composer_of, take_snapshot
+from rlx.sweep.snapshot import composer_of, config_files
 from rlx.sweep.tuning.experiment_file import write_experiment
 from rlx.sweep.tuning.pruning import mark_pruned, pruner_of, score_at, uninterrupted
 from rlx.sweep.tuning.space import corners, space_of
-from rlx.sweep.writing import removed_on_error, undone_on_error, writing_database
-from rlx.util.config_keys import Setting, differing, flat
+from rlx.sweep.writing import removed_on_error, writing_database
+from rlx.util.config_keys import Setting, flat
 from rlx.util.files import write_json
 from rlx.util.metric_names import direction_of
 from rlx.util.progress import notice
@@ -71,12 +72,12 @@ def plan(composer: Composer, config: DictConfig) -> Sweep:
         "direction_given": given is not None,
         "tuning": checked_section("hydra.sweeper", keys, Tuning),
         "overrides": [*search_space(config), *composer.typed],
-        "config_dirs": composer.folders,
-        "config_name": composer.name,
+        "evaluations": 1,
+        **config_files(composer),
     }
     study = Study(sweep, composer)
-    tried = [(label_of(corner), study.config(corner)) for corner in corners(study.space)]
-    first = tried[0][1]
+    tried = [Job(label_of(corner), [], study.config(corner)) for corner in corners(study.space)]
+    first = tried[0].config
     sweep.study |= {"seed": first["seed"], "corners": study.corner_configs()}
     metric, pruner = study.tuning.metric, study.tuning.pruner
     if metric in ("eval/value", "eval/unsupported"):
@@ -85,18 +86,14 @@ def plan(composer: Composer, config: DictConfig) -> Sweep:
     elif metric.startswith("eval/") and not first["eval"]["episodes"]:
         raise ConfigError(f"Tuning for {metric} needs eval.episodes of at least 1.")
     if pruner != "none":
-        counts = [each["steps"] / (each["eval"]["every"] or math.inf) for _, each in tried]
+        counts = [job.config["steps"] / (job.config["eval"]["every"] or math.inf) for job in tried]
         if min(counts) <= 1 or not metric.startswith("eval/"):
             raise ConfigError(
                 f"hydra.sweeper.pruner={pruner} goes by evaluations along the way. It needs an "
                 "eval.every below `steps`, and a metric that starts with eval/."
             )
         sweep.study["evaluations"] = math.ceil(max(counts))
-    check_fit(sweep, tried)
-    corner = study.composer(next(corners(study.space)))
-    with undone_on_error(sweep.path):
-        sweep.path.mkdir(parents=True, exist_ok=True)
-        take_snapshot(sweep, corner, [each for _, each in tried])
+    with beginning(sweep, study.composer(next(corners(study.space))), tried):
         study.write_database([])
         sweep.write()
     return sweep
@@ -128,9 +125,7 @@ def change(sweep: Sweep, overrides: Sequence[str]) -> None:
             )
         given[key] = override.value()
     tuning = asdict(before.tuning) | given
-    # An earlier release maximized unless it was told otherwise.
-    was_given = sweep.study.get("direction_given", before.tuning.direction == "minimize")
-    sweep.study["direction_given"] = was_given or "direction" in given
+    sweep.study["direction_given"] |= "direction" in given
     if "metric" in given and not sweep.study["direction_given"]:
         tuning["direction"] = _direction_of(str(given["metric"]))
     sweep.study["tuning"] = checked_section("hydra.sweeper", tuning, Tuning)
@@ -145,7 +140,7 @@ class Study:
     def __init__(self, sweep: Sweep, files: Composer | None = None) -> None:
         assert sweep.study is not None
         self.sweep, self.record = sweep, sweep.study
-        self.tuning = Tuning(**{"pruner": "none"} | sweep.study["tuning"])
+        self.tuning = Tuning(**sweep.study["tuning"])
         self._composer = (files or composer_of(sweep, sweep.study)).with_overrides
         whole = self._composer(self.record["overrides"])
         parsed = whole.parse(whole.overrides)
@@ -277,9 +272,8 @@ class Study:
                 overrides = [*(f"{k}={v}" for k, v in trial.params.items()), seed]
                 config = self.config(trial.params, seed)
                 if sibling := self._sibling():
-                    matched = sibling.matched(self.composer(trial.params, seed), config)
-                    config = check_values(matched)
-                job.write_job(config, label_of(trial.params), overrides)
+                    config = sibling.matched(self.composer(trial.params, seed), config)
+                write_job(job, Job(label_of(trial.params), overrides, config))
         return names
 
     def _names(self, parent: str, offsets: range) -> list[str]:
@@ -366,15 +360,7 @@ class Study:
 
     def _changed_keys(self) -> list[set[str]]:
         """For each corner, those that the files now give another value than at the start."""
-        pairs = zip(
-            map(respelled, self.record["corners"]),
-            map(respelled, self.corner_configs()),
-            strict=False,
-        )
-        return [
-            {key for key in differing([then, now]) if key in then or key not in later_keys_of(then)}
-            for then, now in pairs
-        ]
+        return list(map(changed_keys, self.record["corners"], self.corner_configs()))
 
     def _kept_keys(self) -> set[str]:
         """Those whose default has changed, and that new jobs take from the study's first.
@@ -401,7 +387,7 @@ class Study:
         return optuna.create_study(
             storage=self._storage,
             sampler=sampler,
-            pruner=pruner_of(self.tuning.pruner, self.record.get("evaluations", 1)),
+            pruner=pruner_of(self.tuning.pruner, self.record["evaluations"]),
             study_name=NAME,
             direction=self.tuning.direction,
             load_if_exists=True,

@@ -16,7 +16,7 @@ POLL_SECONDS, QUEUE_SECONDS = 0.5, 10
 def launch(launcher: Any, cluster: str, listed: list[list[str]], stop: Path) -> list[int]:
     """Each job's exit status. Hydra's `launcher` holds the keys, and is what a worker calls."""
     import submitit
-    from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
+    from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf  # type: ignore[import-untyped]
 
     keys = {
         key if hasattr(BaseQueueConf, key) else f"{cluster}_{key}": value
