@@ -248,3 +248,8 @@ def test_the_offline_estimate_can_be_the_objective(cli):
     assert "eval.offline=true" in cli(*data, *study).err
     assert cli(*data, *study, "eval.offline=true").status == 0
     assert trials()[0][2] == result("study/trial_0/seed_0")["offline"]["value"]
+
+
+def test_a_sweeper_file_that_was_copied_from_a_release_still_names_the_study(cli):
+    old = "hydra.sweeper._target_=rlx.sweep.tuning.Study"
+    assert "nothing to tune" in cli(*WALK, *tuning(), old).err

@@ -1,5 +1,5 @@
 # Tuning with Optuna. It needs the optuna extra.
-_target_: rlx.sweep.tuning.Study
+_target_: rlx.sweep.tuning.study.Study
 params: {}  # keys and where to search, as in algo.lr: tag(log, interval(1e-5, 1e-2))
 metric: eval/return_mean  # a run's score is its last value of this
 direction: null  # maximize or minimize; null: known for rlx's returns, scores, accuracies and losses
