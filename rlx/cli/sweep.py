@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from rlx.cli.status import job_table
 from rlx.cli.summary import columns, show, table
 from rlx.config.compose import Composer
-from rlx.errors import RunError
+from rlx.errors import CannotWrite, RunError
 from rlx.sweep.growth import Request
 from rlx.sweep.launcher import Launcher
 from rlx.sweep.status import grid_statuses
 from rlx.sweep.sweep import driving, reopen_sweep, start_sweep
-from rlx.sweep.writing import full_disk, is_full_disk
+from rlx.sweep.writing import is_full_disk
 from rlx.util.progress import notice
 
 if TYPE_CHECKING:
@@ -41,7 +41,10 @@ def _drive(launcher: Launcher, retry_failed: bool) -> None:
         raise
     except Exception as error:
         if is_full_disk(error):
-            raise full_disk(sweep.path) from None
+            raise CannotWrite(
+                "There is no space left for the sweep's folder or for rlx's cache. Make room, and "
+                f"carry on with: rlx resume {place}"
+            ) from None
         raise
 
 

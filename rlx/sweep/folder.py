@@ -16,6 +16,7 @@ from rlx.sweep.migrations import upgraded_record
 from rlx.util.files import check_format, read_json, write_text
 
 FORMAT = 1
+DATABASE, PARTIAL_DATABASE = "study.db", ".study.db.partial"
 BASIC_LAUNCHER = {"_target_": "hydra._internal.core_plugins.basic_launcher.BasicLauncher"}
 
 

@@ -29,7 +29,7 @@ from rlx.sweep.order import Order
 from rlx.sweep.workers import ray_cluster, slurm
 from rlx.sweep.workers.gpus import visible_gpus
 from rlx.sweep.workers.supervisor import Supervisor
-from rlx.sweep.writing import full_disk
+from rlx.sweep.writing import no_space
 from rlx.util.progress import notice
 
 RAY_RETRIES = 2
@@ -85,7 +85,7 @@ class Launcher:
             if lost := [name for name, status in outcomes.items() if status == jobs.INTERRUPTED]:
                 outcomes |= self._launch(lost, order)
         if jobs.DISK_FULL in outcomes.values():
-            raise full_disk(self.sweep.path)
+            raise no_space()
         return set(outcomes.values()) <= {jobs.DONE}
 
     def _settle_inputs(self, names: Sequence[str]) -> None:
@@ -175,7 +175,7 @@ def _task(order: Order, supervisor: Supervisor | None, config: DictConfig) -> in
     if supervisor is not None:
         return supervisor.run(job, name)
     if (status := jobs.work(job, order)) == jobs.DISK_FULL:
-        raise full_disk(order.sweep)
+        raise no_space()
     return status
 
 

@@ -1,6 +1,6 @@
 """Leaving nothing half written when a command is refused or the disk is full."""
 
-import shlex
+import os
 import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -10,38 +10,21 @@ from pathlib import Path
 
 from rlx.errors import CannotWrite
 from rlx.store.code import next_code
+from rlx.sweep.folder import DATABASE, PARTIAL_DATABASE
 
 
-class FullDisk(CannotWrite):
-    """With a message that says how to go on."""
-
-
-def full_disk(sweep: Path) -> FullDisk:
-    return FullDisk(
-        "There is no space left for the sweep's folder or for rlx's cache. Make room, and carry "
-        f"on with: rlx resume {shlex.quote(str(sweep))}"
-    )
+def no_space() -> OSError:
+    """For a job that has met a full disk, and could only say so by its exit status."""
+    return OSError(ENOSPC, os.strerror(ENOSPC))
 
 
 def is_full_disk(error: BaseException | None) -> bool:
     """Whatever library has wrapped the system's error."""
-    if isinstance(error, FullDisk):
-        return True
     if isinstance(error, sqlite3.Error):
         return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
     if isinstance(error, OSError) and error.errno in (ENOSPC, EDQUOT):
         return True
     return error is not None and is_full_disk(error.__cause__ or error.__context__)
-
-
-@contextmanager
-def writing_database(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if is_full_disk(error):
-            raise CannotWrite(f"{path} cannot be written: No space left on device.") from None
-        raise
 
 
 @contextmanager
@@ -65,5 +48,11 @@ def removed_on_error(paths: Iterable[Path]) -> Iterator[None]:
 @contextmanager
 def undone_on_error(sweep: Path) -> Iterator[None]:
     """A command that fails leaves no new snapshot, nor the folder of a sweep that it began."""
-    with removed_on_error([sweep / "code", sweep / "code_2", next_code(sweep), sweep / "study.db"]):
-        yield
+    made = "code", "code_2", next_code(sweep).name, DATABASE, PARTIAL_DATABASE
+    try:
+        with removed_on_error(sweep / name for name in made):
+            yield
+    except Exception as error:
+        if is_full_disk(error):
+            raise CannotWrite(f"{sweep} cannot be written: No space left on device.") from None
+        raise

@@ -5,6 +5,7 @@ import statistics
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,8 @@ import optuna
 import sqlalchemy
 from annotated_types import Interval
 from omegaconf import DictConfig, OmegaConf
+from optuna.samplers import BaseSampler, RandomSampler, TPESampler
+from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from rlx.config.compose import Composer, explained, settle
@@ -22,7 +25,7 @@ from rlx.ranges import Count
 from rlx.reproducibility.streams import derive_seed
 from rlx.store.folder import RunFolder
 from rlx.store.metrics import last_value, logged_names, read_curves
-from rlx.sweep.folder import FORMAT, Sweep
+from rlx.sweep.folder import DATABASE, FORMAT, PARTIAL_DATABASE, Sweep
 from rlx.sweep.job_file import Job, write_job
 from rlx.sweep.launcher import Launcher
 from rlx.sweep.migrations import changed_keys
@@ -33,13 +36,12 @@ from rlx.sweep.snapshot import composer_of, config_files
 from rlx.sweep.tuning.experiment_file import write_experiment
 from rlx.sweep.tuning.pruning import mark_pruned, pruner_of, score_at, uninterrupted
 from rlx.sweep.tuning.space import corners, space_of
-from rlx.sweep.writing import removed_on_error, writing_database
 from rlx.util.config_keys import Setting, flat
 from rlx.util.files import write_json
 from rlx.util.metric_names import direction_of
 from rlx.util.progress import notice
 
-DATABASE, NAME = "study.db", "rlx"
+NAME = "rlx"
 UNDECIDED = "undecided"  # a trial's attribute: an evaluation that the pruner has yet to judge
 CHANGEABLE = ("n_trials", "n_jobs")
 JobCount = Annotated[int, Interval(ge=1, le=MOST_JOBS)]
@@ -161,13 +163,9 @@ class Study:
 
     def write_database(self, trials: list[FrozenTrial]) -> None:
         """In one piece, since Optuna cannot open a database whose tables were cut short."""
-        partial = self.sweep.path / f".{DATABASE}.partial"
-        partial.unlink(missing_ok=True)
-        with removed_on_error([partial]), writing_database(self.sweep.path / DATABASE):
-            optuna.create_study(
-                storage=_storage_at(partial), study_name=NAME, direction=self.tuning.direction
-            ).add_trials(trials)
-            partial.replace(self.sweep.path / DATABASE)
+        (partial := self.sweep.path / PARTIAL_DATABASE).unlink(missing_ok=True)
+        self._opened(storage=_storage_at(partial)).add_trials(trials)
+        partial.replace(self.sweep.path / DATABASE)
 
     def all_trials(self) -> list[FrozenTrial]:
         return self._opened().trials
@@ -373,19 +371,23 @@ class Study:
             self.require_same_files()
         return first
 
-    def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
+    def _sampler(self, number: int) -> BaseSampler:
         # Seeded for each trial, so that a study that was killed proposes the same as if it was not.
         seed = derive_seed(self.record["seed"], f"trial {number}")
         if self.tuning.sampler == "random":
-            return optuna.samplers.RandomSampler(seed)
+            return RandomSampler(seed)
         with warnings.catch_warnings(action="ignore"):  # older releases call this experimental
-            return optuna.samplers.TPESampler(seed=seed, constant_liar=True)
+            return TPESampler(seed=seed, constant_liar=True)
 
-    def _opened(self, sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
-        if not hasattr(self, "_storage"):
-            self._storage = _storage_at(self.sweep.path / DATABASE)
+    @cached_property
+    def _storage(self) -> RDBStorage:
+        return _storage_at(self.sweep.path / DATABASE)
+
+    def _opened(
+        self, sampler: BaseSampler | None = None, storage: RDBStorage | None = None
+    ) -> optuna.Study:
         return optuna.create_study(
-            storage=self._storage,
+            storage=storage or self._storage,
             sampler=sampler,
             pruner=pruner_of(self.tuning.pruner, self.record["evaluations"]),
             study_name=NAME,
@@ -394,10 +396,10 @@ class Study:
         )
 
 
-def _storage_at(path: Path) -> optuna.storages.RDBStorage:
+def _storage_at(path: Path) -> RDBStorage:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     url = sqlalchemy.URL.create("sqlite", database=str(path))
-    return optuna.storages.RDBStorage(url.render_as_string())
+    return RDBStorage(url.render_as_string())
 
 
 def label_of(values: dict[str, Any]) -> str:
