@@ -5,12 +5,9 @@ mean over seeds, works with every launcher, and decides the same after a kill.
 """
 
 import statistics
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import optuna
 
-from rlx.run.signals import Interrupted, handling
 from rlx.store.folder import RunFolder
 from rlx.store.metrics import read_curves
 
@@ -37,16 +34,6 @@ def score_at(evaluation: int, jobs: list[RunFolder], metric: str) -> float | Non
             return None
         scores.append(curve[min(steps)])
     return statistics.fmean(scores) if scores else None
-
-
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Ctrl-C and SIGTERM wait, so that the study and its jobs both record a decision."""
-    caught: list[int] = []
-    with handling(lambda number, _: caught.append(number)):
-        yield
-    if caught:
-        raise Interrupted(caught[0])
 
 
 def mark_pruned(jobs: list[RunFolder]) -> None:

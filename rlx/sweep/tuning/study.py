@@ -34,7 +34,7 @@ from rlx.sweep.preflight import beginning, new_sweep, search_space
 from rlx.sweep.siblings import Sibling
 from rlx.sweep.snapshot import composer_of, config_files
 from rlx.sweep.tuning.experiment_file import write_experiment
-from rlx.sweep.tuning.pruning import mark_pruned, pruner_of, score_at, uninterrupted
+from rlx.sweep.tuning.pruning import mark_pruned, pruner_of, score_at
 from rlx.sweep.tuning.space import corners, space_of
 from rlx.util.config_keys import Setting, flat
 from rlx.util.files import write_json
@@ -227,10 +227,9 @@ class Study:
 
     def _report(self, trial: FrozenTrial, score: float) -> None:
         live, evaluation = self._live(trial), len(trial.intermediate_values) + 1
-        with uninterrupted():
-            live.set_user_attr(UNDECIDED, evaluation)
-            live.report(score, evaluation)
-            self._decide(trial, score)
+        live.set_user_attr(UNDECIDED, evaluation)
+        live.report(score, evaluation)
+        self._decide(trial, score)
 
     def _decide(self, trial: FrozenTrial, score: float) -> None:
         """The jobs are marked first, so that `rlx status` never shows a pruned one as stopped."""
