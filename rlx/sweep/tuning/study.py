@@ -205,16 +205,13 @@ class Study:
         """Completes a decision that a kill cut short, and runs deleted jobs again."""
         scored = []
         for trial in self.trials():
-            names = self._names(f"trial_{trial.number}", range(self.tuning.seeds))
+            undecided = trial.intermediate_values.get(trial.user_attrs.get(UNDECIDED, 0))
             if trial.state == TrialState.PRUNED:
-                mark_pruned(self._folders(names))
+                mark_pruned(self._folders(list(self._seeds(trial))))
             elif trial.state == TrialState.COMPLETE:
-                is_whole = all(job.job.exists() for job in self._folders(names))
-                scored += names if is_whole else self._trial_jobs(trial)
-            elif trial.state == TrialState.RUNNING:
-                score = trial.intermediate_values.get(trial.user_attrs.get(UNDECIDED, 0))
-                if score is not None:
-                    self._decide(trial, score)
+                scored += self._trial_jobs(trial)
+            elif trial.state == TrialState.RUNNING and undecided is not None:
+                self._decide(trial, undecided)
         launcher.run(launcher.left(scored, retry_failed=False))
 
     def _folders(self, names: list[str]) -> list[RunFolder]:
@@ -252,36 +249,37 @@ class Study:
                 self._opened(self._sampler(number)).ask(self.space)
         return [trial for trial in self.trials() if trial.state == TrialState.RUNNING]
 
-    def _trial_jobs(self, trial: FrozenTrial) -> list[str]:
-        seeds = range(self.tuning.seeds)
-        try:
-            self.config(trial.params)
-        except UserError as error:
-            notice(f"Trial {trial.number} is not a valid config. {error}")
-            return []
-        return self._jobs(f"trial_{trial.number}", trial, seeds)
+    def _seeds(self, trial: FrozenTrial, as_winner: bool = False) -> dict[str, str]:
+        """The override of each job's seed, by its folder. A winner's seeds follow a trial's."""
+        first, count, parent = self.record["seed"], self.tuning.seeds, f"trial_{trial.number}"
+        if as_winner:
+            first, count, parent = first + count, self.tuning.final_seeds, f"winner_{parent}"
+        return {f"{parent}/seed_{seed}": f"seed={seed}" for seed in range(first, first + count)}
 
-    def _jobs(self, parent: str, trial: FrozenTrial, offsets: range) -> list[str]:
-        names = self._names(parent, offsets)
-        for name, offset in zip(names, offsets, strict=True):
-            if not (job := self.sweep.job(name)).job.exists():
-                seed = f"seed={self.record['seed'] + offset}"
-                overrides = [*(f"{k}={v}" for k, v in trial.params.items()), seed]
+    def _trial_jobs(self, trial: FrozenTrial, as_winner: bool = False) -> list[str]:
+        """Writes those that are missing. Values that do not go together give no jobs."""
+        for name, seed in (seeds := self._seeds(trial, as_winner)).items():
+            if (job := self.sweep.job(name)).job.exists():
+                continue
+            try:
                 config = self.config(trial.params, seed)
-                if sibling := self._sibling():
-                    config = sibling.matched(self.composer(trial.params, seed), config)
-                write_job(job, Job(label_of(trial.params), overrides, config))
-        return names
-
-    def _names(self, parent: str, offsets: range) -> list[str]:
-        return [f"{parent}/seed_{self.record['seed'] + offset}" for offset in offsets]
+            except UserError as error:
+                if as_winner:
+                    raise
+                notice(f"Trial {trial.number} is not a valid config. {error}")
+                return []
+            if sibling := self._sibling():
+                config = sibling.matched(self.composer(trial.params, seed), config)
+            overrides = [*(f"{k}={v}" for k, v in trial.params.items()), seed]
+            write_job(job, Job(label_of(trial.params), overrides, config))
+        return list(seeds)
 
     def _sibling(self) -> Sibling | None:
         """The study's first job, to which every later one is matched."""
         for trial in self.trials() if self._first is None else ():
-            (job,) = self._folders(self._names(f"trial_{trial.number}", range(1)))
-            if job.job.exists():
-                composer = self.composer(trial.params, f"seed={self.record['seed']}")
+            name, seed = next(iter(self._seeds(trial).items()))
+            if (job := self.sweep.job(name)).job.exists():
+                composer = self.composer(trial.params, seed)
                 self._first = Sibling.of(composer, job.read_job()["config"])
                 break
         return self._first
@@ -325,9 +323,8 @@ class Study:
         """The best of many noisy scores is too good, so the winner runs on seeds of its own."""
         if not self.has_scores():
             raise RunError("Every trial failed. Each job's run.log has its traceback.")
-        best, first = self._opened().best_trial, self.tuning.seeds
-        offsets = range(first, first + self.tuning.final_seeds)
-        names = self._jobs(f"winner_trial_{best.number}", best, offsets)
+        best = self._opened().best_trial
+        names = self._trial_jobs(best, as_winner=True)
         experiment = self.sweep.path / "experiment" / "best.yaml"
         ran, keys = leaves(self.sweep.job(names[0]).read_job()["config"]), self._kept_keys()
         kept = [f"{key}={written(ran[key])}" for key in sorted(keys & ran.keys())]
