@@ -1,7 +1,6 @@
 """Handing jobs to one of Hydra's launchers."""
 
 import copy
-import os
 import secrets
 import signal
 from collections.abc import Iterator, Sequence
@@ -109,15 +108,19 @@ class Launcher:
     def _launch(self, names: Sequence[str], order: Order) -> dict[str, int]:
         if not names:
             return {}
+        node, variables = self.config.hydra.launcher, {}
+        if self._kind == "joblib":
+            import joblib
+
+            # It shares the cores out among its workers, so there must be none that is idle.
+            node.n_jobs = min(joblib.effective_n_jobs(self._most_workers), len(names))
+        elif self._kind == "ray":
+            configs = [self.sweep.job(name).read_job()["config"] for name in names]
+            ray_cluster.prepare(node.ray, self.sweep.path, configs)
+            variables = ray_cluster.forwarded_variables(configs)
         stop, supervisor = self.sweep.path / f".stop-{secrets.token_hex(4)}", None
         if self._kind != "basic" or self._must_choose_gpus(names):
-            variables = {}
-            if self._kind == "ray":
-                configs = (self.sweep.job(name).read_job()["config"] for name in names)
-                needed = {name for config in configs for name in config["secrets"]}
-                variables = ray_cluster.forwarded_variables(needed)
             supervisor = Supervisor(order, stop, variables, hides_gpus=self._kind == "local")
-        self._prepare(names)
         context = HydraContext(_JobLoader(), self.callbacks)  # type: ignore[arg-type]
         task = partial(_task, order, supervisor)
         with explained():
@@ -132,32 +135,6 @@ class Launcher:
             except Exception as error:
                 raise RunError(f"The launcher failed. {type(error).__name__}: {error}") from error
             return dict(zip(names, returned, strict=True))
-
-    def _prepare(self, names: Sequence[str]) -> None:
-        node = self.config.hydra.launcher
-        if self._kind == "joblib":
-            import joblib
-
-            # It shares the cores out among its workers, so there must be none that is idle.
-            node.n_jobs = min(joblib.effective_n_jobs(self._most_workers), len(names))
-        elif self._kind == "ray":
-            # Started here, since it sets a handler of its own for SIGTERM.
-            options: Any = OmegaConf.to_container(node.ray.init, resolve=True)
-            ray_cluster.connect(options)
-            remote: Any = OmegaConf.to_container(node.ray.remote, resolve=True)
-            node.ray.remote = ray_cluster.with_gpus_visible(remote)
-            configs = [self.sweep.job(name).read_job()["config"] for name in names]
-            needed = {path for config in configs for path in _inputs_of(config)}
-            ray_cluster.require_shared(self.sweep.path, [Path.cwd(), *sorted(needed)])
-
-
-def _inputs_of(config: dict[str, Any]) -> list[Path]:
-    """The datasets and runs on this machine that a job reads."""
-    ids = config["dataset"].get("id") or []
-    root = Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari" / "datasets")
-    paths = [root / name for name in ([ids] if isinstance(ids, str) else ids)]
-    paths += [Path(config["init_from"])] if config["init_from"] else []
-    return [path.absolute() for path in paths if path.exists()]
 
 
 class _JobLoader:

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from omegaconf import DictConfig, OmegaConf
+
 from rlx.errors import ConfigError
 from rlx.reproducibility.sources import own_sources, source_hash
 
@@ -14,14 +16,24 @@ FORWARDED = ("WANDB_", "MINARI_", "RLX_")
 PROBE_SECONDS = 120
 
 
-def forwarded_variables(secrets: set[str]) -> dict[str, str]:
+def prepare(node: DictConfig, sweep: Path, configs: list[dict[str, Any]]) -> None:
+    """`node` is `hydra.launcher.ray`. Ray starts here, since it sets a handler for SIGTERM."""
+    options: Any = OmegaConf.to_container(node, resolve=True)
+    _connect(options["init"])
+    node.remote = _with_gpus_visible(options["remote"])
+    needed = {path for config in configs for path in _inputs_of(config)}
+    _require_shared(sweep, [Path.cwd(), *sorted(needed)])
+
+
+def forwarded_variables(configs: list[dict[str, Any]]) -> dict[str, str]:
     """A running cluster's workers have the variables that their node was started with."""
-    own = {k: v for k, v in os.environ.items() if k.startswith(FORWARDED) or k in secrets}
+    named = {name for config in configs for name in config["secrets"]}
+    own = {k: v for k, v in os.environ.items() if k.startswith(FORWARDED) or k in named}
     own.pop("WANDB_SERVICE", None)  # it names a process of this machine
     return own
 
 
-def with_gpus_visible(remote: dict[str, Any]) -> dict[str, Any]:
+def _with_gpus_visible(remote: dict[str, Any]) -> dict[str, Any]:
     """A task's options. Some releases of Ray hide the GPUs from a task that asks for none."""
     if remote.get("num_gpus"):
         return remote
@@ -30,7 +42,7 @@ def with_gpus_visible(remote: dict[str, Any]) -> dict[str, Any]:
     return remote | {"runtime_env": runtime | {"env_vars": variables}}
 
 
-def connect(options: Any) -> None:
+def _connect(options: Any) -> None:
     import ray
 
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -43,7 +55,16 @@ def connect(options: Any) -> None:
             raise ConfigError(f"Ray cannot be started: {error}") from None
 
 
-def require_shared(sweep: Path, needed: Iterable[Path]) -> None:
+def _inputs_of(config: dict[str, Any]) -> list[Path]:
+    """The datasets and runs on this machine that a job reads."""
+    ids = config["dataset"].get("id") or []
+    root = Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari" / "datasets")
+    paths = [root / name for name in ([ids] if isinstance(ids, str) else ids)]
+    paths += [Path(config["init_from"])] if config["init_from"] else []
+    return [path.absolute() for path in paths if path.exists()]
+
+
+def _require_shared(sweep: Path, needed: Iterable[Path]) -> None:
     """Asks every node that can run a job whether it sees these paths, and the same rlx."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
