@@ -11,7 +11,7 @@ from rlx.errors import CannotWrite, RunError
 from rlx.sweep.growth import Request
 from rlx.sweep.launcher import Launcher
 from rlx.sweep.status import grid_statuses
-from rlx.sweep.sweep import driving, reopen_sweep, start_sweep
+from rlx.sweep.sweep import reopen_sweep, start_sweep
 from rlx.sweep.writing import is_full_disk
 from rlx.util.progress import notice
 
@@ -31,7 +31,7 @@ def resume(args: argparse.Namespace) -> None:
 def _drive(launcher: Launcher, retry_failed: bool) -> None:
     sweep, place = launcher.sweep, shlex.quote(str(launcher.sweep.path))
     try:
-        with driving(launcher):
+        with launcher.driving():
             if sweep.study is None:
                 _grid(launcher, retry_failed, place)
             else:

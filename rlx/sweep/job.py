@@ -7,7 +7,7 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rlx.config.validate import check_values
 from rlx.errors import Busy, CannotWrite
@@ -111,26 +111,19 @@ def _started(job: RunFolder, order: Order) -> "Run":
     Whatever follows `steps`, such as the tasks' lengths or an `auto`, is settled at the first
     value, as it was for the jobs that had started.
     """
-    from rlx.api.build import plan_for
+    from rlx.api.build import plan_for, require_whole_sequence
     from rlx.run.run import Run
 
     job.result.unlink(missing_ok=True)  # an attempt that failed before it began
     job.require_unused()
-    config = _first_config(job, order)
+    others = without_steps(order.overrides_for(job))
+    require_whole_sequence(config := check_values(with_overrides(order.stored_config(job), others)))
     origin, steps = kept_source(order.sweep, config), check_values(order.config_of(job))["steps"]
     if steps != config["steps"]:
         with muted():
             config = check_values(plan_for(config, job.path, origin).config | {"steps": steps})
         gc.collect()  # the first plan's buffer
     return Run(plan_for(config, job.path, origin), job)
-
-
-def _first_config(job: RunFolder, order: Order) -> dict[str, Any]:
-    from rlx.api.build import require_whole_sequence
-
-    others = without_steps(order.overrides_for(job))
-    require_whole_sequence(config := check_values(with_overrides(order.stored_config(job), others)))
-    return config
 
 
 def _would_use_gpu(job: RunFolder, order: Order) -> bool:

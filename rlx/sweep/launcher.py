@@ -29,6 +29,7 @@ from rlx.sweep.workers import ray_cluster, slurm
 from rlx.sweep.workers.gpus import visible_gpus
 from rlx.sweep.workers.supervisor import Supervisor
 from rlx.sweep.writing import no_space
+from rlx.util.files import locked
 from rlx.util.progress import notice
 
 RAY_RETRIES = 2
@@ -59,11 +60,22 @@ class Launcher:
         self.config, self.sweep, self.order = config, sweep, order
         self._kind = kind_of(config.hydra.launcher)
         self._datasets = Datasets(sweep.path)
-        self.callbacks = Callbacks(config)
+        self._callbacks = Callbacks(config)
         JobRuntime().set("name", "rlx")
         config.hydra.sweep.dir = str(sweep.path).replace("${", r"\${")
         config.hydra.sweep.subdir, config.hydra.job.name = ".", "rlx"
         self._most_workers = config.hydra.launcher.get("n_jobs")
+
+    @contextmanager
+    def driving(self) -> Iterator[None]:
+        """One process at a time drives a sweep. Hydra's callbacks hear of its start and end."""
+        told = {"config": self.config, "config_name": self.config.hydra.job.config_name}
+        with locked(self.sweep.path):
+            self._callbacks.on_multirun_start(**told)
+            try:
+                yield
+            finally:
+                self._callbacks.on_multirun_end(**told)
 
     def left(self, names: Sequence[str], retry_failed: bool) -> list[str]:
         runnable = (name for name in names if self.sweep.can_run(name, retry_failed))
@@ -121,7 +133,7 @@ class Launcher:
         stop, supervisor = self.sweep.path / f".stop-{secrets.token_hex(4)}", None
         if self._kind != "basic" or self._must_choose_gpus(names):
             supervisor = Supervisor(order, stop, variables, hides_gpus=self._kind == "local")
-        context = HydraContext(_JobLoader(), self.callbacks)  # type: ignore[arg-type]
+        context = HydraContext(_JobLoader(), self._callbacks)  # type: ignore[arg-type]
         task = partial(_task, order, supervisor)
         with explained():
             launcher = Plugins.instance().instantiate_launcher(context, task, self.config)

@@ -1,7 +1,5 @@
 """Starting a sweep of either kind, or opening one to carry it on."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -84,18 +82,6 @@ def _take_latest_code(sweep: Sweep, trust: bool) -> None:
     if sweep.grid is not None:
         sweep.grid["earlier_jobs"] = len(sweep.jobs)  # whose YAML a new job is not held to
     notice("From here on, the sweep's jobs run today's code.")
-
-
-@contextmanager
-def driving(launcher: Launcher) -> Iterator[None]:
-    """One process at a time drives a sweep. Hydra's callbacks hear of its start and end."""
-    told = {"config": launcher.config, "config_name": launcher.config.hydra.job.config_name}
-    with locked(launcher.sweep.path):
-        launcher.callbacks.on_multirun_start(**told)
-        try:
-            yield
-        finally:
-            launcher.callbacks.on_multirun_end(**told)
 
 
 def _require_optuna() -> None:
