@@ -50,7 +50,7 @@ def revise(sweep: Sweep, request: Request, here: bool) -> None:
     new = _added(sweep, held | restored, request) if request.added else {}
     if request.overrides:
         sweep.changes.append(Change(overrides=_portable(request.overrides), spared=[]))
-    _check(sweep, held | restored, new, request, here)
+    _check(sweep, held, restored | new, request, here)
     if jobs := restored | new:
         check_fit(sweep, [_as_it_starts(job, sweep.changes) for job in new.values()])
         add_modules(sweep, [job.config for job in jobs.values()])

@@ -208,3 +208,10 @@ def test_the_memory_check_reads_the_jobs_own_limit(membership, file, cli, monkey
     assert "20 MB is free" in cli("check", *SMALL, "algo=dqn", "buffer.capacity=1e6").err.replace(
         ".0", ""
     )
+
+
+def test_an_override_applies_when_the_only_job_left_is_a_deleted_one(cli):
+    assert cli(*SWEEP, "seed=0").status == 0
+    shutil.rmtree("sweep/0")
+    assert cli("resume", "sweep", "steps=72").status == 0
+    assert result("sweep/0")["steps"] == 72
