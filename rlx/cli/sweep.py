@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 from rlx.cli.status import job_table
 from rlx.cli.summary import columns, show, table
 from rlx.config.compose import Composer
-from rlx.errors import RunError
+from rlx.errors import CannotWrite, RunError
+from rlx.sweep.growth import Request
 from rlx.sweep.launcher import Launcher
 from rlx.sweep.status import grid_statuses
-from rlx.sweep.sweep import driving, reopen_sweep, start_sweep
-from rlx.sweep.writing import full_disk, is_full_disk
+from rlx.sweep.sweep import reopen_sweep, start_sweep
+from rlx.sweep.writing import is_full_disk
 from rlx.util.progress import notice
 
 if TYPE_CHECKING:
@@ -23,16 +24,14 @@ def start(composer: Composer) -> None:
 
 
 def resume(args: argparse.Namespace) -> None:
-    launcher = reopen_sweep(
-        args.run, args.overrides, args.trust, args.add, args.latest_code, args.retry_failed
-    )
-    _drive(launcher, args.retry_failed)
+    request = Request(args.overrides, args.add, args.trust, args.latest_code, args.retry_failed)
+    _drive(reopen_sweep(args.run, request), args.retry_failed)
 
 
 def _drive(launcher: Launcher, retry_failed: bool) -> None:
     sweep, place = launcher.sweep, shlex.quote(str(launcher.sweep.path))
     try:
-        with driving(launcher):
+        with launcher.driving():
             if sweep.study is None:
                 _grid(launcher, retry_failed, place)
             else:
@@ -42,7 +41,10 @@ def _drive(launcher: Launcher, retry_failed: bool) -> None:
         raise
     except Exception as error:
         if is_full_disk(error):
-            raise full_disk(sweep.path) from None
+            raise CannotWrite(
+                "There is no space left for the sweep's folder or for rlx's cache. Make room, and "
+                f"carry on with: rlx resume {place}"
+            ) from None
         raise
 
 

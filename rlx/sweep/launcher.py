@@ -1,11 +1,10 @@
 """Handing jobs to one of Hydra's launchers."""
 
 import copy
-import os
 import secrets
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,14 +22,14 @@ from rlx.errors import RunError
 from rlx.run.signals import Interrupted, handling
 from rlx.store.folder import RunFolder
 from rlx.sweep import job as jobs
-from rlx.sweep.folder import UNREADABLE, Sweep, kind_of
-from rlx.sweep.inputs import Inputs, dataset_of
+from rlx.sweep.folder import Sweep, kind_of
+from rlx.sweep.inputs import Datasets, dataset_of, keep_source
 from rlx.sweep.order import Order
-from rlx.sweep.workers import ray_cluster
+from rlx.sweep.workers import ray_cluster, slurm
 from rlx.sweep.workers.gpus import visible_gpus
-from rlx.sweep.workers.slurm import waiting_for_each
 from rlx.sweep.workers.supervisor import Supervisor
-from rlx.sweep.writing import full_disk, is_full_disk
+from rlx.sweep.writing import no_space
+from rlx.util.files import locked
 from rlx.util.progress import notice
 
 RAY_RETRIES = 2
@@ -60,21 +59,27 @@ class Launcher:
     def __init__(self, config: DictConfig, sweep: Sweep, order: Order) -> None:
         self.config, self.sweep, self.order = config, sweep, order
         self._kind = kind_of(config.hydra.launcher)
-        self._launched, self._inputs = 0, Inputs(sweep.path)
-        self.callbacks = Callbacks(config)
+        self._datasets = Datasets(sweep.path)
+        self._callbacks = Callbacks(config)
         JobRuntime().set("name", "rlx")
         config.hydra.sweep.dir = str(sweep.path).replace("${", r"\${")
         config.hydra.sweep.subdir, config.hydra.job.name = ".", "rlx"
         self._most_workers = config.hydra.launcher.get("n_jobs")
 
+    @contextmanager
+    def driving(self) -> Iterator[None]:
+        """One process at a time drives a sweep. Hydra's callbacks hear of its start and end."""
+        told = {"config": self.config, "config_name": self.config.hydra.job.config_name}
+        with locked(self.sweep.path):
+            self._callbacks.on_multirun_start(**told)
+            try:
+                yield
+            finally:
+                self._callbacks.on_multirun_end(**told)
+
     def left(self, names: Sequence[str], retry_failed: bool) -> list[str]:
-        skipped = (UNREADABLE, "pruned", *([] if retry_failed else ["failed"]))
-        return [
-            name
-            for name in names
-            if self.sweep.status(name) not in skipped
-            and not self.order.is_done(self.sweep.job(name))
-        ]
+        runnable = (name for name in names if self.sweep.can_run(name, retry_failed))
+        return [name for name in runnable if not self.order.is_done(self.sweep.job(name))]
 
     def run(self, names: Sequence[str], evaluations: int | None = None) -> bool:
         """Runs these jobs, or their first `evaluations`, and says whether all of them finished."""
@@ -82,7 +87,7 @@ class Launcher:
         order = replace(
             self.order,
             evaluations=evaluations,
-            datasets=self._inputs.hashes,
+            datasets=self._datasets.hashes,
             shares_gpus=self._kind != "slurm",
         )
         outcomes = self._launch(names, order)
@@ -91,7 +96,7 @@ class Launcher:
             if lost := [name for name, status in outcomes.items() if status == jobs.INTERRUPTED]:
                 outcomes |= self._launch(lost, order)
         if jobs.DISK_FULL in outcomes.values():
-            raise full_disk(self.sweep.path)
+            raise no_space()
         return set(outcomes.values()) <= {jobs.DONE}
 
     def _settle_inputs(self, names: Sequence[str]) -> None:
@@ -99,9 +104,9 @@ class Launcher:
             first = job.read_job()["config"]
             if dataset_of(first) or first["init_from"]:
                 config = check_values(self.order.config_of(job))
-                self._inputs.require_same_dataset(first, config)
+                self._datasets.require_same(first, config)
                 if not job.config.exists():
-                    self._inputs.keep_source(config)
+                    keep_source(self.sweep.path, config)
 
     def _must_choose_gpus(self, names: Sequence[str]) -> bool:
         """A process keeps the GPUs that it saw first, and memory on them while it waits."""
@@ -115,59 +120,33 @@ class Launcher:
     def _launch(self, names: Sequence[str], order: Order) -> dict[str, int]:
         if not names:
             return {}
-        stop, supervisor = self.sweep.path / f".stop-{secrets.token_hex(4)}", None
-        if self._kind != "basic" or self._must_choose_gpus(names):
-            variables = {}
-            if self._kind == "ray":
-                configs = (self.sweep.job(name).read_job()["config"] for name in names)
-                needed = {name for config in configs for name in config["secrets"]}
-                variables = ray_cluster.forwarded_variables(needed)
-            supervisor = Supervisor(order, stop, variables, hides_gpus=self._kind == "local")
-        self._prepare(names)
-        context = HydraContext(_JobLoader(), self.callbacks)  # type: ignore[arg-type]
-        task = partial(_task, order, supervisor)
-        with explained():
-            launcher = Plugins.instance().instantiate_launcher(context, task, self.config)
-        first, self._launched = self._launched, self._launched + len(names)
-        listed = [[name, self.sweep.job(name).read_job()["label"]] for name in names]
-        with ExitStack() as stack:
-            if supervisor is not None:
-                stack.enter_context(_stopping_through(stop))
-            if self._kind in ("slurm", "local"):
-                stack.enter_context(waiting_for_each(stop, self._kind == "slurm"))
-            try:
-                returned = [done.return_value for done in launcher.launch(listed, first)]
-                return dict(zip(names, returned, strict=True))
-            except Exception as error:
-                if is_full_disk(error):
-                    raise full_disk(self.sweep.path) from None
-                raise RunError(f"The launcher failed. {type(error).__name__}: {error}") from error
-
-    def _prepare(self, names: Sequence[str]) -> None:
-        node = self.config.hydra.launcher
+        node, variables = self.config.hydra.launcher, {}
         if self._kind == "joblib":
             import joblib
 
             # It shares the cores out among its workers, so there must be none that is idle.
             node.n_jobs = min(joblib.effective_n_jobs(self._most_workers), len(names))
         elif self._kind == "ray":
-            # Started here, since it sets a handler of its own for SIGTERM.
-            options: Any = OmegaConf.to_container(node.ray.init, resolve=True)
-            ray_cluster.connect(options)
-            remote: Any = OmegaConf.to_container(node.ray.remote, resolve=True)
-            node.ray.remote = ray_cluster.with_gpus_visible(remote)
             configs = [self.sweep.job(name).read_job()["config"] for name in names]
-            needed = {path for config in configs for path in _inputs_of(config)}
-            ray_cluster.require_shared(self.sweep.path, [Path.cwd(), *sorted(needed)])
-
-
-def _inputs_of(config: dict[str, Any]) -> list[Path]:
-    """The datasets and runs on this machine that a job reads."""
-    ids = config["dataset"].get("id") or []
-    root = Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari" / "datasets")
-    paths = [root / name for name in ([ids] if isinstance(ids, str) else ids)]
-    paths += [Path(config["init_from"])] if config["init_from"] else []
-    return [path.absolute() for path in paths if path.exists()]
+            ray_cluster.prepare(node.ray, self.sweep.path, configs)
+            variables = ray_cluster.forwarded_variables(configs)
+        stop, supervisor = self.sweep.path / f".stop-{secrets.token_hex(4)}", None
+        if self._kind != "basic" or self._must_choose_gpus(names):
+            supervisor = Supervisor(order, stop, variables, hides_gpus=self._kind == "local")
+        context = HydraContext(_JobLoader(), self._callbacks)  # type: ignore[arg-type]
+        task = partial(_task, order, supervisor)
+        with explained():
+            launcher = Plugins.instance().instantiate_launcher(context, task, self.config)
+        listed = [[name, self.sweep.job(name).read_job()["label"]] for name in names]
+        with _stopping_through(stop) if supervisor else nullcontext():
+            try:
+                if self._kind in ("slurm", "local"):
+                    returned = slurm.launch(launcher, self._kind, listed, stop)
+                else:
+                    returned = [done.return_value for done in launcher.launch(listed, 0)]
+            except Exception as error:
+                raise RunError(f"The launcher failed. {type(error).__name__}: {error}") from error
+            return dict(zip(names, returned, strict=True))
 
 
 class _JobLoader:
@@ -185,7 +164,7 @@ def _task(order: Order, supervisor: Supervisor | None, config: DictConfig) -> in
     if supervisor is not None:
         return supervisor.run(job, name)
     if (status := jobs.work(job, order)) == jobs.DISK_FULL:
-        raise full_disk(order.sweep)
+        raise no_space()
     return status
 
 

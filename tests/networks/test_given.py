@@ -152,7 +152,12 @@ def test_padding_stays_out_of_batch_statistics(batch):
         episode(rng.normal(10, 1, (n + 1, 3)).astype("f4"), np.zeros((n, 1), "f4"))
         for n in rng.integers(3, 30, 20)
     ]
-    data = "algo=bc", "dataset=minari", f"dataset.id={write_minari(steps, env=gym.make('Pendulum-v1'))}", "normalization=none"
+    data = (
+        "algo=bc",
+        "dataset=minari",
+        f"dataset.id={write_minari(steps, env=gym.make('Pendulum-v1'))}",
+        "normalization=none",
+    )
     run = trained(*OWN, "network=odd", *data, f"batch={batch}", "batch.size=16", "steps=60")
     norm = run.algorithm.policy.actor.encoder.norm
     assert norm.running_mean.tolist() == pytest.approx([10] * 3, abs=0.2)

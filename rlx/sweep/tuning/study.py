@@ -5,6 +5,7 @@ import statistics
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,33 +13,35 @@ import optuna
 import sqlalchemy
 from annotated_types import Interval
 from omegaconf import DictConfig, OmegaConf
+from optuna.samplers import BaseSampler, RandomSampler, TPESampler
+from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from rlx.config.compose import Composer, explained, settle
 from rlx.config.limits import MOST_JOBS
-from rlx.config.validate import check_values, checked_section
+from rlx.config.validate import checked_section
 from rlx.errors import ConfigError, RunError, UserError, nearest
 from rlx.ranges import Count
 from rlx.reproducibility.streams import derive_seed
 from rlx.store.folder import RunFolder
 from rlx.store.metrics import last_value, logged_names, read_curves
-from rlx.store.migrations import later_keys_of, respelled
-from rlx.sweep.axes import leaves, written
-from rlx.sweep.folder import FORMAT, Sweep
+from rlx.sweep.folder import DATABASE, FORMAT, PARTIAL_DATABASE, Sweep
+from rlx.sweep.job_file import Job, write_job
 from rlx.sweep.launcher import Launcher
-from rlx.sweep.preflight import check_fit, new_sweep, search_space
+from rlx.sweep.migrations import changed_keys
+from rlx.sweep.overrides import leaves, written
+from rlx.sweep.preflight import beginning, new_sweep, search_space
 from rlx.sweep.siblings import Sibling
-from rlx.sweep.snapshot import composer_of, take_snapshot
+from rlx.sweep.snapshot import composer_of, config_files
 from rlx.sweep.tuning.experiment_file import write_experiment
-from rlx.sweep.tuning.pruning import mark_pruned, pruner_of, score_at, uninterrupted
+from rlx.sweep.tuning.pruning import mark_pruned, pruner_of, score_at
 from rlx.sweep.tuning.space import corners, space_of
-from rlx.sweep.writing import removed_on_error, undone_on_error, writing_database
-from rlx.util.config_keys import Setting, differing, flat
+from rlx.util.config_keys import Setting, flat
 from rlx.util.files import write_json
 from rlx.util.metric_names import direction_of
 from rlx.util.progress import notice
 
-DATABASE, NAME = "study.db", "rlx"
+NAME = "rlx"
 UNDECIDED = "undecided"  # a trial's attribute: an evaluation that the pruner has yet to judge
 CHANGEABLE = ("n_trials", "n_jobs")
 JobCount = Annotated[int, Interval(ge=1, le=MOST_JOBS)]
@@ -71,12 +74,12 @@ def plan(composer: Composer, config: DictConfig) -> Sweep:
         "direction_given": given is not None,
         "tuning": checked_section("hydra.sweeper", keys, Tuning),
         "overrides": [*search_space(config), *composer.typed],
-        "config_dirs": composer.folders,
-        "config_name": composer.name,
+        "evaluations": 1,
+        **config_files(composer),
     }
     study = Study(sweep, composer)
-    tried = [(label_of(corner), study.config(corner)) for corner in corners(study.space)]
-    first = tried[0][1]
+    tried = [Job(label_of(corner), [], study.config(corner)) for corner in corners(study.space)]
+    first = tried[0].config
     sweep.study |= {"seed": first["seed"], "corners": study.corner_configs()}
     metric, pruner = study.tuning.metric, study.tuning.pruner
     if metric in ("eval/value", "eval/unsupported"):
@@ -85,18 +88,14 @@ def plan(composer: Composer, config: DictConfig) -> Sweep:
     elif metric.startswith("eval/") and not first["eval"]["episodes"]:
         raise ConfigError(f"Tuning for {metric} needs eval.episodes of at least 1.")
     if pruner != "none":
-        counts = [each["steps"] / (each["eval"]["every"] or math.inf) for _, each in tried]
+        counts = [job.config["steps"] / (job.config["eval"]["every"] or math.inf) for job in tried]
         if min(counts) <= 1 or not metric.startswith("eval/"):
             raise ConfigError(
                 f"hydra.sweeper.pruner={pruner} goes by evaluations along the way. It needs an "
                 "eval.every below `steps`, and a metric that starts with eval/."
             )
         sweep.study["evaluations"] = math.ceil(max(counts))
-    check_fit(sweep, tried)
-    corner = study.composer(next(corners(study.space)))
-    with undone_on_error(sweep.path):
-        sweep.path.mkdir(parents=True, exist_ok=True)
-        take_snapshot(sweep, corner, [each for _, each in tried])
+    with beginning(sweep, study.composer(next(corners(study.space))), tried):
         study.write_database([])
         sweep.write()
     return sweep
@@ -128,9 +127,7 @@ def change(sweep: Sweep, overrides: Sequence[str]) -> None:
             )
         given[key] = override.value()
     tuning = asdict(before.tuning) | given
-    # An earlier release maximized unless it was told otherwise.
-    was_given = sweep.study.get("direction_given", before.tuning.direction == "minimize")
-    sweep.study["direction_given"] = was_given or "direction" in given
+    sweep.study["direction_given"] |= "direction" in given
     if "metric" in given and not sweep.study["direction_given"]:
         tuning["direction"] = _direction_of(str(given["metric"]))
     sweep.study["tuning"] = checked_section("hydra.sweeper", tuning, Tuning)
@@ -145,7 +142,7 @@ class Study:
     def __init__(self, sweep: Sweep, files: Composer | None = None) -> None:
         assert sweep.study is not None
         self.sweep, self.record = sweep, sweep.study
-        self.tuning = Tuning(**{"pruner": "none"} | sweep.study["tuning"])
+        self.tuning = Tuning(**sweep.study["tuning"])
         self._composer = (files or composer_of(sweep, sweep.study)).with_overrides
         whole = self._composer(self.record["overrides"])
         parsed = whole.parse(whole.overrides)
@@ -166,13 +163,9 @@ class Study:
 
     def write_database(self, trials: list[FrozenTrial]) -> None:
         """In one piece, since Optuna cannot open a database whose tables were cut short."""
-        partial = self.sweep.path / f".{DATABASE}.partial"
-        partial.unlink(missing_ok=True)
-        with removed_on_error([partial]), writing_database(self.sweep.path / DATABASE):
-            optuna.create_study(
-                storage=_storage_at(partial), study_name=NAME, direction=self.tuning.direction
-            ).add_trials(trials)
-            partial.replace(self.sweep.path / DATABASE)
+        (partial := self.sweep.path / PARTIAL_DATABASE).unlink(missing_ok=True)
+        self._opened(storage=_storage_at(partial)).add_trials(trials)
+        partial.replace(self.sweep.path / DATABASE)
 
     def all_trials(self) -> list[FrozenTrial]:
         return self._opened().trials
@@ -212,16 +205,13 @@ class Study:
         """Completes a decision that a kill cut short, and runs deleted jobs again."""
         scored = []
         for trial in self.trials():
-            names = self._names(f"trial_{trial.number}", range(self.tuning.seeds))
+            undecided = trial.intermediate_values.get(trial.user_attrs.get(UNDECIDED, 0))
             if trial.state == TrialState.PRUNED:
-                mark_pruned(self._folders(names))
+                mark_pruned(self._folders(list(self._seeds(trial))))
             elif trial.state == TrialState.COMPLETE:
-                is_whole = all(job.job.exists() for job in self._folders(names))
-                scored += names if is_whole else self._trial_jobs(trial)
-            elif trial.state == TrialState.RUNNING:
-                score = trial.intermediate_values.get(trial.user_attrs.get(UNDECIDED, 0))
-                if score is not None:
-                    self._decide(trial, score)
+                scored += self._trial_jobs(trial)
+            elif trial.state == TrialState.RUNNING and undecided is not None:
+                self._decide(trial, undecided)
         launcher.run(launcher.left(scored, retry_failed=False))
 
     def _folders(self, names: list[str]) -> list[RunFolder]:
@@ -234,10 +224,9 @@ class Study:
 
     def _report(self, trial: FrozenTrial, score: float) -> None:
         live, evaluation = self._live(trial), len(trial.intermediate_values) + 1
-        with uninterrupted():
-            live.set_user_attr(UNDECIDED, evaluation)
-            live.report(score, evaluation)
-            self._decide(trial, score)
+        live.set_user_attr(UNDECIDED, evaluation)
+        live.report(score, evaluation)
+        self._decide(trial, score)
 
     def _decide(self, trial: FrozenTrial, score: float) -> None:
         """The jobs are marked first, so that `rlx status` never shows a pruned one as stopped."""
@@ -260,37 +249,37 @@ class Study:
                 self._opened(self._sampler(number)).ask(self.space)
         return [trial for trial in self.trials() if trial.state == TrialState.RUNNING]
 
-    def _trial_jobs(self, trial: FrozenTrial) -> list[str]:
-        seeds = range(self.tuning.seeds)
-        try:
-            self.config(trial.params)
-        except UserError as error:
-            notice(f"Trial {trial.number} is not a valid config. {error}")
-            return []
-        return self._jobs(f"trial_{trial.number}", trial, seeds)
+    def _seeds(self, trial: FrozenTrial, as_winner: bool = False) -> dict[str, str]:
+        """The override of each job's seed, by its folder. A winner's seeds follow a trial's."""
+        first, count, parent = self.record["seed"], self.tuning.seeds, f"trial_{trial.number}"
+        if as_winner:
+            first, count, parent = first + count, self.tuning.final_seeds, f"winner_{parent}"
+        return {f"{parent}/seed_{seed}": f"seed={seed}" for seed in range(first, first + count)}
 
-    def _jobs(self, parent: str, trial: FrozenTrial, offsets: range) -> list[str]:
-        names = self._names(parent, offsets)
-        for name, offset in zip(names, offsets, strict=True):
-            if not (job := self.sweep.job(name)).job.exists():
-                seed = f"seed={self.record['seed'] + offset}"
-                overrides = [*(f"{k}={v}" for k, v in trial.params.items()), seed]
+    def _trial_jobs(self, trial: FrozenTrial, as_winner: bool = False) -> list[str]:
+        """Writes those that are missing. Values that do not go together give no jobs."""
+        for name, seed in (seeds := self._seeds(trial, as_winner)).items():
+            if (job := self.sweep.job(name)).job.exists():
+                continue
+            try:
                 config = self.config(trial.params, seed)
-                if sibling := self._sibling():
-                    matched = sibling.matched(self.composer(trial.params, seed), config)
-                    config = check_values(matched)
-                job.write_job(config, label_of(trial.params), overrides)
-        return names
-
-    def _names(self, parent: str, offsets: range) -> list[str]:
-        return [f"{parent}/seed_{self.record['seed'] + offset}" for offset in offsets]
+            except UserError as error:
+                if as_winner:
+                    raise
+                notice(f"Trial {trial.number} is not a valid config. {error}")
+                return []
+            if sibling := self._sibling():
+                config = sibling.matched(self.composer(trial.params, seed), config)
+            overrides = [*(f"{k}={v}" for k, v in trial.params.items()), seed]
+            write_job(job, Job(label_of(trial.params), overrides, config))
+        return list(seeds)
 
     def _sibling(self) -> Sibling | None:
         """The study's first job, to which every later one is matched."""
         for trial in self.trials() if self._first is None else ():
-            (job,) = self._folders(self._names(f"trial_{trial.number}", range(1)))
-            if job.job.exists():
-                composer = self.composer(trial.params, f"seed={self.record['seed']}")
+            name, seed = next(iter(self._seeds(trial).items()))
+            if (job := self.sweep.job(name)).job.exists():
+                composer = self.composer(trial.params, seed)
                 self._first = Sibling.of(composer, job.read_job()["config"])
                 break
         return self._first
@@ -334,9 +323,8 @@ class Study:
         """The best of many noisy scores is too good, so the winner runs on seeds of its own."""
         if not self.has_scores():
             raise RunError("Every trial failed. Each job's run.log has its traceback.")
-        best, first = self._opened().best_trial, self.tuning.seeds
-        offsets = range(first, first + self.tuning.final_seeds)
-        names = self._jobs(f"winner_trial_{best.number}", best, offsets)
+        best = self._opened().best_trial
+        names = self._trial_jobs(best, as_winner=True)
         experiment = self.sweep.path / "experiment" / "best.yaml"
         ran, keys = leaves(self.sweep.job(names[0]).read_job()["config"]), self._kept_keys()
         kept = [f"{key}={written(ran[key])}" for key in sorted(keys & ran.keys())]
@@ -366,15 +354,7 @@ class Study:
 
     def _changed_keys(self) -> list[set[str]]:
         """For each corner, those that the files now give another value than at the start."""
-        pairs = zip(
-            map(respelled, self.record["corners"]),
-            map(respelled, self.corner_configs()),
-            strict=False,
-        )
-        return [
-            {key for key in differing([then, now]) if key in then or key not in later_keys_of(then)}
-            for then, now in pairs
-        ]
+        return list(map(changed_keys, self.record["corners"], self.corner_configs()))
 
     def _kept_keys(self) -> set[str]:
         """Those whose default has changed, and that new jobs take from the study's first.
@@ -387,31 +367,35 @@ class Study:
             self.require_same_files()
         return first
 
-    def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
+    def _sampler(self, number: int) -> BaseSampler:
         # Seeded for each trial, so that a study that was killed proposes the same as if it was not.
         seed = derive_seed(self.record["seed"], f"trial {number}")
         if self.tuning.sampler == "random":
-            return optuna.samplers.RandomSampler(seed)
+            return RandomSampler(seed)
         with warnings.catch_warnings(action="ignore"):  # older releases call this experimental
-            return optuna.samplers.TPESampler(seed=seed, constant_liar=True)
+            return TPESampler(seed=seed, constant_liar=True)
 
-    def _opened(self, sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
-        if not hasattr(self, "_storage"):
-            self._storage = _storage_at(self.sweep.path / DATABASE)
+    @cached_property
+    def _storage(self) -> RDBStorage:
+        return _storage_at(self.sweep.path / DATABASE)
+
+    def _opened(
+        self, sampler: BaseSampler | None = None, storage: RDBStorage | None = None
+    ) -> optuna.Study:
         return optuna.create_study(
-            storage=self._storage,
+            storage=storage or self._storage,
             sampler=sampler,
-            pruner=pruner_of(self.tuning.pruner, self.record.get("evaluations", 1)),
+            pruner=pruner_of(self.tuning.pruner, self.record["evaluations"]),
             study_name=NAME,
             direction=self.tuning.direction,
             load_if_exists=True,
         )
 
 
-def _storage_at(path: Path) -> optuna.storages.RDBStorage:
+def _storage_at(path: Path) -> RDBStorage:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     url = sqlalchemy.URL.create("sqlite", database=str(path))
-    return optuna.storages.RDBStorage(url.render_as_string())
+    return RDBStorage(url.render_as_string())
 
 
 def label_of(values: dict[str, Any]) -> str:
