@@ -74,9 +74,8 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         self._actions.append(copy.deepcopy(action))
-        result = observation, reward, self._terminated, self._truncated, info = self.env.step(
-            action
-        )
+        result = self.env.step(action)
+        observation, reward, self._terminated, self._truncated, info = result
         self._keep_lives(info)
         self._observations.append(copy.deepcopy(observation))
         self._rewards.append(as_number(reward, "The reward"))

@@ -21,9 +21,7 @@ def copy_option(group: str, name: str, shipped: str) -> tuple[Path, Path]:
         raise ConfigError(
             f"--from {shipped} is not a shipped {KINDS[group]}. {nearest(shipped, options)}"
         )
-    if not (name.isidentifier() and name.isascii() and name[0].isalpha()) or keyword.iskeyword(
-        name
-    ):
+    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or keyword.iskeyword(name):
         raise ConfigError(f"{name!r} cannot be a module's name. Use letters, digits and _.")
     module, option = Path(f"{name}.py"), Path("conf", group, f"{name}.yaml")
     for path in (module, *(option.with_suffix(suffix) for suffix in SUFFIXES)):

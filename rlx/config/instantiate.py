@@ -12,7 +12,7 @@ from rlx.config.scheduled_keys import with_schedules
 from rlx.errors import ConfigError, nearest
 from rlx.util.config_keys import targets
 from rlx.util.deferred import Deferred
-from rlx.util.secrets import revealed
+from rlx.util.secrets import revealed, with_texts
 
 
 def instantiated(target: Any, config: dict[str, Any], keys: list[str]) -> Any:
@@ -23,7 +23,7 @@ def instantiated(target: Any, config: dict[str, Any], keys: list[str]) -> Any:
     for name in targets({key: config[key] for key in keys}):
         _require_importable(name)
     sections = {"eval": EvalSettings, "checkpoint": CheckpointSettings}
-    literal = partial(_literal, secrets=config["secrets"])
+    literal = partial(with_texts, change=partial(_literal, secrets=config["secrets"]))
     node = {"_target_": target, "_convert_": "all"}
     for key in keys:
         if key in registry.GROUPS:
@@ -78,15 +78,11 @@ def _masked(wrappers: Any, action_mask: str | None) -> Any:
     return wrappers.masked(action_mask)
 
 
-def _literal(value: Any, secrets: dict[str, str]) -> Any:
+def _literal(text: str, secrets: dict[str, str]) -> Any:
     """Keeps text that looks like an interpolation from being taken for one."""
-    if isinstance(value, dict):
-        return {key: _literal(item, secrets) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_literal(item, secrets) for item in value]
-    if isinstance(value, str) and ("${" in value or value == "???"):
-        return {"_target_": _decoded, "text": value.encode(), "secrets": secrets}
-    return value
+    if "${" in text or text == "???":
+        return {"_target_": _decoded, "text": text.encode(), "secrets": secrets}
+    return text
 
 
 def _decoded(text: bytes, secrets: dict[str, str]) -> str:

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from rlx.util.secrets import with_texts
+
 
 def with_absolute_paths(config: dict[str, Any], changes_directory: bool) -> dict[str, Any]:
     """With `hydra.job.chdir`, also the env's and wrappers' arguments that name a file."""
@@ -15,7 +17,9 @@ def with_absolute_paths(config: dict[str, Any], changes_directory: bool) -> dict
     if changes_directory:
         for group, key in (("env", "kwargs"), ("wrapper", "apply")):
             if key in config[group]:
-                config[group] = config[group] | {key: _absolute_files(config[group][key])}
+                config[group] = config[group] | {
+                    key: with_texts(config[group][key], _absolute_file)
+                }
     return config
 
 
@@ -26,11 +30,7 @@ def absolute_folders(names: Any) -> Any:
     return str(Path(names).expanduser().resolve()) if is_folder else names
 
 
-def _absolute_files(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _absolute_files(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_absolute_files, value))
+def _absolute_file(value: str) -> str:
     # A plain word is more likely a mode than a folder of the same name.
-    is_path = isinstance(value, str) and {".", "/"} & set(value) and os.path.exists(value)  # noqa: PTH110
+    is_path = {".", "/"} & set(value) and os.path.exists(value)  # noqa: PTH110
     return str(Path(value).absolute()) if is_path else value

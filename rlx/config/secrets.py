@@ -67,7 +67,6 @@ def _is_for_users_code(place: Place, config: dict[str, Any]) -> bool:
     if place[-1] == "_target_" or (group == "variants" and place[2:] == ("id",)):
         return False
     if group in registry.OPEN:
-        return config[group]["name"] not in registry.SHIPPED[group] and place[1] in config[
-            group
-        ].keys() - {"name"}
+        is_own = config[group]["name"] not in registry.SHIPPED[group]
+        return is_own and place[1] in config[group].keys() - {"name"}
     return group == "variants" or place[:2] in FREE_FORM

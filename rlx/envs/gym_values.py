@@ -21,16 +21,12 @@ def layers(env: gym.Env[Any, Any]) -> list[Any]:
 
 def sampled_space(space: gym.Space[Any], seed: int) -> gym.Space[Any]:
     """A seeded copy to draw random actions from. An env may draw from its own, or replace it."""
-    own = _opened(space)
+    own = as_space(assembled(space, _opened))
     own.seed(seed)
     return own
 
 
-def _opened(space: gym.Space[Any]) -> gym.Space[Any]:
-    if isinstance(space, gym.spaces.Dict):
-        return gym.spaces.Dict([(key, _opened(part)) for key, part in space.items()])
-    if isinstance(space, gym.spaces.Tuple):
-        return gym.spaces.Tuple(map(_opened, space))
+def _opened(_: Path, space: gym.Space[Any]) -> gym.Space[Any]:
     if isinstance(space, gym.spaces.Box) and np.issubdtype(space.dtype, np.floating):
         dtype: Any = space.dtype
         return gym.spaces.Box(*open_bounds(space.low, space.high), None, dtype)
@@ -46,6 +42,13 @@ def assembled(
     if isinstance(space, gym.spaces.Tuple):
         return tuple(assembled(part, leaf_at, (*path, str(i))) for i, part in enumerate(space))
     return leaf_at(path, space)
+
+
+def as_space(parts: Any) -> gym.Space[Any]:
+    """From spaces in dicts and tuples, as `assembled` nests them."""
+    if isinstance(parts, dict):
+        return gym.spaces.Dict([(key, as_space(part)) for key, part in parts.items()])
+    return gym.spaces.Tuple(map(as_space, parts)) if isinstance(parts, tuple) else parts
 
 
 def leaves_of(space: gym.Space[Any]) -> dict[Path, gym.Space[Any]]:

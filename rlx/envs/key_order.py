@@ -4,15 +4,14 @@ from typing import Any
 
 import gymnasium as gym
 
+from rlx.envs.gym_values import assembled, leaves_of, pick
+
 Order = list[list[str]]
 """The path of every leaf."""
 
 
 def order_of(space: gym.Space[Any]) -> Order:
-    if not isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
-        return [[]]
-    parts = space.items() if isinstance(space, gym.spaces.Dict) else enumerate(space)
-    return [[str(key), *path] for key, part in parts for path in order_of(part)]
+    return [list(map(str, path)) for path in leaves_of(space)]
 
 
 def reordered(space: gym.Space[Any], order: Order) -> gym.Space[Any]:
@@ -35,10 +34,4 @@ class InKeyOrder(gym.ObservationWrapper[Any, Any, Any]):
         self.observation_space = reordered(env.observation_space, order)
 
     def observation(self, observation: Any) -> Any:
-        return _in_order(self.observation_space, observation)
-
-
-def _in_order(space: gym.Space[Any], value: Any) -> Any:
-    if isinstance(space, gym.spaces.Dict):
-        return {key: _in_order(part, value[key]) for key, part in space.items()}
-    return tuple(map(_in_order, space, value)) if isinstance(space, gym.spaces.Tuple) else value
+        return assembled(self.observation_space, lambda path, _: pick(observation, path))

@@ -51,6 +51,13 @@ def registered(env_id: str) -> EnvSpec:
     return gym.registry[name]
 
 
+def loaded(creator: Any) -> Any:
+    if not isinstance(creator, str):
+        return creator
+    import_own(creator.partition(":")[0])
+    return load_env_creator(creator)
+
+
 def is_atari(registration: EnvSpec) -> bool:
     return str(registration.entry_point).startswith("ale_py.")
 
@@ -111,10 +118,7 @@ class EnvMaker:
             raise
 
     def _made(self, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
-        creator: Any = self.registration.entry_point
-        if isinstance(creator, str):
-            import_own(creator.partition(":")[0])
-            creator = load_env_creator(creator)
+        creator = loaded(self.registration.entry_point)
         # rlx checks every step itself, where Gymnasium's checker looks at the first.
         kwargs = {"disable_env_checker": True, **as_wanted(gym.make, as_wanted(creator, kwargs))}
         limit = kwargs.get("max_episode_steps")

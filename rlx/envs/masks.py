@@ -11,7 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlx.envs.action_masks import LEAF, METHOD, REST, Choices, MaskError, random_action, replaced
-from rlx.envs.gym_values import Path, assembled, pick, reset, sampled_space, step
+from rlx.envs.gym_values import (
+    Path,
+    as_space,
+    assembled,
+    leaves_of,
+    pick,
+    reset,
+    sampled_space,
+    step,
+)
 from rlx.envs.info import entries, entry
 from rlx.errors import ConfigError, nearest
 
@@ -64,7 +73,7 @@ class MaskedEnv(gym.Wrapper[Any, Any, Any, Any]):
             is_recording = getattr(env.unwrapped, "is_recording", False)
             self._method = (env.unwrapped if is_recording else env).get_wrapper_attr(METHOD)
         leaf = gym.spaces.MultiBinary(self.choices.size)
-        self.observation_space = _as_space(source.put(leaf, assembled(space, lambda _, s: s)))
+        self.observation_space = as_space(source.put(leaf, assembled(space, lambda _, s: s)))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -119,8 +128,7 @@ def random_steps(env: Env, seed: int) -> Iterator[tuple[Any, float, bool, bool, 
 def _require_source(env: Env, source: MaskSource) -> None:
     space, key = env.observation_space, f"spec.action_mask={source.text}"
     if source.kind == "observation":
-        paths: list[Path] = []
-        assembled(space, lambda path, _: paths.append(path))
+        paths = leaves_of(space)
         if not any(path[: len(source.path)] == source.path for path in paths):
             hint = nearest(source.text, (".".join(("observation", *p)) for p in paths if p))
             raise ConfigError(f"{key} names a leaf that the observation lacks. {hint}")
@@ -134,9 +142,3 @@ def _require_source(env: Env, source: MaskSource) -> None:
             f"{key} names a method that the env lacks. If its info or observation has the mask, "
             "write info.PATH or observation.KEY."
         )
-
-
-def _as_space(parts: Any) -> gym.Space[Any]:
-    if isinstance(parts, dict):
-        return gym.spaces.Dict([(key, _as_space(part)) for key, part in parts.items()])
-    return gym.spaces.Tuple(map(_as_space, parts)) if isinstance(parts, tuple) else parts

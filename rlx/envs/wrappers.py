@@ -12,7 +12,7 @@ from annotated_types import Le
 
 from rlx.envs.arguments import as_wanted
 from rlx.envs.atari import GreyFrames
-from rlx.envs.gym_values import layers
+from rlx.envs.gym_values import Path, as_space, assembled, layers, pick
 from rlx.envs.inspection import is_foreign
 from rlx.envs.key_order import InKeyOrder, Order
 from rlx.envs.masks import MaskedEnv, MaskSource
@@ -100,7 +100,7 @@ class Wrappers:
         # Gymnasium's stack keeps references, and an env may write every frame into one array.
         space = env.observation_space
         copying: Env = gym.wrappers.TransformObservation(
-            env, partial(_copied, space), _stackable(space)
+            env, partial(_copied, space), as_space(assembled(space, _stackable))
         )
         return gym.wrappers.FrameStackObservation(copying, self.stack)
 
@@ -121,24 +121,19 @@ class AtariWrappers(Wrappers):
         self.size, self.steps = size, {self.NAME: partial(GreyFrames, size=size), **self.steps}
 
 
-def _stackable(space: gym.Space[Any]) -> gym.Space[Any]:
+def _stackable(_: Path, space: gym.Space[Any]) -> gym.Space[Any]:
     """Gymnasium cannot stack a space of an env's own. No policy sees such a leaf, so it is 0."""
-    if isinstance(space, gym.spaces.Dict):
-        return gym.spaces.Dict([(key, _stackable(part)) for key, part in space.items()])
-    if isinstance(space, gym.spaces.Tuple):
-        return gym.spaces.Tuple([_stackable(part) for part in space])
     is_odd = space.shape is None and not isinstance(space, gym.spaces.Text)
     return gym.spaces.Discrete(1) if is_odd else space
 
 
 def _copied(space: gym.Space[Any], value: Any) -> Any:
-    if isinstance(space, gym.spaces.Dict):
-        return {key: _copied(part, value[key]) for key, part in space.items()}
-    if isinstance(space, gym.spaces.Tuple):
-        return tuple(_copied(part, item) for part, item in zip(space, value, strict=True))
-    if isinstance(space, gym.spaces.Text):
-        return value
-    return 0 if space.shape is None else np.array(value, space.dtype)
+    def copied(path: Path, leaf: gym.Space[Any]) -> Any:
+        if isinstance(leaf, gym.spaces.Text):
+            return pick(value, path)
+        return 0 if leaf.shape is None else np.array(pick(value, path), leaf.dtype)
+
+    return assembled(space, copied)
 
 
 def _applied(name: str, wrap: partial[Env], env: Env) -> Env:

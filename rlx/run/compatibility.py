@@ -23,11 +23,8 @@ ROWS = 4
 
 def check_sources(parts: Parts, names: dict[str, str]) -> None:
     """Checks what needs no spec, before any data is recorded or downloaded."""
-    algo, learns_from, has_dataset = (
-        f"algo={names['algo']}",
-        parts.learns_from,
-        parts.dataset.exists,
-    )
+    algo, learns_from = f"algo={names['algo']}", parts.learns_from
+    has_dataset = parts.dataset.exists
     kind, share, normalizer = parts.algo.kind, parts.batch.offline_share, parts.normalization.kind
     fits, observes = defines(normalizer, "fit"), defines(normalizer, "observe")
 

@@ -67,10 +67,8 @@ class Run:
         self.algorithm, self.experience = plan.algorithm, plan.experience
         self.step, self.exact, self._used = 0, True, False
         self._files, self._occasion = folder, occasion or Occasion()
-        self._checkpoints, self._metrics = (
-            Checkpoints(folder.checkpoints),
-            MetricsFile(folder.metrics),
-        )
+        self._checkpoints = Checkpoints(folder.checkpoints)
+        self._metrics = MetricsFile(folder.metrics)
         self._meter, self._stop, self._pace = Meter(), StopRequest(), Pace()
         self._readings = nan_guard.Readings(
             self._meter, self.folder, plan.experience.runs_ahead, plan.parts.device.name != "cpu"
@@ -155,9 +153,7 @@ class Run:
         logger, result = self.plan.parts.logger, self._result("running")
         try:
             with ExitStack() as stack:
-                with seeded_globals(
-                    0, "recording"
-                ):  # so that training's generators stay as they are
+                with seeded_globals(0, "recording"):  # training's generators stay as they are
                     opening = self._opening(trained=state is not None)
                     self._files.write_result(self._result("running"))
                     stack.enter_context(beating(self.folder, self._progress))

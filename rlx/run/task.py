@@ -128,8 +128,7 @@ def _require_same_spaces(
 def _is_in_torch(make_env: EnvFactory) -> bool:
     if not isinstance(make_env.maker, NativeMaker):
         return False
-    env = SingleEnv(make_env.maker.batched(1))
-    with env:
+    with SingleEnv(make_env.maker.batched(1)) as env:
         env.reset(seed=0)
     return env.example_tensor is not None and env.mode != AutoresetMode.NEXT_STEP
 

@@ -46,10 +46,8 @@ def starting_point(parts: Parts, own: Checkpoints) -> dict[str, Any]:
     except tensor_files.Damaged as error:
         notice(f"{error}, so the policy is taken from {source} again.")
     folder = RunFolder(source)
-    config, state = (
-        folder.read_config(),
-        Checkpoints(folder.checkpoints).chosen(parts.init_checkpoint),
-    )
+    config = folder.read_config()
+    state = Checkpoints(folder.checkpoints).chosen(parts.init_checkpoint)
     layout_seed = config["env"].get("layout_seed")
     return {
         "spec": state["spec"],

@@ -64,7 +64,7 @@ def as_written(value: Any) -> Any:
     return with_texts(value, lambda text: text.written if isinstance(text, Secret) else text)
 
 
-def with_texts(value: Any, change: Callable[[str], str]) -> Any:
+def with_texts(value: Any, change: Callable[[str], Any]) -> Any:
     if isinstance(value, dict):
         return {key: with_texts(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -77,4 +77,4 @@ def test_it_learns_what_needs_memory(network):
 @pytest.mark.parametrize("algo", ["dqn", "pqn"])
 def test_other_algorithms_refuse_it(algo, cli):
     done = cli(*SMALL, f"algo={algo}", "network=lstm")
-    assert (done.status, "or algo=ppo" in done.err) == (2, True)
+    assert (done.status, "Use algo=ppo" in done.err) == (2, True)

@@ -68,4 +68,4 @@ def test_an_export_has_an_output_for_each_leaf(cli):
 @pytest.mark.parametrize("algo", ["dqn", "pqn", "sac", "td3"])
 def test_other_algorithms_refuse_them(algo, cli):
     done = cli(*SMALL, *research("Panel"), f"algo={algo}")
-    assert (done.status, "nested parts" in done.err, "Use algo=ppo." in done.err) == (2, True, True)
+    assert (done.status, "nested parts" in done.err, "Use algo=ppo" in done.err) == (2, True, True)

@@ -84,8 +84,7 @@ def test_an_unknown_summary_is_refused_before_training(key, cli):
 
 class Derives(PPO):
     def __init__(self, setup, how: str, beta: Positive = 1.0):
-        keys = build("algo=ppo").config["algo"]
-        super().__init__(setup, **{key: value for key, value in keys.items() if key != "name"})
+        super().__init__(setup, **build("algo=ppo").plan.parts.algo.keys)
         self.beta = beta
         self.derived = {
             "log": lambda: math.log(beta),

@@ -53,7 +53,7 @@ def test_the_folder_holds_the_whole_record(cli):
     assert (outcome["status"], outcome["steps"], outcome["exact"]) == ("finished", 2500, True)
     assert metrics(folder)[-1]["eval/return_mean"] == np.mean(outcome["eval"]["returns"])
     for path in folder.rglob("*.pt"):
-        assert torch.load(path, weights_only=True)["format"] == 1
+        assert torch.load(path, weights_only=True)["format"] == (2 if "step" in path.name else 1)
 
 
 def test_the_command_is_recorded_without_secrets(monkeypatch):

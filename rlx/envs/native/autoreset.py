@@ -91,9 +91,8 @@ def _require_partial_resets(maker: NativeMaker) -> None:
 
         _, anew = second_row(None)
         before, after = second_row({"reset_mask": as_batch_takes(np.array([True, False]), tensor)})
-    if data_equivalence(after, anew, exact=True) and not data_equivalence(
-        after, before, exact=True
-    ):
+    is_reset, is_kept = (data_equivalence(after, each, exact=True) for each in (anew, before))
+    if is_reset and not is_kept:
         raise DataError(
             f"{type(env.unwrapped).__name__} declares the autoreset_mode DISABLED, but its reset "
             "ignores options['reset_mask']. Have it reset only the envs that are marked there."

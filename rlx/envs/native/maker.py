@@ -7,16 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from rlx.envs.arguments import as_wanted
-from rlx.envs.maker import EnvMaker
+from rlx.envs.maker import EnvMaker, loaded
 from rlx.envs.native.single import SingleEnv
 from rlx.envs.tasks.set_attributes import set_once
 from rlx.errors import ConfigError, UserError
 from rlx.reproducibility.generators import seeded_construction
-from rlx.reproducibility.imports import import_own
 
 Batched = VectorEnv[Any, Any, Any]
 NORMALIZING = (gym.wrappers.vector.NormalizeObservation, gym.wrappers.vector.NormalizeReward)
@@ -27,7 +26,7 @@ def is_only_batched(registration: EnvSpec) -> bool:
     if creator is None or not isinstance(creator, str | type):
         return creator is None
     try:
-        return isinstance(kind := _loaded(creator), type) and issubclass(kind, VectorEnv)
+        return isinstance(kind := loaded(creator), type) and issubclass(kind, VectorEnv)
     except Exception:
         return False  # making it will fail with a fitting message
 
@@ -51,7 +50,7 @@ class NativeMaker(EnvMaker):
     def batched(self, size: int, device: str = "cpu", render_mode: str | None = None) -> Batched:
         """`device` goes to an env that has such a parameter, unless `env.kwargs` sets it."""
         registration = self.registration
-        creator = _loaded(registration.vector_entry_point or registration.entry_point)
+        creator = loaded(registration.vector_entry_point or registration.entry_point)
         kwargs = copy.deepcopy(registration.kwargs | self.kwargs) | {"num_envs": size}
         if registration.max_episode_steps is not None:
             kwargs.setdefault("max_episode_steps", registration.max_episode_steps)
@@ -80,13 +79,6 @@ class NativeMaker(EnvMaker):
         for name, wrap in self.wrappers.items():
             env = _wrapped(env, name, wrap)
         return env
-
-
-def _loaded(creator: Any) -> Any:
-    if not isinstance(creator, str):
-        return creator
-    import_own(creator.partition(":")[0])
-    return load_env_creator(creator)
 
 
 def _wrapped(env: Batched, name: str, wrap: Any) -> Batched:
