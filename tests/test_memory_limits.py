@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from rlx.buffers.options import Replay
+from rlx.buffers import options
 from rlx.util import memory
 
 from helpers import ALGOS, SMALL
@@ -40,7 +40,7 @@ def test_an_allocation_that_the_system_refuses_is_one_message(monkeypatch, cli):
     def refuse(*_):
         raise MemoryError
 
-    monkeypatch.setattr(Replay, "_allocate", refuse)
+    monkeypatch.setattr(options, "RingBuffer", refuse)
     done = cli(*DQN)
     assert (done.status, "Lower buffer.capacity" in done.err) == (2, True)
 

@@ -105,7 +105,7 @@ def test_stacks_from_the_buffer_equal_those_of_gymnasiums_wrapper():
     steps, task = run.experience.buffer.read(np.arange(12)), run.plan.task
     env = task.wrappers.stacked(task.make_env())
     checkpoint = Checkpoints(run.folder / "checkpoints").newest()
-    observation, _ = env.reset(seed=checkpoint["experience"]["envs"]["players"][0]["seed"])
+    observation, _ = env.reset(seed=checkpoint["experience"]["store"]["envs"]["players"][0]["seed"])
     for step in steps.to_list():
         assert np.array_equal(step["observation"], observation)
         observation = env.step(step["action"])[0]
