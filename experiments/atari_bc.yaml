@@ -6,7 +6,7 @@ defaults:
   - override /dataset: demo
   - override /normalization: dataset
 
-steps: 6000
+steps: 4000
 algo:
   lr: 2e-3
   lr_final: 0.0
