@@ -9,7 +9,7 @@ from rlx.algorithms import Learner
 from rlx.device import Device
 from rlx.errors import RunError
 from rlx.networks import frozen_copy
-from rlx.samplers.uniform import NStep, Slices, Transitions, joined_samples
+from rlx.samplers.uniform import NStep, Slices, Transitions
 
 from helpers import ALGOS, build, metrics, needs_compiler, result, toy, train
 
@@ -111,5 +111,5 @@ def test_replaying_changes_no_bit_of_a_run(monkeypatch, replays, algo, keys):
 def test_joined_samples_are_those_that_single_draws_give(sampler):
     (run := build(*ALGOS["dqn"], *toy("Walk"), "steps=60")).train()
     buffer, rng = run.experience.buffer, np.random.default_rng(0)
-    joined = joined_samples(sampler, buffer, np.random.default_rng(0), 3)
+    joined = sampler.joined(buffer, np.random.default_rng(0), 3)
     assert joined.split(5) == [sampler.sample(buffer, rng) for _ in range(3)]

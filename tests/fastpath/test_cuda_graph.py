@@ -35,9 +35,7 @@ def failing_at(call, after_running=False):
 def weights_after_four_steps(tricks, compile=True):
     weight = nn.Parameter(torch.tensor([1.0, -2.0]))
     learner = Learner("x", lambda x: ((weight - x).square().sum(), {}), [weight], 0.1)
-    device = Device("cpu")
-    device.compile = compile
-    learner.prepare(device, False, tricks=tricks)
+    learner.prepare(Device("cpu", compile=compile), False, tricks=tricks)
     for step in range(4):
         learner(torch.full((2,), float(step)))
     return weight.tolist()
