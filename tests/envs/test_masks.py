@@ -119,7 +119,7 @@ def test_an_exported_policy_keeps_to_the_mask_and_carries_its_memory(cli):
         inputs = {f"observation.{key}": value[None] for key, value in seen.items()}
         action, memory = session.run(["action", "next_memory"], inputs | {"memory": memory})
         assert action[0] == policy(seen)
-        assert np.allclose(memory, policy._memory, atol=1e-5)
+        assert np.allclose(memory, policy._carry["memory"], atol=1e-5)
         seen = env.step(action[0])[0]
 
 

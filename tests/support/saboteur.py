@@ -24,7 +24,7 @@ def _strike_at(owner, method, counts, number, moment):
 
 
 if "SABOTAGE" in os.environ and "torch" in sys.modules:  # an env's worker has no torch
-    from rlx.datasets.minari.reader import StoredDataset
+    from rlx.datasets.preprocessing import Preprocessing
     from rlx.run.experience.offline import Offline
     from rlx.run.experience.online import Online
 
@@ -34,7 +34,7 @@ if "SABOTAGE" in os.environ and "torch" in sys.modules:  # an env's worker has n
         for experience in (Offline, Online):
             _strike_at(experience, "advance", lambda _: True, *blow)
     elif kind == "episode":
-        _strike_at(StoredDataset, "decoded", lambda _: True, *blow)
+        _strike_at(Preprocessing, "rows", lambda _: True, *blow)
     else:
         wanted = kind == "file"
 
