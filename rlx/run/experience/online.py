@@ -102,7 +102,7 @@ class Online(Experience):
             with torch.inference_mode():
                 if self._has_carry:
                     self.algorithm.forget(sent(torch.as_tensor(first()), self.device))
-                return self.algorithm.act(observation.to(self.device), step)
+                return self.algorithm.act(observation, step)
 
         self._step = step + self.num_envs
         try:

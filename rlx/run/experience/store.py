@@ -59,7 +59,7 @@ class HostStore:
         self._parts, self._task, self._actions = parts, task, actions
         self.ring: RingBuffer | None = ring
         self._ring, self.nbytes, self._size = ring, ring.nbytes, (ring.num_envs,)
-        self._updated_at = self._fresh = 0
+        self._device, self._updated_at, self._fresh = parts.device.torch, 0, 0
 
     def open(self, stage: Stage, seed: int) -> None:
         self._envs = self._vector_env(stage, seed)
@@ -77,6 +77,7 @@ class HostStore:
     def step(self, act: Act) -> Sequence[Finished]:
         def act_for_envs(ahead: tuple[Leaves, Array] | None) -> tuple[Leaves, Leaves]:
             observation = tree.nest(ahead[0] if ahead else self._ring.present(), self._size)
+            observation = observation.to(self._device)
             chosen, extras = act(observation, ahead[1].copy if ahead else self._ring.first)
             kept: Leaves = {("extras", name): x.numpy(force=True) for name, x in extras.items()}
             action = self._actions.for_env(chosen.numpy(force=True))
