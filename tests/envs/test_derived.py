@@ -77,3 +77,9 @@ def test_a_limit_on_actions_can_be_lowered_but_not_raised(value, cli):
     assert made("env.id=Pendulum-v1", "env.set.max_torque=1.0").max_torque == 1
     done = cli("check", *SMALL, "env.id=Pendulum-v1", f"env.set.max_torque={value}")
     assert (done.status, "a space cannot change" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("env", ["BipedalWalker-v3", "LunarLander-v3"])
+def test_box2ds_gravity_can_be_set(env):
+    pytest.importorskip("Box2D")
+    assert tuple(made(f"env.id={env}", "env.set.world.gravity=[0,-3]").world.gravity) == (0, -3)

@@ -41,6 +41,11 @@ class Attribute:
     def get(self) -> Any:
         return held_at(*self._places()[-1])
 
+    def snapshot(self) -> Any:
+        """The present value, to compare with later. Box2D's vectors cannot be copied."""
+        value: Any = self.get()
+        return [*self.get()] if callable(value) else copy.deepcopy(value)
+
     def plain(self) -> Any:
         """The env's own value, as a config would give it."""
         return self._own.tolist() if isinstance(self._own, np.ndarray | np.generic) else self._own

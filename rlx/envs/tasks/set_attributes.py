@@ -1,6 +1,5 @@
 """Setting attributes of the unwrapped env at the start of each episode."""
 
-import copy
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -59,11 +58,11 @@ class SetAttributes(gym.Wrapper[Any, Any, Any, Any]):
         if seed is not None:
             self._seeds = np.random.default_rng(seed)
         self._set(int(self._seeds.integers(2**63)))
-        before = {path: copy.deepcopy(each.get()) for path, each in self._attributes.items()}
+        before = {path: each.snapshot() for path, each in self._attributes.items()}
         with self._lent():
             result = self.env.reset(seed=seed, options=options)
         for path, attribute in self._attributes.items():
-            if not data_equivalence(attribute.get(), before[path], exact=True):
+            if not data_equivalence(attribute.snapshot(), before[path], exact=True):
                 self.put({path: self._values[path]})
                 if not attribute.shared:
                     notice(
