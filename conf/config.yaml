@@ -27,6 +27,7 @@ init_parts: policy  # all: its critics, targets and temperature too, where they 
 init_warmup: policy  # warm-up acts with the loaded policy; random: as if there were none
 imports: []  # your modules, imported in every process
 jobs_per_gpu: null  # in a sweep, more of them wait; null: no limit. Either way jobs are spread out
+addons: {}  # as addons=[rnd,constraint], in the order that they run; their keys are addons.NAME.KEY
 variants: {}  # names to changes of the env: id, kwargs, set and wrappers
 secrets: {}  # rlx lists here the environment variables whose text it keeps out of all files
 
@@ -36,6 +37,7 @@ eval:
   num_envs: 1  # episodes that are played side by side, which is faster for a large policy
   max_steps: 30_000  # an episode that is still going is cut off here
   epsilon: 0.0  # the chance of a random action, which frees a greedy policy that is stuck
+  stochastic: false  # act by seeded samples, not by the likeliest action
   video: false  # film the first episode of the final evaluation
   info_keys: []  # entries of info to average over episodes, such as [success, terms.speed:sum]
   variants: []  # names from `variants` that are scored too
@@ -49,6 +51,14 @@ checkpoint:
   keep: 2
   best_by: null  # the metric whose best policy is kept; null: eval/return_mean
   best_is: null  # highest or lowest; null: as rlx knows for returns, success and losses
+
+stop:
+  metric: eval/return_mean  # what above, below and patience go by; any logged metric
+  above: null  # the run ends once the metric is at least this
+  below: null  # or at most this
+  patience: null  # or after so many of its values in a row that are no better than the best
+  best_is: null  # for patience: highest or lowest; null: as rlx knows for returns, success and losses
+  minutes: null  # or after so much training, over all resumes
 
 # What an algorithm's file suggests for other groups. Their own keys win over these.
 suggested:

@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 from rlx.util.lazy import lazy_attributes
 
 __all__ = [
+    "Addon",
+    "Histogram",
+    "Image",
     "build",
     "compose",
     "env_dataset",
@@ -15,6 +18,7 @@ __all__ = [
     "system_info",
 ]
 PUBLIC_MODULES = (
+    "addons",
     "algorithms",
     "batch",
     "continual",
@@ -28,16 +32,21 @@ PUBLIC_MODULES = (
 )
 
 if TYPE_CHECKING:
+    from rlx.addons import Addon
     from rlx.api.build import build, env_dataset
     from rlx.api.import_logs import import_arrays
     from rlx.api.load import load_env, load_policy
     from rlx.config.compose import compose
     from rlx.config.registry import register
+    from rlx.learner.media import Histogram, Image
     from rlx.reproducibility.system import system_info
 else:
     __getattr__ = lazy_attributes(
         __name__,
         {
+            "Addon": "rlx.addons",
+            "Histogram": "rlx.learner.media",
+            "Image": "rlx.learner.media",
             "build": "rlx.api.build",
             "compose": "rlx.config.compose",
             "env_dataset": "rlx.api.build",

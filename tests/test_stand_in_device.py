@@ -83,6 +83,13 @@ FEATURES = {
     "ewc": [*PPO, *TASKS, "continual=ewc", "continual.samples=3"],
     "cloning": [*PQN, *TASKS, "continual=cloning", "continual.keep=8"],
     "shrink and perturb": [*PPO, *TASKS, "continual=shrink_perturb"],
+    "add-ons on rollouts": [*PPO, "CHOICES", "addons=[gail,rnd,episodic]"],
+    "add-ons in torch": [*POINT_MASS, "imports=[own_addons]", "addons=[rnd,pictures]"],
+    "add-ons offline": ["algo=iql", "NUMBERS", "imports=[own_addons]", "addons=[noisy,decode]"],
+    "a constraint, priorities of n steps": [
+        *(*DQN, "env.id=paired_envs:Lever-v0", "batch=prioritized", "batch.n=2"),
+        "addons={constraint:{cost:wave,limit:1}}",
+    ],
     "an env in torch": [*POINT_MASS, "normalization=running"],
     "an env in torch, uint16": [*PQN, *DEPTHS],
     "an env in torch, through replay": [*DQN, *DEPTHS[:2]],

@@ -11,9 +11,12 @@ from omegaconf import DictConfig, OmegaConf
 from rlx.config import registry
 from rlx.config.compose import install, settle
 from rlx.config.instantiate import instantiated
+from rlx.envs import function
 from rlx.envs.iterable.env_dataset import EnvDataset
 from rlx.envs.tasks.task_env import TaskEnv
 from rlx.errors import ConfigError, Unsuited
+from rlx.reproducibility.sources import user_sources
+from rlx.reproducibility.streams import seeded_globals
 from rlx.run.parts import Parts
 from rlx.run.plan import Plan, fitted, make_plan
 from rlx.run.run import Run
@@ -21,9 +24,17 @@ from rlx.run.task import open_task
 from rlx.store.folder import RunFolder, unique_name
 
 
-def build(config: DictConfig | dict[str, Any], folder: str | Path | None = None) -> Run:
-    """Checks the config and makes every part. The folder is by default a new one in `outputs/`."""
-    return build_checked(_checked(config), folder or Path("outputs", unique_name()))
+def build(
+    config: DictConfig | dict[str, Any],
+    folder: str | Path | None = None,
+    env: function.MakeEnv | None = None,
+) -> Run:
+    """Checks the config and makes every part. The folder is by default a new one in `outputs/`.
+
+    `env` makes the env, in place of `env.id`.
+    """
+    checked = _checked(config) if env is None else _with_function(_checked(config), env)
+    return build_checked(checked, folder or Path("outputs", unique_name()))
 
 
 def env_dataset(config: DictConfig | dict[str, Any]) -> EnvDataset:
@@ -40,6 +51,19 @@ def env_dataset(config: DictConfig | dict[str, Any]) -> EnvDataset:
 def _checked(config: DictConfig | dict[str, Any]) -> dict[str, Any]:
     install()
     return settle(config if isinstance(config, DictConfig) else OmegaConf.create(config))
+
+
+def _with_function(config: dict[str, Any], make: function.MakeEnv) -> dict[str, Any]:
+    if (name := config["env"]["name"]) not in ("gym", "dataset"):
+        raise ConfigError(f"A function cannot make the env of env={name}. Use env=gym.")
+    with seeded_globals(config["seed"], "trial"):
+        id, modules = function.id_and_modules(
+            make, instantiated(dict, config, ["env"])["env"].kwargs
+        )
+    function.register(id, make)
+    own = [module for module in sorted(modules) if module != "__main__" and user_sources([module])]
+    imports = list(dict.fromkeys([*config["imports"], *own]))
+    return config | {"env": config["env"] | {"id": id}, "imports": imports}
 
 
 def build_checked(config: dict[str, Any], folder: str | Path) -> Run:

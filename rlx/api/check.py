@@ -7,6 +7,7 @@ from rlx.envs.factory import EnvFactory
 from rlx.envs.tasks.variants import variant_named
 from rlx.errors import ConfigError, DataError, RunError
 from rlx.learner.learner import NonFiniteLoss
+from rlx.learner.media import Media
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run import nan_guard
 from rlx.run.algorithm import learners_of
@@ -21,7 +22,7 @@ def check_run(plan: Plan) -> dict[str, float]:
     """Gives what the update logged."""
     algorithm, experience, step = plan.algorithm, plan.experience, 0
     eager = replace(plan.parts.device, compile=False)  # one update is not worth the wait
-    for learner in learners_of(algorithm):
+    for learner in learners_of(algorithm, *plan.addons):
         learner.prepare(eager, plan.parts.debug, schedules=plan.schedules)
     needed = algorithm.cadence.every if algorithm.learns_from == "rollouts" else FEW_STEPS
     own = {} if plan.parts.tasks.order else {None: plan.task.make_env}
@@ -37,13 +38,18 @@ def check_run(plan: Plan) -> dict[str, float]:
         ):
             while step < needed:
                 step += experience.advance(step, Meter())
-            experience.before_update(Meter())
-            scalars = nan_guard.finite(algorithm.update(experience, step))
-            if plan.boundaries is not None:
-                scalars |= nan_guard.finite(plan.boundaries.rehearse())
-            tensor_files.storable(
-                [algorithm.state_dict(), experience.state_dict(), experience.sampler.state_dict()]
+            experience.end_rollout(Meter())
+            of_addons = {**plan.addons.update(step)}
+            experience.before_update()
+            logged = {**algorithm.update(experience, step)}
+            plan.addons.require_other_names(logged, experience.metrics)
+            logged |= of_addons
+            logged |= plan.addons.rehearse_next_task() if plan.boundaries else {}
+            scalars = nan_guard.finite(
+                {k: v for k, v in logged.items() if not isinstance(v, Media)}
             )
+            parts = algorithm, plan.addons, experience, experience.sampler
+            tensor_files.storable([part.state_dict() for part in parts])
             plan.unsaved.changed()
     except NonFiniteLoss as error:
         raise ConfigError(f"In the first update, {error}.") from None

@@ -14,7 +14,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlx.config.compose import import_modules
+from rlx.config.imports import import_modules
 from rlx.datasets.logs import spaces
 from rlx.datasets.logs.arrays import read_arrays, read_hdf5, read_npz
 from rlx.datasets.logs.ends import EndKind, EndRules, KeepTerminals, TimeLimit

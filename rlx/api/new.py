@@ -1,4 +1,4 @@
-"""Copying a shipped algorithm or continual method into the user's project."""
+"""Copying a shipped algorithm, add-on or continual method into the user's project."""
 
 import keyword
 import re
@@ -6,12 +6,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from rlx.config import registry
-from rlx.config.compose import MODULE
+from rlx.config.imports import MODULE
 from rlx.config.search_path import SHIPPED_ROOT, SUFFIXES
 from rlx.errors import ConfigError, nearest
 from rlx.util.files import require_writable, write_text
 
-KINDS = {"algo": "algorithm", "continual": "continual method"}
+KINDS = {"algo": "algorithm", "addon": "add-on", "continual": "continual method"}
 
 
 def copy_option(group: str, name: str, shipped: str) -> tuple[Path, Path]:

@@ -31,8 +31,11 @@ def repeat(run: str | Path, out: str | Path | None, trust: bool, step: int | Non
         raise DataError(f"{folder.path} has no system.json to compare with.")
     read_rows(folder.metrics)  # what cannot be compared is refused before training
     new.require_unused()
-    config = stored_config(folder, trust) | {"logger": {"name": "none"}}
+    config: dict[str, Any] = stored_config(folder, trust) | {"logger": {"name": "none"}}
     config["steps"] = step or config["steps"]
+    if config["stop"]["minutes"] is not None:  # the clock will not be the same
+        config["steps"] = step or folder.read_result()["steps"]
+        config["stop"] = config["stop"] | {"minutes": None}
     fall_back_if_absent(config["device"])
     return Run(
         plan_for(check_values(config), new.path, folder.path), new, Occasion(own=folder.is_own())

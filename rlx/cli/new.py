@@ -10,13 +10,10 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("kind", choices=KINDS)
     parser.add_argument("name", metavar="NAME")
     parser.add_argument(
-        "--from", dest="shipped", required=True, metavar="OPTION", help="such as sac or ewc"
+        "--from", dest="shipped", required=True, metavar="OPTION", help="such as sac, rnd or ewc"
     )
     args = parser.parse_args(arguments)
 
     module, option = copy_option(args.kind, args.name, args.shipped)
-    show(
-        table(
-            [("Code", module), ("Keys", option), ("To run it", f"rlx {args.kind}={args.name} ...")]
-        )
-    )
+    choice = f"'addons=[{args.name}]'" if args.kind == "addon" else f"{args.kind}={args.name}"
+    show(table([("Code", module), ("Keys", option), ("To run it", f"rlx {choice} ...")]))

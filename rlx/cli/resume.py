@@ -48,7 +48,8 @@ def main(arguments: list[str]) -> None:
 
     config, result = folder.read_config(), folder.read_result()
     if result["status"] == "finished" and not args.overrides and args.checkpoint is None:
-        notice("This run has finished. To extend it, add steps=MORE.")
+        mend = "change the stop key that ended it" if result.get("stopped_by") else "add steps=MORE"
+        notice(f"This run has finished. To extend it, {mend}.")
         show(run_summary(result, folder.path, config["algo"]["name"]))
         return
 

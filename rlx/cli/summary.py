@@ -58,6 +58,8 @@ def estimate_rows(offline: dict[str, Any]) -> list[tuple[str, Any]]:
 
 def run_summary(result: dict[str, Any], folder: Path, algo: str) -> str:
     rows: list[tuple[str, Any]] = [("Finished", f"{result['steps']:,} steps")]
+    if reason := result.get("stopped_by"):
+        rows.append(("Stopped by", printable(reason)))
     if result["eval"]:
         rows += score_rows("Clone" if algo == "bc" else "Policy", result["eval"])
     rows += variant_rows(result.get("evals", {}))

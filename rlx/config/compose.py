@@ -1,10 +1,8 @@
 """Composing overrides, experiment files and defaults into one config, with Hydra."""
 
 import copy
-import importlib
 import os
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -12,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
@@ -26,6 +23,8 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlx.config import limits, registry, validate
+from rlx.config.imports import import_modules, imports_of, with_all_imports
+from rlx.config.loader import Loader
 from rlx.config.paths import with_absolute_paths
 from rlx.config.search_path import (
     EXPERIMENT,
@@ -36,13 +35,12 @@ from rlx.config.search_path import (
 )
 from rlx.config.secrets import env_resolver, withheld
 from rlx.errors import ConfigError, UserError, install_hint, nearest
-from rlx.reproducibility.imports import freeze, import_own, watch_imports
+from rlx.reproducibility.imports import freeze
 from rlx.store.folder import unique_name
 from rlx.util.config_keys import within
 from rlx.util.schedule import schedule_of
 
 ROOT = "config"
-MODULE = "_module_"
 LAUNCHER_EXTRAS = ("joblib", "ray", "submitit")
 OVERRIDE = re.compile(r"(?P<prefix>\+\+|\+|~)?(?P<key>[^=]*)(?P<value>=.*)?", re.DOTALL)
 
@@ -69,13 +67,13 @@ def settle(config: DictConfig, origin: validate.Origin = validate.nowhere) -> di
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         resolved: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
         changes_directory = bool(OmegaConf.select(config, "hydra.job.chdir"))
-    checked = validate.check_values(_with_all_imports(resolved), origin)
+    checked = validate.check_values(with_all_imports(resolved), origin)
     return withheld(config, with_absolute_paths(checked, changes_directory))
 
 
 def import_named(config: DictConfig) -> None:
     with explained():
-        imports = _imports(config)
+        imports = imports_of(config)
     import_modules(imports)
 
 
@@ -84,27 +82,7 @@ def check_keys(config: DictConfig, origin: validate.Origin) -> None:
     limits.check_expansion(whole)
     import_named(config)
     own = {key: node for key, node in whole.items() if key != "hydra"}
-    validate.check_keys(_with_all_imports(own), origin)
-
-
-def import_modules(modules: Any) -> None:
-    """Imports the user's modules. The working directory is importable from here on."""
-    watch_imports()
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.insert(0, here)
-        importlib.invalidate_caches()
-    if not isinstance(modules, list) or not all(isinstance(name, str) and name for name in modules):
-        raise ConfigError(f"imports={modules} must be a list of modules, such as [my_envs].")
-    for name in modules:
-        if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
-            raise ConfigError(f"imports has {name}, but takes a module's name, such as my_envs.")
-        try:
-            import_own(name)
-        except ModuleNotFoundError as error:
-            if not f"{name}.".startswith(f"{error.name}."):
-                raise  # the module is there, and one of its own imports is not
-            hint = nearest(name, (path.stem for path in Path.cwd().glob("*.py")))
-            raise ConfigError(f"imports names {name}, which is not found. {hint}") from None
+    validate.check_keys(with_all_imports(own), origin)
 
 
 def install() -> None:
@@ -135,8 +113,7 @@ class Composer:
         for folder in self.folders:
             if not Path(folder).is_dir():
                 raise ConfigError(f"The config folder {folder} does not exist.")
-        self.search_path = self._search_path("registered")
-        self.loader = ConfigLoaderImpl(self.search_path)
+        self.loader = Loader(self._search_path("registered"))
         self.typed = list(overrides)
         self.overrides = [self._rewritten(override) for override in overrides]
 
@@ -151,8 +128,8 @@ class Composer:
             with suppress(MissingConfigException):
                 return self.loader.load_configuration(self.name, self.overrides, mode)
             # The option may be one that the config's own imports register.
-            lenient = ConfigLoaderImpl(self._search_path("any"))
-            import_modules(_imports(lenient.load_configuration(self.name, self.overrides, mode)))
+            lenient = Loader(self._search_path("any"))
+            import_modules(imports_of(lenient.load_configuration(self.name, self.overrides, mode)))
             return self.loader.load_configuration(self.name, self.overrides, mode)
 
     def unresolved(self) -> dict[str, Any]:
@@ -210,16 +187,8 @@ class Composer:
     @cached_property
     def files(self) -> list[tuple[str, dict[str, Any]]]:
         """The files that are composed, in order, each with all its nodes by dotted key."""
-        files = []
-        defaults = self.loader.compute_defaults_list(self.name, self.overrides, RunMode.MULTIRUN)
-        for entry in defaults.defaults:
-            path = entry.config_path or ""
-            sources = [source for source in self.loader.get_sources() if source.is_config(path)]
-            if sources and isinstance(sources[0], FolderSource):
-                content = OmegaConf.to_container(sources[0].load_config(path).config)
-                nodes = _nodes(content, f"{entry.package}." if entry.package else "")
-                files.append((str(sources[0].file(path)), dict(nodes)))
-        return files
+        files = self.loader.files(self.name, self.overrides)
+        return [(file, dict(_nodes(content, prefix))) for file, prefix, content in files]
 
     def _search_path(self, registry_scope: str) -> Any:
         path = create_config_search_path(None)
@@ -235,6 +204,8 @@ class Composer:
         if parts["prefix"] == "~" or parts["key"].startswith("hydra") or not parts["value"]:
             return override
         setting = parts["key"] + parts["value"]
+        if parts["key"].partition(".")[0] == registry.ADDON:
+            raise ConfigError(f"Write addons=[NAME] and addons.NAME.KEY=VALUE, not {setting}.")
         if parts["key"] == EXPERIMENT:
             return f"+{setting}"
         if (group := parts["key"].removesuffix(".name")) in registry.GROUPS:
@@ -259,6 +230,10 @@ def explained(composer: Composer | None = None) -> Iterator[None]:
         if (meant := group.removeprefix(f"{EXPERIMENT}/")) != group and meant in registry.GROUPS:
             mend = validate.how_to_choose(meant, name)
             raise ConfigError(f"An experiment has `- {meant}: {name}`. {mend}") from None
+        if group.removeprefix(f"{EXPERIMENT}/") in (registry.ADDON, "addons"):
+            raise ConfigError(
+                f"Add-ons are not under `defaults:`. Write `addons: [{name}]`."
+            ) from None
         if group == "hydra/launcher" and (extra := name.partition("_")[0]) in LAUNCHER_EXTRAS:
             raise ConfigError(f"{group}={name} is not installed. {install_hint(extra)}") from None
         hint = {"env": f" For a Gymnasium id, write env.id={name}."}.get(group, "")
@@ -304,13 +279,6 @@ def _last(value: Any) -> Any:
     return value
 
 
-def _imports(config: DictConfig) -> Any:
-    plain: Any = OmegaConf.to_container(config)
-    if OmegaConf.is_config(config.get("imports")):
-        plain["imports"] = OmegaConf.to_container(config.imports, resolve=True)
-    return _with_all_imports(plain | {"imports": plain.get("imports", [])})["imports"]
-
-
 def _over_shipped_root(config: DictConfig) -> DictConfig:
     """A user's own root config need not have every key and group."""
     root, given = validate.shipped("config"), OmegaConf.to_container(config)
@@ -326,16 +294,6 @@ def _over_shipped_root(config: DictConfig) -> DictConfig:
     if lacking:
         with open_dict(config := copy.deepcopy(config)):
             config.merge_with(lacking)
-    return config
-
-
-def _with_all_imports(config: dict[str, Any]) -> dict[str, Any]:
-    """An option's file may name its own `_module_`, which no list of `imports` then replaces."""
-    for group in registry.OPEN:
-        if isinstance(node := config.get(group), dict) and MODULE in node:
-            config = config | {group: {k: v for k, v in node.items() if k != MODULE}}
-            if isinstance(imports := config.get("imports"), list) and node[MODULE] not in imports:
-                config["imports"] = [*imports, node[MODULE]]
     return config
 
 

@@ -37,7 +37,7 @@ def launch(
     composer = Composer(args.overrides, folders, args.config_name or ROOT)
     name, overrides = composer.name, composer.overrides
     GlobalHydra.instance().clear()
-    hydra = Hydra.create_main_hydra2("rlx", composer.search_path)
+    GlobalHydra.instance().initialize(hydra := Hydra("rlx", composer.loader))
     try:
         if args.hydra_help:
             hydra.hydra_help(name, parser, args)

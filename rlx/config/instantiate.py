@@ -19,10 +19,11 @@ def instantiated(target: Any, config: dict[str, Any], keys: list[str]) -> Any:
     """`target`, called with the config's `keys`."""
     from rlx.evaluation.episodes import EvalSettings
     from rlx.run.parts import CheckpointSettings
+    from rlx.run.stopping import StopSettings
 
     for name in targets({key: config[key] for key in keys}):
         _require_importable(name)
-    sections = {"eval": EvalSettings, "checkpoint": CheckpointSettings}
+    sections = {"eval": EvalSettings, "checkpoint": CheckpointSettings, "stop": StopSettings}
     literal = partial(with_texts, change=partial(_literal, secrets=config["secrets"]))
     node = {"_target_": target, "_convert_": "all"}
     for key in keys:
@@ -31,6 +32,11 @@ def instantiated(target: Any, config: dict[str, Any], keys: list[str]) -> Any:
             if key == "wrapper":
                 mask = config["spec"].get("action_mask")
                 node[key] = {"_target_": _masked, "_args_": [node[key], mask]}
+        elif key == "addons":
+            node[key] = {
+                name: _component_node(registry.ADDON, literal(keys) | {"name": name})
+                for name, keys in config[key].items()
+            }
         elif key == "variants":
             node[key] = {name: _variant_node(literal(each)) for name, each in config[key].items()}
         else:
@@ -68,7 +74,8 @@ def _deferred(wrappers: dict[str, Any]) -> dict[str, Any]:
 def _construct(group: str, name: str, /, **keys: Any) -> Any:
     """Hydra imports a target by its name, which a class made in a function or notebook lacks."""
     component: Any = registry.component(group, name)
-    keys = with_schedules(component, keys) if group == "algo" else keys
+    if group in ("algo", registry.ADDON):
+        keys = with_schedules(component, keys, "algo" if group == "algo" else f"addons.{name}")
     if group in registry.DEFERRED:
         return Deferred(component, keys)
     return registry.completed(group, name)(**keys)

@@ -8,10 +8,10 @@ from typing import Any
 from hydra.core.override_parser.types import Override, RangeSweep
 
 from rlx.errors import ConfigError
-from rlx.util.config_keys import typed
+from rlx.util.config_keys import typed, within
 
 LARGEST_NUMBER = 1e38  # float32 ends at 3.4e38
-IN_FLOAT32 = ("algo", "optimizer", "normalization", "continual")
+IN_FLOAT32 = ("algo", "optimizer", "normalization", "continual", "addons")
 MOST_JOBS = 100_000
 MOST_EXPANDED = 20_000  # interpolations that are followed, plus hundreds of characters
 
@@ -19,7 +19,7 @@ MOST_EXPANDED = 20_000  # interpolations that are followed, plus hundreds of cha
 def check_numbers(config: dict[str, Any]) -> None:
     """A list's and a schedule's too. A huge `max_grad_norm` is a way to say none."""
     for (group, name, *_), number in (n for n in _nodes(config, ()) if isinstance(n[1], float)):
-        is_real = group in IN_FLOAT32 and name != "max_grad_norm" and math.isfinite(number)
+        is_real = within(group, *IN_FLOAT32) and name != "max_grad_norm" and math.isfinite(number)
         if is_real and abs(number) > LARGEST_NUMBER:
             given = typed(config[group][name])
             raise ConfigError(f"{group}.{name}={given} is past the limit of {LARGEST_NUMBER:g}.")

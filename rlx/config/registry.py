@@ -79,6 +79,12 @@ SHIPPED = {
         "cloning": "continual.cloning:Cloning",
         "shrink_perturb": "continual.shrink_perturb:ShrinkPerturb",
     },
+    "addon": {
+        "rnd": "addons.rnd:RND",
+        "episodic": "addons.episodic:Episodic",
+        "constraint": "addons.constraint:Constraint",
+        "gail": "addons.gail:GAIL",
+    },
     "device": dict.fromkeys(("auto", "cpu", "cuda", "mps"), "device:Device"),
     "logger": {
         "wandb": "loggers.weights_and_biases:WeightsAndBiases",
@@ -86,7 +92,8 @@ SHIPPED = {
         "none": "loggers.logger:Logger",
     },
 }
-GROUPS = tuple(SHIPPED)
+ADDON = "addon"  # a run has any number of these, under `addons`, and one option of each group
+GROUPS = tuple(group for group in SHIPPED if group != ADDON)
 # What a user's component must have, for each group that takes them.
 OPEN = {
     "algo": ("learns_from", "action_kinds", "update"),
@@ -96,11 +103,12 @@ OPEN = {
     "batch": ("sample",),
     "normalization": ("state_dict", "reward", "observe", "fit"),
     "continual": ("state_dict", "calls_policy", "end_task", "before_step", "penalty"),
+    "addon": ("state_dict", "learns_from", "batch", "update", "term", "evaluated"),
 }
 # These take, before their keys, an argument that is known only once the specs are.
-DEFERRED = ("algo", "normalization", "continual")
+DEFERRED = ("algo", "normalization", "continual", "addon")
 
-_registered: dict[str, dict[str, Component]] = {group: {} for group in GROUPS}
+_registered: dict[str, dict[str, Component]] = {group: {} for group in SHIPPED}
 
 
 def register(group: str, name: str, component: Component) -> None:

@@ -1,4 +1,4 @@
-"""The one place where an algorithm's keys become schedules."""
+"""The one place where the keys of an algorithm or add-on become schedules."""
 
 import inspect
 import typing
@@ -29,19 +29,20 @@ def keys_for(name: str, hint: Any) -> dict[str, Any]:
     return {name: ends.start, f"{name}_final": ends.final, ends.steps: Count}
 
 
-def with_schedules(algorithm: Any, keys: dict[str, Any]) -> dict[str, Any]:
-    """The algorithm's arguments. A parameter that takes a float gets a marked one."""
+def with_schedules(component: Any, keys: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """The component's arguments. A parameter that takes a float gets a marked one."""
     from rlx.learner.schedules import scheduled
 
-    hints, arguments = hints_of(algorithm), dict[str, Any]()
-    for name in (name for name in inspect.signature(algorithm).parameters if name in keys):
+    hints, arguments = hints_of(component), dict[str, Any]()
+    for name in (name for name in inspect.signature(component).parameters if name in keys):
         value, ends, final = keys[name], _ends(hints.get(name)), keys.get(f"{name}_final")
         if is_schedule(value, ends.start if ends else hints.get(name)):
-            schedule = schedule_of(value, f"algo.{name}")
-            value = schedule if ends else scheduled(f"algo.{name}", schedule)
+            schedule = schedule_of(value, f"{prefix}.{name}")
+            value = schedule if ends else scheduled(f"{prefix}.{name}", schedule)
             if final is not None:
                 notice(
-                    f"algo.{name} follows a schedule, so algo.{name}_final is not used.", once=True
+                    f"{prefix}.{name} follows a schedule, so {prefix}.{name}_final is not used.",
+                    once=True,
                 )
                 arguments |= {} if ends else {f"{name}_final": value}
         elif ends:

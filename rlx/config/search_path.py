@@ -14,6 +14,7 @@ from rlx.errors import ConfigError
 from rlx.util.yaml import read_yaml
 
 EXPERIMENT = "experiment"
+LISTED = "_list_"  # in `addons`, if they were given as a list
 SUFFIXES = (".yaml", ".yml")
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has `conf` inside the package, and a checkout beside it.
@@ -45,6 +46,8 @@ class FolderSource(ConfigSource):
             if not content:
                 raise ConfigError(f"{path} is empty, so it would run the defaults. Was it saved?")
             package = package or "_global_"
+        if "addons" in content:
+            content["addons"] = _as_mapping(content["addons"], path)
         if isinstance(defaults := content.get("defaults"), list):
             _check_defaults(path, defaults)
         if isinstance(defaults, list) and "_self_" not in defaults:
@@ -136,6 +139,17 @@ BROUGHT = {
     "replay": [{"override /buffer": "replay"}],
     "dataset": [{"override /buffer": "memmap"}, {"override /env": "dataset"}],
 }
+
+
+def _as_mapping(addons: Any, path: Path) -> dict[str, Any]:
+    if isinstance(addons, list) and all(isinstance(name, str) for name in addons):
+        return {LISTED: addons} | {name: {} for name in addons}
+    if isinstance(addons, dict) and all(isinstance(keys, dict) for keys in addons.values()):
+        return addons
+    raise ConfigError(
+        f"In {path}, addons must be a list of names, such as [rnd], or names with their keys, such "
+        "as `rnd: {weight: 0.1}` or `rnd: {}`."
+    )
 
 
 def _check_defaults(path: Path, defaults: list[Any]) -> None:

@@ -49,7 +49,7 @@ def _read_at(node: DictConfig | ListConfig, place: Place) -> Iterator[tuple[Plac
     """Each interpolation that reads variables, and their names."""
     key: Any
     for key in node if isinstance(node, DictConfig) else range(len(node)):
-        if not place and key not in (*registry.OPEN, "env", "wrapper", "variants"):
+        if not place and key not in (*registry.OPEN, "env", "wrapper", "variants", "addons"):
             continue
         _asked_for.clear()
         value = node[key]
@@ -66,6 +66,8 @@ def _is_for_users_code(place: Place, config: dict[str, Any]) -> bool:
     group = place[0]
     if place[-1] == "_target_" or (group == "variants" and place[2:] == ("id",)):
         return False
+    if group == "addons":
+        return place[1] not in registry.SHIPPED[registry.ADDON]
     if group in registry.OPEN:
         is_own = config[group]["name"] not in registry.SHIPPED[group]
         return is_own and place[1] in config[group].keys() - {"name"}

@@ -9,7 +9,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
 from rlx.config import registry, validate
-from rlx.config.compose import Composer, explained, import_modules
+from rlx.config.compose import Composer, explained
+from rlx.config.imports import import_modules
 from rlx.config.paths import absolute_folders
 from rlx.config.secrets import withheld
 from rlx.errors import ConfigError
@@ -30,7 +31,12 @@ def stored_config(folder: RunFolder, trust: bool, code: WhichCode = "own") -> di
     config = folder.read_config()
     if code == "own" and _foreign_code(config):
         _use_own_code(folder, trust)
-    return _admitted(config, folder, trust)
+    config = _admitted(config, folder, trust)
+    if any(env_id.startswith("python/") for env_id in env_ids(config)):
+        from rlx.store.env_function import load_function
+
+        load_function(folder, trust)
+    return config
 
 
 def _use_own_code(folder: RunFolder, trust: bool) -> None:
@@ -71,6 +77,8 @@ def overridden(
         key, before = override.key_or_group, copy.deepcopy(changed)
         if override.is_delete() or override.is_sweep_override():
             raise ConfigError(f"`rlx {command}` takes key=value, but not {override.input_line}.")
+        if key == "addons":
+            raise _cannot_change(command, key, allowed)
         if key in registry.GROUPS:
             _choose(changed, key, str(override.value()))
         else:
@@ -79,9 +87,7 @@ def overridden(
             changed["dataset"]["id"] = absolute_folders(changed["dataset"]["id"])
         validate.check_keys(changed, lambda _, o=override: f"the override {o.input_line}")  # type: ignore[misc]
         if changed != before and not within(key, *allowed):
-            raise ConfigError(
-                f"`rlx {command}` cannot change {key}. It can change: {', '.join(allowed)}."
-            )
+            raise _cannot_change(command, key, allowed)
     for name in PLACEHOLDER.findall(" ".join(overrides)):
         read(name)  # which refuses one that is not set
         changed["secrets"] = marks([name]) | changed["secrets"]
@@ -96,6 +102,10 @@ def overridden(
     if _foreign_code(changed) != _foreign_code(config):
         import_modules([])  # the user names a module of their own
     return changed
+
+
+def _cannot_change(command: str, key: str, allowed: Sequence[str]) -> ConfigError:
+    return ConfigError(f"`rlx {command}` cannot change {key}. It can change: {', '.join(allowed)}.")
 
 
 def _choose(config: dict[str, Any], group: str, name: str) -> None:

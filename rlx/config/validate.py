@@ -10,10 +10,11 @@ from typing import Any
 
 from rlx.config import registry
 from rlx.config.limits import check_numbers
+from rlx.config.registry import ADDON
 from rlx.config.scheduled_keys import is_schedule
 from rlx.config.search_path import EXPERIMENT, SHIPPED_ROOT
 from rlx.errors import ConfigError, nearest
-from rlx.util.config_keys import typed
+from rlx.util.config_keys import typed, within
 from rlx.util.schedule import schedule_of
 from rlx.util.secrets import PLACEHOLDER
 from rlx.util.yaml import read_yaml
@@ -22,7 +23,7 @@ Origin = Callable[[str], str | None]
 """Gives the file or override that set a dotted key, if that is known."""
 
 SUGGESTED = "suggested"
-SECTIONS = ("eval", "checkpoint")
+SECTIONS = ("eval", "checkpoint", "stop")
 MISPLACED = {"optimizer.lr": ["algo.lr"]}
 VARIANT: dict[str, tuple[Any, str]] = {
     "id": (str, "an env's id"),
@@ -52,6 +53,7 @@ def check_keys(config: dict[str, Any], origin: Origin = nowhere) -> None:
         _refuse_unknown(node, root[section], f"{section}.", origin)
     for group in registry.GROUPS:
         _check_group(group, config[group], origin)
+    _check_addons(config["addons"], origin)
     _check_variants(config["variants"], origin)
 
 
@@ -61,7 +63,7 @@ def check_values(
     """The config with each value as its parameter takes it, such as 1e6 as an int."""
     from rlx.run.parts import Parts
 
-    hints = typing.get_type_hints(Parts, include_extras=True) | {"variants": Any}
+    hints = typing.get_type_hints(Parts, include_extras=True) | {"variants": Any, "addons": Any}
     _check_variants(config["variants"], origin)
     if isinstance(config["label"], float | bool):  # 1.10 has become 1.1 by now
         raise ConfigError(f"{_named('label', origin)} must be text. Quote it: \"label='1.10'\".")
@@ -75,7 +77,12 @@ def check_values(
         name = config[group]["name"]
         keys, owner = registry.parameters(group, name), registry.component(group, name)
         checked[group] = {"name": name} | _checked_node(group, config[group], owner, keys, origin)
-    check_numbers({group: checked[group] for group in groups})
+    numbers = {group: checked[group] for group in groups}
+    for name, node in config["addons"].items() if "algo" in groups else ():
+        keys, owner = registry.parameters(ADDON, name), registry.component(ADDON, name)
+        numbers[f"addons.{name}"] = _checked_node(f"addons.{name}", node, owner, keys, origin)
+        checked["addons"] = checked["addons"] | {name: numbers[f"addons.{name}"]}
+    check_numbers(numbers)
     return {
         key: checked[key]
         for key in (*(k for k in hints if k not in registry.GROUPS), *registry.GROUPS)
@@ -134,6 +141,19 @@ def _check_group(group: str, node: Any, origin: Origin) -> None:
     _refuse_unknown(node, [key for key in keys if key != "name"], f"{group}.", origin, "name")
     if group == "wrapper" and isinstance(node.get("apply"), dict):
         _check_wrappers("wrapper.apply", node["apply"], origin)
+
+
+def _check_addons(addons: Any, origin: Origin) -> None:
+    if not (isinstance(addons, dict) and all(isinstance(keys, dict) for keys in addons.values())):
+        raise ConfigError("Write addons=[NAME,...], and an add-on's keys as addons.NAME.KEY=VALUE.")
+    for name, node in addons.items():
+        if name not in (known := registry.names(ADDON)):
+            raise ConfigError(
+                f"{_named(f'addons.{name}', origin)} is not registered. "
+                f"{nearest(str(name), known)} Your own module goes in imports."
+            )
+        keys = [key for key in option_keys(ADDON, name) if key != "name"]
+        _refuse_unknown(node, keys, f"addons.{name}.", origin)
 
 
 def _check_wrappers(key: str, wrappers: dict[Any, Any], origin: Origin) -> None:
@@ -221,12 +241,12 @@ def _checked_node(
         value, hint = node.get(key, parameter.default), parameter.annotation
         if isinstance(value, str) and PLACEHOLDER.search(value):
             checked[key] = value  # the variable's text was checked before it was withheld
-        elif prefix == "algo" and is_schedule(value, hint):
+        elif within(prefix, "algo", "addons") and is_schedule(value, hint):
             # A rate, and whatever has a `_final`, may start or end at 0.
             spared = [0] if key == "lr" or f"{key}_final" in keys else []
-            for point in schedule_of(value, f"algo.{key}").values:
+            for point in schedule_of(value, f"{prefix}.{key}").values:
                 if point not in spared:
-                    _checked(f"algo.{key}", point, hint, origin)
+                    _checked(f"{prefix}.{key}", point, hint, origin)
             checked[key] = value
         else:
             checked[key] = _checked(f"{prefix}.{key}", value, hint, origin)

@@ -29,7 +29,7 @@ class Cloning(Method):
         super().__init__(setup)
         self.weight, self.keep, self.batch_size = weight, keep, batch_size
         self.kept: list[Any] = []  # observations, and the policy's outputs for them
-        self.batch: list[Any] = []  # some rows of these, in tensors that stay the same
+        self.drawn: list[Any] = []  # some rows of these, in tensors that stay the same
 
     @torch.no_grad()
     def end_task(self) -> None:
@@ -39,12 +39,12 @@ class Cloning(Method):
         self.kept = [torch.cat(pair) for pair in zip(self.kept, new, strict=False)] or new
 
     def before_step(self) -> None:
-        rows = self.setup.rng.integers(len(self.kept[0]), size=self.batch_size)
-        drawn = [column[self.setup.algorithm.tensor(rows)] for column in self.kept]
-        self.batch = [a.copy_(b) for a, b in zip(self.batch, drawn, strict=False)] or drawn
+        rows = self.rng.integers(len(self.kept[0]), size=self.batch_size)
+        drawn = [column[self.tensor(rows)] for column in self.kept]
+        self.drawn = [a.copy_(b) for a, b in zip(self.drawn, drawn, strict=False)] or drawn
 
     def penalty(self) -> Tensor:
-        observations, earlier = self.batch
+        observations, earlier = self.drawn
         return self.weight * divergence(earlier, self.policy(observations)).mean()
 
     def get_extra_state(self) -> list[Any]:

@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlx.envs.arguments import as_wanted
 from rlx.envs.atari import Console, ConsoleProtocol
+from rlx.envs.function import NAMESPACE
 from rlx.envs.tasks.assignments import Assignment
 from rlx.envs.tasks.set_attributes import SetAttributes
 from rlx.errors import ConfigError, install_hint, nearest
@@ -42,6 +43,11 @@ def registered(env_id: str) -> EnvSpec:
             ) from None
     if versions := [s for s in gym.registry.values() if s.id == f"{name}-v{s.version}"]:
         return max(versions, key=lambda registration: registration.version or 0)
+    if name.startswith(NAMESPACE) and name not in gym.registry:
+        raise ConfigError(
+            f"The env {name} came from a Python function, which this process does not have. If the "
+            "run is a stranger's, pass --trust. To score it in another env, add env.id=..."
+        )
     if name not in gym.registry:
         hint = other_versions(name) or nearest(name, gym.registry)
         raise ConfigError(

@@ -33,10 +33,14 @@ def _examples(make_env: EnvFactory) -> dict[Any, Any]:
     return examples
 
 
-def kept_info(make_env: EnvFactory, keys: Sequence[str]) -> KeptInfo:
-    kept = KeptInfo(keys, examples := _examples(make_env))
+def kept_info(make_env: EnvFactory, keys: Sequence[str], required: Mapping[str, str]) -> KeptInfo:
+    """`required` says who cannot do without each of some paths."""
+    kept, when = KeptInfo(keys, examples := _examples(make_env)), "did not give in a trial episode"
     for name in (".".join(path) for path in kept.shapes if path not in examples):
-        notice(never_given("env.info_keys", name, kept.given, "did not give in a trial episode"))
+        if name in required:
+            mend = f"If it comes only now and then, add env.info_keys=[{name}]."
+            raise ConfigError(f"{never_given(required[name], name, kept.given, when)} {mend}")
+        notice(never_given("env.info_keys", name, kept.given, when))
     return kept
 
 

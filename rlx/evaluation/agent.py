@@ -1,5 +1,6 @@
 """A policy as users call it: one observation in, one action out."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from rlx.envs.action_masks import REST, Choices, replaced
 from rlx.envs.gym_values import pick
 from rlx.errors import ConfigError, mismatch
 from rlx.networks import Carry, Policy
+from rlx.reproducibility.streams import stream
 from rlx.spec import EnvSpec, to_space, tree
 from rlx.spec.env_spec import narrowed, stacked, tensor_leaves
 from rlx.spec.leaves import check_finite
@@ -34,6 +36,12 @@ class Agent:
         """Forgets the episode so far."""
         self._carry: Carry | None = None
         self._masks: list[Any] = []
+
+    def sampling(self, seeds: Sequence[int]) -> "SamplingAgents":
+        agents = [copy.copy(self) for _ in seeds]
+        for agent, seed in zip(agents, seeds, strict=True):
+            agent._rng = stream(seed, "sampled actions")
+        return SamplingAgents(agents)
 
     def require_fit(self, env: gym.Env[Any, Any]) -> None:
         """Raises a `DataError` unless the policy can act in `env`."""
@@ -93,3 +101,21 @@ class Agent:
         return self._action.to_numpy(
             tree.nest({p: np.asarray(x[row]) for p, x in actions.items()}, ())
         )
+
+
+class SamplingAgents:
+    """One for each episode, so that its draws do not depend on those that are played beside it."""
+
+    def __init__(self, agents: list[Agent]) -> None:
+        self._agents = agents
+
+    def act_in_each(self, observations: Sequence[Any]) -> list[Any]:
+        pairs = zip(self._agents, observations, strict=True)
+        return [agent.act_in_each([observation])[0] for agent, observation in pairs]
+
+    def reset(self) -> None:
+        for agent in self._agents:
+            agent.reset()
+
+    def sampling(self, seeds: Sequence[int]) -> "SamplingAgents":
+        return self._agents[0].sampling(seeds)

@@ -35,6 +35,7 @@ class EvalSettings:
     epsilon: Fraction
     video: bool
     info_keys: list[str]
+    stochastic: bool = False
     variants: list[str] = field(default_factory=list)
     offline: bool = False
     offline_steps: Count = 10_000
@@ -49,6 +50,9 @@ class Acting(Protocol):
 
     def reset(self) -> None: ...
 
+    def sampling(self, seeds: Sequence[int]) -> "Acting":
+        """It draws each episode's actions from a stream of that episode's seed."""
+
 
 class RandomPolicy:
     def __init__(self, space: gym.Space[Any], seed: int) -> None:
@@ -60,6 +64,9 @@ class RandomPolicy:
     def reset(self) -> None:
         pass
 
+    def sampling(self, seeds: Sequence[int]) -> Acting:
+        return self
+
 
 class Episode:
     def __init__(
@@ -70,7 +77,7 @@ class Episode:
         epsilon: float = 0.0,
         kept: Sequence[InfoKey] = (),
     ) -> None:
-        self.env, self.max_steps, self.epsilon = env, max_steps, epsilon
+        self.env, self.seed, self.max_steps, self.epsilon = env, seed, max_steps, epsilon
         self.observation, _ = reset(env, seed)
         if epsilon:
             self._exploring = sampled_space(env.action_space, derive_seed(seed, "epsilon"))
@@ -131,7 +138,8 @@ def evaluate(
                 Episode(env, derive_seed(seed, f"evaluation {number}"), *limits)
                 for number, env in zip(range(first, settings.episodes), envs, strict=False)
             ]
-            for played, finished in enumerate(_play(agent, wave, None if first else video), 1):
+            player = agent.sampling([each.seed for each in wave]) if settings.stochastic else agent
+            for played, finished in enumerate(_play(player, wave, None if first else video), 1):
                 poll()
                 if progress is not None:
                     # Long games that are played side by side all end late.

@@ -51,6 +51,9 @@ class Evaluator:
         is_on = self.enabled or self.estimator is not None
         return is_on and every is not None and step // every > self._scored_at // every
 
+    def has_scored(self, step: int) -> bool:
+        return step == self._scored_at > 0
+
     def metrics(self) -> list[str]:
         """The names that evaluation logs. A branch of info adds more."""
         kept = [info_metric("eval", key.name) for key in info_keys(self.settings.info_keys)]

@@ -14,7 +14,7 @@ from rlx.batch import TimeStepBatch
 from rlx.batch.columns import REWARD
 from rlx.buffers import Buffer
 from rlx.device import torch_threads
-from rlx.networks import ActionMap, Critic, DiscreteActions, NestedActions, Policy, frozen_copy
+from rlx.networks import Critic, Policy, frozen_copy
 from rlx.networks.encoders import Auto
 from rlx.normalization import DatasetNormalizer
 from rlx.reproducibility.streams import seeded_globals, stream
@@ -74,9 +74,8 @@ class FittedQ:
         return [torch.cat(each) for each in chosen]
 
     def _critic(self) -> Critic:
-        size = _features(self._actions, self._chosen[:1]).shape[1]
         network = Auto(HIDDEN, channels=(16, 32, 32), image_features=128, layer_norm=True)
-        return Critic(network, self._steps.spec.observation, size)
+        return Critic(network, self._steps.spec.observation, self._actions.feature_size)
 
     def _fit_values(self, critic: Critic) -> Iterator[int]:
         target, (least, most) = frozen_copy(critic), (self._bounds / self._unit).tolist()
@@ -117,7 +116,7 @@ class FittedQ:
         return self._rng.integers(len(self._steps), size=BATCH)
 
     def _of(self, critic: Critic, observation: Any, action: Tensor, jitter: float = 0) -> Tensor:
-        features = _features(self._actions, action)
+        features = self._actions.features(action)
         if jitter:  # or one exact action, such as a bound, would count as absent from any density
             features = features + jitter * torch.randn_like(features)
         values: Tensor = critic(self._normalizer(observation), features)
@@ -130,12 +129,3 @@ class FittedQ:
         return torch.cat(
             [self._of(critic, self._steps.read(p).observation, self._chosen[p]) for p in parts]
         )
-
-
-def _features(actions: ActionMap, action: Tensor) -> Tensor:
-    """Choices as one-hot vectors."""
-    if isinstance(actions, NestedActions):
-        return torch.cat(list(map(_features, actions.parts, actions.split(action))), 1)
-    if isinstance(actions, DiscreteActions):
-        return functional.one_hot(action, int(actions.counts.max())).flatten(1).float()
-    return action

@@ -84,7 +84,7 @@ class Replay:
         spans: Sequence[slice],
         whole: Tensor | TimeStepBatch,
         part: Tensor | TimeStepBatch,
-        before_each: Callable[[], None],
+        before_each: Callable[[], object],
     ) -> list[dict[str, float]]:
         """Takes a step for each span of `whole`, by writing it over `part`, the recorded input."""
         sources, targets, rows = _arrays(whole), _arrays(part), []

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rlx.batch import TimeStepBatch
 from rlx.device import Device
-from rlx.errors import RunError
+from rlx.errors import ConfigError, RunError
 from rlx.fastpath.tricks import Tricks
 from rlx.learner.compiled import CompiledStep
 from rlx.learner.descent import Descent
@@ -24,12 +24,13 @@ from rlx.util.progress import notice
 Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
 
 
-class Penalty(Protocol):
-    """What a continual method adds to a loss."""
+class Term(NamedTuple):
+    """What an add-on adds to a learner's loss."""
 
-    def before_step(self) -> None: ...
-
-    def penalty(self) -> Tensor: ...
+    name: str
+    loss: Callable[[Any], Tensor]
+    before_step: Callable[[], Any]  # outside the compiled step; it gives what `loss` takes
+    weights: Sequence[Tensor] = ()  # its own, which the learner then trains too
 
 
 class NonFiniteLoss(RunError):
@@ -76,7 +77,8 @@ class Learner(nn.Module):
         self.debug = self.autocast = False
         self._compiled: CompiledStep | None = None
         self._schedules: Schedules | None = None
-        self._penalties: list[Penalty] = []
+        self._terms: list[Term] = []
+        self._terms_take_inputs = False  # new ones at each step, which a replay would not see
 
     def prepare(
         self,
@@ -100,19 +102,23 @@ class Learner(nn.Module):
     def switch_modes(self, encoders: Iterable[Modes]) -> None:
         """Those whose weights it trains will be in train mode for its steps alone."""
         own = set(self.descent.weights)
-        self._modes = [modes for modes in encoders if own.intersection(modes.weights)]
+        self._modes += [modes for modes in encoders if own.intersection(modes.weights)]
         for modes in self._modes:
             modes.learning(False)
 
-    def add_penalty(self, penalty: Penalty) -> None:
-        if penalty not in self._penalties:
-            self._penalties.append(penalty)
+    def add_term(self, term: Term) -> None:
+        """One with weights must come before `prepare`."""
+        if all(term.name != other.name for other in self._terms):
+            self._terms.append(term)
+            if term.weights:
+                weights = [*self.descent.weights, *term.weights]
+                self.descent = Descent(weights, self.descent.optimizer)
 
     def set_lr(self, lr: float) -> None:
         self.lr = float(lr)
 
     def forward(self, *inputs: Any) -> dict[str, Tensor]:
-        self._count_step()
+        inputs += self._begin_step()
         if self._schedules is None and not self._modes:
             return self._compiled_or_eager(inputs)
         with ExitStack() as stack:
@@ -154,8 +160,9 @@ class Learner(nn.Module):
             part = over[np.r_[span] if may_replay else span]
             rows.append(scalars := self(*inputs, part))
             left = spans[len(rows) :]
-            if left and self._compiled and (replay := self._compiled.replay_of(scalars)):
-                return rows + replay.on_each(left, over, part, before_each=self._count_step)
+            is_alike = left and not self._terms_take_inputs
+            if is_alike and self._compiled and (replay := self._compiled.replay_of(scalars)):
+                return [*rows, *replay.on_each(left, over, part, before_each=self._begin_step)]
         return rows
 
     def get_extra_state(self) -> dict[str, Any]:
@@ -166,17 +173,28 @@ class Learner(nn.Module):
         for moment, saved in zip(self.descent.moments(), state["moments"], strict=True):
             moment.copy_(saved)
 
-    def _count_step(self) -> None:
+    def _begin_step(self) -> tuple[Any, ...]:
+        """Gives each term's input."""
         vars(self)["steps"] += 1  # a module's own assignment is slow
         self.descent.prepare(self.steps, self.lr)
-        for method in self._penalties:
-            method.before_step()
+        if not self._terms:
+            return ()
+        inputs = tuple(term.before_step() for term in self._terms)
+        self._terms_take_inputs = any(each is not None for each in inputs)
+        return inputs
 
     def _whole_loss(self, *inputs: Any) -> tuple[Tensor, dict[str, Tensor]]:
-        loss, scalars = self.loss(*inputs)
-        for method in self._penalties:
-            penalty = method.penalty()
-            loss, scalars = loss + penalty, {**scalars, "loss/continual": penalty}
+        own = len(inputs) - len(self._terms)
+        loss, scalars = self.loss(*inputs[:own])
+        for term, given in zip(self._terms, inputs[own:], strict=True):
+            value, name = term.loss(given), f"loss/{term.name}"
+            if not isinstance(value, Tensor) or value.ndim:
+                raise ConfigError(
+                    f"The loss of {term.name} must be a tensor of one number, such as a mean."
+                )
+            if name in (*scalars, f"loss/{self.name}"):
+                raise ConfigError(f"The algorithm logs {name} too. Give the add-on another name.")
+            loss, scalars = loss + value, {**scalars, name: value}
         return loss, scalars
 
     def _step(self, *inputs: Any) -> dict[str, Tensor]:

@@ -1,4 +1,4 @@
-"""Schedules for an algorithm's real-valued keys, with no change to the algorithm's file.
+"""Schedules for the real-valued keys of an algorithm or add-on, with no change to its file.
 
 Its constructor gets a marked float. Wherever that ends up as an attribute, the schedule's value is
 put: as a float for Python, and as a tensor within a loss, so that nothing is compiled again.
@@ -29,16 +29,20 @@ def scheduled(key: str, schedule: Schedule) -> Scheduled:
 
 
 class Schedules:
-    """`keys` are the values that `algorithm` has just been made with."""
+    def __init__(self) -> None:
+        self._schedules: dict[str, Schedule] = {}
+        self._logged: dict[str, Schedule] = {}
+        self._places: list[tuple[dict[str, Any], str, Any]] = []
 
-    def __init__(self, algorithm: nn.Module, keys: Mapping[str, Any]) -> None:
+    def follow(self, owner: nn.Module, keys: Mapping[str, Any], prefix: str = "algo") -> None:
+        """`keys` are the values that `owner` has just been made with."""
         marked = {value.key: value for value in keys.values() if isinstance(value, Scheduled)}
-        self._schedules = {key: value.schedule for key, value in marked.items()}
-        own = {f"algo.{name}": x for name, x in keys.items() if isinstance(x, Schedule)}
-        self._logged = self._schedules | {key: x for key, x in own.items() if x.is_logged}
-        self._places = [
+        self._schedules |= {key: value.schedule for key, value in marked.items()}
+        own = {f"{prefix}.{name}": x for name, x in keys.items() if isinstance(x, Schedule)}
+        self._logged |= self._schedules | {key: x for key, x in own.items() if x.is_logged}
+        self._places += [
             (vars(module), name, held)
-            for module in algorithm.modules()
+            for module in owner.modules()
             for name, held in vars(module).items()
             if _marks_in(held)
         ]
@@ -46,8 +50,8 @@ class Schedules:
         for key in marked:
             if key not in kept:
                 raise ConfigError(
-                    f"{key} cannot follow a schedule, since {type(algorithm).__name__} uses it as "
-                    "it is made. Give it a number."
+                    f"{key} cannot follow a schedule, since {type(owner).__name__} uses it as it "
+                    "is made. Give it a number."
                 )
         self.to(torch.device("cpu"))
         self.move_to(0)

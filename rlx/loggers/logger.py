@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rlx.learner.media import Media
+
 
 @dataclass(frozen=True)
 class Opening:
@@ -23,6 +25,9 @@ class Logger:
 
     def log(self, row: dict[str, Any]) -> None:
         """Takes a row of `metrics.jsonl`."""
+
+    def log_media(self, step: int, name: str, media: Media) -> None:
+        """Takes a histogram or an image."""
 
     def finish(self, result: dict[str, Any], video: Path | None, policy: list[Path]) -> None:
         """Called however the run ends, also if `start` was not.

@@ -5,9 +5,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from rlx.errors import ConfigError, install_hint
+from rlx.learner.media import Histogram, Image, Media
 from rlx.loggers.logger import Logger, Opening
 
 
@@ -33,6 +35,16 @@ class TensorBoard(Logger):
         for name, value in row.items():
             if name != "step":
                 self._writer.add_scalar(name, value, row["step"])
+
+    def log_media(self, step: int, name: str, media: Media) -> None:
+        if isinstance(media, Image):
+            self._writer.add_image(name, media.pixels(), step, dataformats="HWC")
+        elif isinstance(media, Histogram):
+            counts, edges = media.counts_and_edges()
+            finite = (numbers := media.numbers())[np.isfinite(numbers)]
+            moments = len(finite), finite.sum(), np.square(finite).sum()
+            buckets = edges[1:].tolist(), counts.tolist()
+            self._writer.add_histogram_raw(name, edges[0], edges[-1], *moments, *buckets, step)
 
     def finish(self, result: dict[str, Any], video: Path | None, policy: list[Path]) -> None:
         if self._writer is not None:

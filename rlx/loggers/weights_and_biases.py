@@ -8,9 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
+import PIL.Image
 import wandb
 
 from rlx.errors import ConfigError
+from rlx.learner.media import Histogram, Image, Media
 from rlx.loggers.logger import Logger, Opening
 from rlx.ranges import Positive
 from rlx.util.config_keys import typed
@@ -77,6 +79,12 @@ class WeightsAndBiases(Logger):
     def log(self, row: dict[str, Any]) -> None:
         if self._run is not None and not _survived(self._run.log, row, mend=self._sync):
             self._run = None
+
+    def log_media(self, step: int, name: str, media: Media) -> None:
+        if isinstance(media, Image):
+            self.log({"step": step, name: wandb.Image(PIL.Image.fromarray(media.pixels()))})
+        elif isinstance(media, Histogram):
+            self.log({"step": step, name: wandb.Histogram(np_histogram=media.counts_and_edges())})
 
     def finish(self, result: dict[str, Any], video: Path | None, policy: list[Path]) -> None:
         if self._run is None:

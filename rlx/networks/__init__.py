@@ -12,7 +12,7 @@ from rlx.networks.distributions import (
     Product,
     SquashedGaussian,
 )
-from rlx.networks.encoders import Encoder, Network, orthogonal_
+from rlx.networks.encoders import Auto, Encoder, Network, orthogonal_
 from rlx.networks.heads import (
     CategoricalHead,
     DeterministicHead,
@@ -27,6 +27,7 @@ __all__ = [
     "ActionMap",
     "ActionValues",
     "Actor",
+    "Auto",
     "Carry",
     "Categorical",
     "CategoricalHead",

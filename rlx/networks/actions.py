@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from rlx.device import sent
 from rlx.errors import ConfigError
@@ -63,6 +64,14 @@ class ActionMap(nn.Module, ABC):
     def uniform(self, rng: np.random.Generator, rows: int, observation: Any = None) -> Tensor:
         """Random actions of the policy's, (rows, size). With masks, it needs their observations."""
 
+    def features(self, action: Tensor) -> Tensor:
+        """The policy's actions as a network's input, with choices as one-hot vectors."""
+        return action
+
+    @property
+    def feature_size(self) -> int:
+        return self.features(self.uniform(np.random.default_rng(0), 1)).shape[-1]
+
     def _flat(self, action: Tensor) -> Tensor:
         return action.reshape(*action.shape[: action.ndim - len(self.shape)], self.size)
 
@@ -95,6 +104,7 @@ class DiscreteActions(ActionMap):
                 "If they are meant as continuous, give them a float dtype."
             )
         self.counts = counts.astype(np.int64).reshape(-1)
+        self._most_choices = int(self.counts.max())
         self.kind = "one choice" if self.size == 1 else "several choices"
         self._constant("start", spec.lowest.astype(np.int64), torch.int64)
         self._constant("last", self.counts - 1, torch.int64)
@@ -120,6 +130,9 @@ class DiscreteActions(ActionMap):
 
     def decode(self, action: Tensor) -> Tensor:
         return self._shaped(action + self.start)
+
+    def features(self, action: Tensor) -> Tensor:
+        return functional.one_hot(action, self._most_choices).flatten(-2).float()
 
     def for_env(self, action: Array) -> Array:
         return self._shaped_array(action + self._arrays["start"])
@@ -194,6 +207,10 @@ class NestedActions(ActionMap):
         leaves = zip(self.paths, self.parts, self.split(action), strict=True)
         # Without a batch size, which an export would take for a constant.
         return tree.nest({path: part.decode(piece) for path, part, piece in leaves}, ())
+
+    def features(self, action: Tensor) -> Tensor:
+        pieces = zip(self.parts, self.split(action), strict=True)
+        return torch.cat([part.features(piece) for part, piece in pieces], -1)
 
     def for_env(self, action: Array) -> Leaves:
         leaves = zip(self.paths, self.parts, self.split(torch.from_numpy(action)), strict=True)

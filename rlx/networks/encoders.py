@@ -12,16 +12,14 @@ from torch import Tensor, nn
 
 from rlx.networks.inputs import Inputs
 from rlx.networks.sizes import require_room_for
-from rlx.ranges import Count
+from rlx.ranges import Count, Width, Widths
 from rlx.spec import Spec
 from rlx.spec.env_spec import grid_axes, tensor_leaves
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "silu": nn.SiLU}
 Activation = Literal["relu", "tanh", "elu", "silu"]
 MOST_LAYERS, GRID_CHANNELS = 1024, (16,)
-Width = Annotated[Count, Le(65_536)]
 Depth = Annotated[Count, Le(4096)]
-Widths = Annotated[Sequence[Width], MaxLen(MOST_LAYERS)]
 KEPT_AS_GIVEN = WeakSet[nn.Module]()  # the layers that a user's network has handed over
 
 

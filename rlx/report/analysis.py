@@ -44,6 +44,7 @@ class Row:
     video: Path | None = None  # of the run nearest to the median
     columns: dict[str, Estimate] = field(default_factory=dict)  # means of `Found.columns`
     tasks: TaskCurves | None = None
+    stopped: int = 0  # how many of its runs stopped early
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,11 @@ def analyse(
         bounds = {env: reference_of(env, references) for env in envs}
         if whole:
             sections.insert(0, _section(AGGREGATE, [_aggregate(g, bounds) for g in whole], sign))
+    if stopped := sum(run.stopped for run in runs):
+        warnings.append(
+            f"{stopped} of {len(runs)} runs stopped early. Each counts with its last score, and "
+            "its curve holds its last value until the others of its setting end."
+        )
     if left_out:
         count = f"{len(left_out)} of {len(left_out) + len(runs)}"
         warnings.insert(0, f"{count} runs are in no average. The rest may give too good a picture.")
@@ -123,7 +129,7 @@ def _row(label: str, runs: list[Found], curve_metric: str) -> Row:
         statistics.summary([scores]),
         [scores],
         [run.folder for run in runs],
-        _band([run.curves[curve_metric] for run in runs]),
+        _band(runs, curve_metric),
         typical.video if typical else None,
         {
             name: statistics.summary([np.array([run.columns[name] for run in runs])])["mean"]
@@ -131,6 +137,7 @@ def _row(label: str, runs: list[Found], curve_metric: str) -> Row:
             if all(name in run.columns for run in runs)
         },
         _task_curves(runs),
+        sum(run.stopped for run in runs),
     )
 
 
@@ -140,7 +147,7 @@ def _task_curves(runs: list[Found]) -> TaskCurves | None:
     if len(each) < len(runs) or len({(tasks.order, *tasks.steps) for tasks in each}) > 1:
         return None
     mean = replace(each[0], matrix=np.mean([tasks.matrix for tasks in each], 0).tolist())
-    curves = {name: _band([run.curves[score_in(name)] for run in runs]) for name in mean.order}
+    curves = {name: _band(runs, score_in(name)) for name in mean.order}
     return TaskCurves(mean, curves)
 
 
@@ -150,7 +157,9 @@ def _aggregate(group: Group, bounds: References) -> Row:
         for env, (low, high) in bounds.items()
     ]
     folders = [run.folder for env in bounds for run in group.runs[env]]
-    return Row(group.label, min(map(len, scores)), statistics.summary(scores), scores, folders)
+    stopped = sum(run.stopped for env in bounds for run in group.runs[env])
+    seeds, estimates = min(map(len, scores)), statistics.summary(scores)
+    return Row(group.label, seeds, estimates, scores, folders, stopped=stopped)
 
 
 def _section(env: str, rows: list[Row], sign: int, curve_metric: str = "") -> Section:
@@ -171,13 +180,18 @@ def _curve_metric(runs: list[Found], metric: str) -> str:
     return next(iter(drawable), metric)
 
 
-def _band(curves: list[dict[int, float]]) -> Band | None:
-    """Over the steps that every run covers, so that each point is a mean of all of them."""
+def _band(runs: list[Found], metric: str) -> Band | None:
+    """Over the steps that every run covers, so that each point is a mean of all of them.
+
+    A run that stopped early covers the later ones with its last value.
+    """
+    curves = [run.curves[metric] for run in runs]
     points = [np.array(sorted(curve.items()), float).reshape(-1, 2) for curve in curves]
     points = [rows[np.isfinite(rows[:, 1])] for rows in points]
     if not all(map(len, points)):
         return None
-    first, last = max(rows[0, 0] for rows in points), min(rows[-1, 0] for rows in points)
+    ends = [rows[-1, 0] for rows, run in zip(points, runs, strict=True) if not run.stopped]
+    first, last = max(rows[0, 0] for rows in points), min(ends, default=np.inf)
     steps = np.unique(np.concatenate([rows[:, 0] for rows in points]))
     steps = steps[(first <= steps) & (steps <= last)]
     if not len(steps):

@@ -63,6 +63,9 @@ def _drawings(metric: str, labels: list[str], section: Section) -> list[Drawing]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         if any(row.curve and len(row.curve.steps) > 1 for row in rows):
             caption = f"The mean of {section.curve_metric} over seeds, with its 95% interval."
+            caption += " A run that stopped early holds its last value." * any(
+                r.stopped for r in rows
+            )
             figure = _curves(section, rows, colours)
             drawings.append(_saved(figure, section.env, "curves", caption + some))
         if section.env == AGGREGATE:
@@ -134,8 +137,8 @@ def _matrices(rows: list[Row]) -> Figure:
             axes.text(x + 0.5, y + 0.5, f"{score:.{0 if abs(score) >= 100 else 2}f}", **CENTRED)
         axes.set_xticks(np.arange(len(mean.order)) + 0.5, mean.order, rotation=30, ha="right")
         after = (
-            [f"after {name[:10]}" for name in mean.order]
-            if len(mean.steps) > len(mean.order)
+            [f"after {name[:10]}" for name in mean.order[: len(mean.steps) - 1]]
+            if len(mean.steps) > min(len(mean.order), 2)
             else ["after all"]
         )
         axes.set_yticks(np.arange(len(mean.steps)) + 0.5, ["before", *after])

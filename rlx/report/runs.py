@@ -45,6 +45,7 @@ class Found:
     later_code: bool  # than its sweep began with
     fingerprint: str | None
     data: str | None  # the hash of its dataset
+    stopped: bool  # before its last step
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,7 @@ def _finished(folder: RunFolder, result: dict[str, Any], metric: str) -> Found |
         later,
         fingerprint=str(result.get("fingerprint") or "") or None,
         data=str(dataset["hash"]) if dataset else None,
+        stopped=bool(result.get("stopped_by")),
     )
 
 

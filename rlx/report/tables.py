@@ -47,7 +47,7 @@ def as_json(report: Report) -> dict[str, Any]:
         "format": FORMAT,
         "metric": report.metric,
         "rows": [
-            {"group": row.group, "env": section.env, "seeds": row.seeds}
+            {"group": row.group, "env": section.env, "seeds": row.seeds, "stopped": row.stopped}
             | {
                 k: v
                 for name, e in (row.estimates | row.columns).items()

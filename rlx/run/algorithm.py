@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from torch import nn
+
 from rlx.algorithms import Algorithm, Learner, Setup
 from rlx.device import Device, torch_threads
 from rlx.errors import Unsuited
@@ -39,7 +41,7 @@ def build_algorithm(
             return parts.algo(setup, **changed)
 
     algorithm = built()
-    schedules = Schedules(algorithm, parts.algo.keys)
+    (schedules := Schedules()).follow(algorithm, parts.algo.keys)
     refuse_stale_values(built, parts.algo.keys)
     modes = modes_within(algorithm)
     for learner in learners_of(algorithm):
@@ -49,8 +51,8 @@ def build_algorithm(
     return algorithm, schedules
 
 
-def learners_of(algorithm: Algorithm) -> list[Learner]:
-    return [module for module in algorithm.modules() if isinstance(module, Learner)]
+def learners_of(*owners: nn.Module) -> list[Learner]:
+    return [module for owner in owners for module in owner.modules() if isinstance(module, Learner)]
 
 
 def device_for(algorithm: Algorithm, parts: Parts, env_in_torch: bool) -> Device:

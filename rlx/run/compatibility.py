@@ -6,17 +6,19 @@ from typing import Any
 
 import torch
 
+from rlx.addons import Addon
 from rlx.algorithms import Algorithm
 from rlx.continual import Method
 from rlx.errors import ConfigError, Unsuited
 from rlx.networks import Carry
 from rlx.networks.policy import MEMORY
 from rlx.normalization.normalizer import defines
-from rlx.reproducibility.streams import seeded_globals
+from rlx.reproducibility.streams import seeded_globals, stream
 from rlx.run.parts import Parts
 from rlx.spec import tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.util.memory import require_memory
+from rlx.util.progress import notice
 
 ROWS = 4
 
@@ -46,7 +48,7 @@ def check_sources(parts: Parts, names: dict[str, str]) -> None:
                 normalization=lambda other: defines(other, "observe"),
             )
         is_used = share is not None or parts.eval.offline or fits or parts.env.needs_dataset
-        if has_dataset and not is_used:
+        if has_dataset and not (is_used or parts.has_demonstrations):
             raise Unsuited(
                 f"{algo} learns by acting, and would ignore dataset={names['dataset']}."
                 + " To learn from both, add batch.offline_share=0.5." * (learns_from == "replay"),
@@ -105,6 +107,34 @@ def check_tasks(parts: Parts, names: dict[str, str]) -> None:
         )
 
 
+def check_data_of_addons(parts: Parts, names: dict[str, str]) -> None:
+    for name, addon in parts.addons.items():
+        if parts.learns_from not in (sources := addon.kind.learns_from):
+            raise Unsuited(
+                f"The add-on {name} needs {' or '.join(sources)}, but algo={names['algo']} learns "
+                f"from {parts.learns_from.replace('dataset', 'a dataset')}.",
+                algo=lambda other: other.learns_from in sources,
+            )
+        if addon.kind.needs_dataset and not parts.dataset.exists:
+            raise ConfigError(
+                f"The add-on {name} needs a dataset. Add dataset=minari dataset.id=..."
+            )
+
+
+def check_addon(addon: Addon, parts: Parts, names: dict[str, str]) -> None:
+    name = f"The add-on {addon.setup.name}"
+    if addon.info_keys and (parts.learns_from == "dataset" or parts.batch.offline_share):
+        raise ConfigError(
+            f"{name} needs the env's info, which a dataset's steps lack. Use an algorithm that "
+            "learns by acting, without batch.offline_share."
+        )
+    if addon.has("loss") and addon.calls_policy and addon.policy.has_memory:
+        raise ConfigError(
+            f"{name} has a loss on single steps, but network={names['network']} has memory. Use "
+            "network=auto, or if the loss never calls the policy, set calls_policy = False."
+        )
+
+
 def check_memory_of_network(algorithm: Algorithm, parts: Parts, names: dict[str, str]) -> None:
     if not algorithm.policy.has_memory:
         return
@@ -152,7 +182,7 @@ def check_memory_of_update(algorithm: Algorithm, parts: Parts) -> None:
     require_memory(8 * rows * row, f"A batch of {rows:,} rows", "Lower batch.size.")
 
 
-def check_policy(algorithm: Algorithm, names: dict[str, str], seed: int) -> None:
+def check_policy(algorithm: Algorithm, names: dict[str, str], seed: int, stochastic: bool) -> None:
     """Tries a copy of the policy on random observations."""
     policy, specs = copy.deepcopy(algorithm.policy).eval(), tensor_leaves(algorithm.observation)
     with seeded_globals(seed, "probe"), torch.no_grad():
@@ -177,6 +207,13 @@ def check_policy(algorithm: Algorithm, names: dict[str, str], seed: int) -> None
                 "initial_carry does not declare, which a resume and an export would lose. Keep it "
                 "in the carry, with the same names, shapes and dtypes at every step."
             )
+        if stochastic:
+            policy.step(seen, policy.initial_carry(ROWS), rng := stream(seed, "probe"))
+            if rng.random() == stream(seed, "probe").random():
+                notice(
+                    f"The policy of algo={names['algo']} draws no samples, so eval.stochastic "
+                    "changes nothing. For random actions, there is eval.epsilon."
+                )
 
 
 def _require_kept(part: str, call: Callable[[Any], Any], given: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval, MaxLen
 
+from rlx.addons import Addon
 from rlx.algorithms import Algorithm
 from rlx.buffers.options import Rollout
 from rlx.continual import Method
@@ -24,6 +25,7 @@ from rlx.loggers.logger import Logger
 from rlx.networks import Network
 from rlx.normalization import Normalizer
 from rlx.ranges import Count, Positive
+from rlx.run.stopping import StopSettings
 from rlx.samplers import Sampler
 from rlx.spec import EnvSpec
 from rlx.store.checkpoints import Which
@@ -70,10 +72,12 @@ class Parts(PolicyParts):
     optimizer: Optimizer
     tasks: Tasks
     continual: Deferred[Method]
+    addons: dict[str, Deferred[Addon]]
     device: Device
     logger: Logger
     eval: EvalSettings
     checkpoint: CheckpointSettings
+    stop: StopSettings
     seed: Annotated[int, Interval(ge=0, lt=2**63)]
     steps: Count
     debug: bool
@@ -91,6 +95,10 @@ class Parts(PolicyParts):
     def learns_from(self) -> str:
         goes_online = self.algo.kind.goes_online and self.batch.offline_share is not None
         return "replay" if goes_online else self.algo.kind.learns_from
+
+    @property
+    def has_demonstrations(self) -> bool:
+        return any(addon.kind.needs_dataset for addon in self.addons.values())
 
     @property
     def gamma(self) -> float | Schedule | None:

@@ -1,11 +1,15 @@
 """Putting a run together. Whatever can be refused before training is refused here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlx import samplers
+from rlx import continual, samplers
+from rlx.addons import Setup
 from rlx.algorithms import Algorithm
+from rlx.envs.info import info_keys
 from rlx.envs.trial_episode import kept_info
 from rlx.errors import ConfigError
 from rlx.evaluation.best import BestPolicy
@@ -16,8 +20,9 @@ from rlx.fastpath.tricks import Tricks
 from rlx.learner.schedules import Schedules
 from rlx.networks import Policy
 from rlx.normalization.normalizer import defines
-from rlx.reproducibility.streams import seeded_globals
+from rlx.reproducibility.streams import seeded_globals, stream
 from rlx.run import compatibility
+from rlx.run.addons import Addons
 from rlx.run.algorithm import build_algorithm, device_for, learners_of
 from rlx.run.boundaries import Boundaries
 from rlx.run.dataset import load_dataset
@@ -25,6 +30,7 @@ from rlx.run.experience.base import Experience
 from rlx.run.experience.offline import Offline
 from rlx.run.experience.online import Online
 from rlx.run.parts import Parts
+from rlx.run.stopping import Stopping
 from rlx.run.task import Task, open_task
 from rlx.run.unsaved_state import UnsavedState
 from rlx.run.warm_start import start_from, starting_point
@@ -43,6 +49,8 @@ class Plan:
     task: Task
     algorithm: Algorithm
     schedules: Schedules
+    addons: Addons
+    stopping: Stopping
     experience: Experience
     evaluator: Evaluator
     best: BestPolicy
@@ -61,6 +69,8 @@ class Fitted(NamedTuple):
     task: Task
     algorithm: Algorithm
     schedules: Schedules
+    addons: Addons
+    stopping: Stopping
     start: dict[str, Any] | None
     tricks: Tricks
 
@@ -72,12 +82,13 @@ def fitted(config: dict[str, Any], given: Parts, origin: Path) -> Fitted:
     }
     compatibility.check_sources(given, names)
     compatibility.check_tasks(given, names)
+    compatibility.check_data_of_addons(given, names)
     given.checkpoint.require_direction()
     start = None
     if given.init_from is not None:
         start = starting_point(given, Checkpoints(RunFolder(origin).checkpoints))
 
-    task = _with_sampler_bound(given, open_task(given, start))
+    _bind_sampler(given, task := open_task(given, start))
     observation = stacked(task.inner_spec.observation, task.wrappers.stack)
     network = given.network.settled(observation, start and start["settings"])
     parts = replace(given, env=task.env, wrapper=task.wrappers, tasks=task.tasks, network=network)
@@ -85,42 +96,55 @@ def fitted(config: dict[str, Any], given: Parts, origin: Path) -> Fitted:
     algorithm, schedules = _algorithm(config, parts, task, parts.seed, tricks)
     compatibility.check_memory_of_network(algorithm, parts, names)
     compatibility.check_masking(algorithm, names)
-    compatibility.check_policy(algorithm, names, parts.seed)
+    compatibility.check_policy(algorithm, names, parts.seed, parts.eval.stochastic)
     if start is not None:
         start_from(start, algorithm, task.spec, _settled(config, given, parts), network)
+    addons, stopping = Addons(algorithm, schedules), Stopping(parts.stop)
+    for name, make in parts.addons.items():
+        addons.build(make, _addon_setup(name, algorithm, parts, tricks, stopping), parts.seed)
+        compatibility.check_addon(addons.by_name[name], parts, names)
+    task = _with_info_kept(task, parts, addons)
     parts = replace(parts, device=device_for(algorithm, parts, task.in_torch))
-    return Fitted(parts, task, algorithm, schedules, start, tricks)
+    return Fitted(parts, task, algorithm, schedules, addons, stopping, start, tricks)
 
 
 def make_plan(config: dict[str, Any], given: Parts, folder: Path, origin: Path) -> Plan:
     with keeping_notices() as notices, seeded_globals(given.seed, "setup"):
-        parts, task, algorithm, schedules, start, tricks = fitted(config, given, origin)
+        parts, task, algorithm, schedules, addons, stopping, start, tricks = fitted(
+            config, given, origin
+        )
         evaluator = _evaluator(config, parts, task, algorithm.policy)
         best = BestPolicy(parts.checkpoint.best_by, parts.checkpoint.best_is, evaluator)
-        parts, experience, dataset_return = _experience(config, parts, task, algorithm, folder)
+        parts.stop.require_sound(evaluator.metrics(), parts.eval.every)
+        parts, experience, dataset_return = _experience(
+            config, parts, task, algorithm, addons, folder
+        )
         compatibility.check_memory_of_update(algorithm, parts)
         algorithm.to(parts.device.torch)
         schedules.to(parts.device.torch)
-        for learner in learners_of(algorithm):
-            learner.prepare(parts.device, parts.debug, parts.optimizer, tricks, schedules)
         boundaries = None
         if parts.tasks.order:
             assert isinstance(experience, Online)
-            boundaries = Boundaries(
-                parts,
-                task.stages,
-                experience,
-                lambda seed: _algorithm(config, parts, task, seed, tricks)[0],
-            )
+            setup = _addon_setup("continual", algorithm, parts, tricks, stopping)
+            fresh = partial(_algorithm, config, parts, task, tricks=tricks)
+            addons.add(_continual_method(parts, setup, experience, fresh))
+            boundaries = Boundaries(parts, task.stages, experience, addons)
+        for addon in addons:
+            addon.to(parts.device.torch)
+        addons.bind(experience)
+        for learner in learners_of(algorithm, *addons):
+            learner.prepare(parts.device, parts.debug, parts.optimizer, tricks, schedules)
         _warn_if_nothing_is_learnt(algorithm, config["algo"], parts.steps)
 
-    unsaved = UnsavedState(schedules, algorithm, *([boundaries.method] if boundaries else []))
+    unsaved = UnsavedState(schedules, algorithm, *addons)
     return Plan(
         _settled(config, given, parts),
         parts,
         task,
         algorithm,
         schedules,
+        addons,
+        stopping,
         experience,
         evaluator,
         best,
@@ -146,28 +170,62 @@ def _settled(config: dict[str, Any], given: Parts, parts: Parts) -> dict[str, An
     return settled
 
 
-def _with_sampler_bound(parts: Parts, task: Task) -> Task:
-    env, sampler = task.env, parts.batch
-    facts = parts.gamma, env.clip_rewards, bool(task.tasks.order)
-    sampler.bind(samplers.Setup(task.inner_spec, task.make_env, env.info_keys, *facts))
-    keys = [*env.info_keys, *sampler.info_keys]
-    return replace(task, info=kept_info(task.make_env, keys)) if keys and task.make_env else task
+def _bind_sampler(parts: Parts, task: Task) -> None:
+    facts = parts.gamma, task.env.clip_rewards, bool(task.tasks.order)
+    parts.batch.bind(samplers.Setup(task.inner_spec, task.make_env, task.env.info_keys, *facts))
+
+
+def _with_info_kept(task: Task, parts: Parts, addons: Addons) -> Task:
+    """What the user lists may come late in an episode. What only an add-on names must be seen."""
+    keys, required = [*task.env.info_keys, *parts.batch.info_keys], {}
+    for name, addon in addons.by_name.items():
+        for written, key in zip(addon.info_keys, info_keys(addon.info_keys), strict=True):
+            if all(key.path != kept.path for kept in info_keys(keys)):
+                keys, required[key.path] = [*keys, written], f"The add-on {name}"
+    if not (keys and task.make_env):
+        return task
+    return replace(task, info=kept_info(task.make_env, keys, required))
+
+
+def _facts(parts: Parts, tricks: Tricks) -> dict[str, Any]:
+    return {
+        "num_envs": parts.env.num_envs,
+        "batch_size": parts.batch.size,
+        "prioritized": parts.batch.takes_feedback,
+        "pretrained": parts.init_from is not None and parts.init_warmup == "policy",
+        "online": parts.learns_from != "dataset",
+        "tricks": tricks,
+    }
 
 
 def _algorithm(
     config: dict[str, Any], parts: Parts, task: Task, seed: int, tricks: Tricks
 ) -> tuple[Algorithm, Schedules]:
-    return build_algorithm(
-        parts,
-        task.spec,
-        config["algo"]["name"],
-        seed,
-        num_envs=parts.env.num_envs,
-        batch_size=parts.batch.size,
-        prioritized=parts.batch.takes_feedback,
-        pretrained=parts.init_from is not None and parts.init_warmup == "policy",
-        online=parts.learns_from != "dataset",
-        tricks=tricks,
+    return build_algorithm(parts, task.spec, config["algo"]["name"], seed, **_facts(parts, tricks))
+
+
+def _addon_setup(
+    name: str, algorithm: Algorithm, parts: Parts, tricks: Tricks, stopping: Stopping
+) -> Setup:
+    policy, rng = algorithm.policy, stream(parts.seed, name)
+    shared = algorithm.observation, policy.actions, parts.network, policy.normalizer, rng
+    return Setup(
+        *shared, **_facts(parts, tricks), name=name, algorithm=algorithm, stop=stopping.ask
+    )
+
+
+def _continual_method(
+    parts: Parts,
+    setup: Setup,
+    experience: Online,
+    fresh: Callable[[int], tuple[Algorithm, Schedules]],
+) -> continual.Method:
+    return parts.continual(
+        continual.Setup(
+            **vars(setup),
+            sample=partial(experience.steps_of_task, rng=setup.rng),
+            new_algorithm=lambda: fresh(int(setup.rng.integers(2**63)))[0],
+        )
     )
 
 
@@ -208,7 +266,12 @@ def _warn_if_nothing_is_learnt(algorithm: Algorithm, keys: dict[str, Any], steps
 
 
 def _experience(
-    config: dict[str, Any], parts: Parts, task: Task, algorithm: Algorithm, folder: Path
+    config: dict[str, Any],
+    parts: Parts,
+    task: Task,
+    algorithm: Algorithm,
+    addons: Addons,
+    folder: Path,
 ) -> tuple[Parts, Experience, float | None]:
     """The parts with the buffer settled, the run's experience, and a dataset's mean return."""
     normalizer, is_offline = algorithm.policy.normalizer, parts.learns_from == "dataset"
@@ -217,17 +280,20 @@ def _experience(
     if not is_offline or parts.init_from:
         normalizer.expect_other_data()
     fits = task.dataset is not None and not parts.init_from and defines(type(normalizer), "fit")
-    if is_offline or fits or parts.batch.offline_share:
+    reads_dataset = bool(parts.batch.offline_share) or parts.has_demonstrations
+    if is_offline or fits or reads_dataset:
         steps, returns = load_dataset(task, parts, config)
 
     if is_offline:
         parts = replace(parts, buffer=parts.buffer.settled(len(steps), is_dataset=True))
-        offline = Offline(parts, algorithm, parts.buffer.fixed(steps))
+        offline = Offline(parts, algorithm, addons.change(), parts.buffer.fixed(steps))
         if fits:
             normalizer.fit(offline.buffer.in_order())
         return parts, offline, float(returns.mean())
     if fits:
         normalizer.fit(steps.in_order())
     parts = replace(parts, buffer=parts.buffer.settled(parts.steps))
-    prior = steps if parts.batch.offline_share else None
-    return parts, Online(parts, algorithm, task, folder, prior), None
+    online = Online(
+        parts, algorithm, addons.change(), task, folder, steps if reads_dataset else None
+    )
+    return parts, online, float(returns.mean()) if parts.has_demonstrations else None

@@ -12,6 +12,7 @@ from rlx.reproducibility.sources import user_sources
 from rlx.reproducibility.system import system_info
 from rlx.run.plan import Plan
 from rlx.store.code import next_code
+from rlx.store.env_function import save_function
 from rlx.store.folder import RunFolder
 from rlx.store.heartbeat import PROGRESS
 from rlx.store.migrations import migrated
@@ -66,6 +67,7 @@ class Record:
         if resuming:
             system["changed"] = differing([flat(self._folder.read_config()), flat(plan.config)])
         self._folder.write_config(plan.config, own=self._own)
+        save_function(self._folder, str(plan.config["env"].get("id")), self._own)
         return system, record_system(self._folder, system, modules, self._own, trained)
 
     def undo(self) -> None:
@@ -80,7 +82,7 @@ class Record:
 
 def config_text(config: dict[str, Any]) -> str:
     """For a checkpoint, which so knows what it was trained with."""
-    return yaml.safe_dump(config)
+    return yaml.safe_dump(config, sort_keys=False)
 
 
 def changed_secrets(state: dict[str, Any], config: dict[str, Any]) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import torch
 
+from rlx.algorithms import Scalars
 from rlx.errors import CannotWrite, ConfigError, DataError, RunError
 from rlx.evaluation.evaluator import saved_policy
 from rlx.evaluation.scored_envs import Scores
@@ -29,6 +30,7 @@ from rlx.store import tensor_files
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder, blank_result
 from rlx.store.heartbeat import beating
+from rlx.store.media import MediaFiles
 from rlx.store.metrics import Meter, MetricsFile, read_curves
 from rlx.util.config_keys import digest, setting_of, within
 from rlx.util.files import locked
@@ -73,10 +75,16 @@ class Run:
         self._readings = nan_guard.Readings(
             self._meter, self.folder, plan.experience.runs_ahead, plan.parts.device.name != "cpu"
         )
+        self._media = MediaFiles(folder.media)
         self._video: Path | None = None
+        self._stopped_by: str | None = None
+        self._scores: Scores | None = None  # the latest
         self._config_text, self._one_env_at_a_time = config_text(self.config), False
         self._parts: dict[str, Part] = {
             "algorithm": plan.algorithm,
+            "addons": plan.addons,
+            "stopping": plan.stopping,
+            "media": self._media,
             "sampler": plan.parts.batch,
             "experience": plan.experience,
             "scorer": plan.evaluator,
@@ -105,6 +113,7 @@ class Run:
     def _loop(self, progress: Progress) -> None:
         parts, experience, evaluator = self.plan.parts, self.experience, self.plan.evaluator
         boundaries, schedules = self.plan.boundaries, self.plan.schedules or None
+        addons, stopping = self.plan.addons or None, self.plan.stopping
         pause_at = (self._occasion.evaluations or math.inf) * (parts.eval.every or math.inf)
         while self.step < parts.steps:
             self._stop.poll()
@@ -115,15 +124,21 @@ class Run:
                 boundaries.cross(self.step, self._evaluate() if evaluator.enabled else None)
             if evaluator.due(self.step):
                 self._evaluate()
+            if reason := stopping.reason():
+                self._stopped_by = reason
+                return
             if self.step >= pause_at:
                 raise Paused(0)
 
             before = self.step
             self.step += experience.advance(self.step, self._meter)
             if updates := experience.updates_due(before, self.step):
-                experience.before_update(self._meter)
+                experience.end_rollout(self._meter)
+                if addons is not None:
+                    self._learn(addons.update)
+                experience.before_update()
                 for _ in range(updates):
-                    self._update()
+                    self._learn(self._update)
 
             if _crossed(before, self.step, experience.log_every):
                 progress.note = self._log_training() or progress.note
@@ -131,13 +146,17 @@ class Run:
                 self._save()
             progress.update(self.step)
 
-    def _update(self) -> None:
+    def _learn(self, update: Callable[[int], Scalars]) -> None:
         try:
-            scalars = self.algorithm.update(self.experience, self.step)
-            self._readings.add(self.step, self.experience.kept_apart(scalars))
+            self._readings.add(self.step, self._media.taken_from(update(self.step)))
         except NonFiniteLoss as error:
             raise nan_guard.explained(error, self.step, self.folder) from None
         self.algorithm.weights_changed()
+
+    def _update(self, step: int) -> Scalars:
+        scalars = self.experience.kept_apart(self.algorithm.update(self.experience, step))
+        self.plan.addons.require_other_names(scalars, self.experience.metrics)
+        return scalars
 
     def _recorded(self, state: dict[str, Any] | None) -> dict[str, Any]:
         """Trains, and leaves the outcome in `result.json` and with the logger, whatever it is."""
@@ -204,6 +223,7 @@ class Run:
                 self._not_exact(f"{self._files.metrics} has lost rows, or they were changed")
             if self.plan.start is not None and not self._is_tentative:
                 self._checkpoints.put_initial(self.plan.start)
+            self.plan.stopping.start()
             tensor_files.storable(self._state())  # a state that cannot be saved is refused now
             self._saved_at = self._logged_at = time.monotonic()
             self._logged_step = self.step
@@ -232,22 +252,35 @@ class Run:
         if evaluator.enabled or evaluator.estimator:
             films = evaluator.enabled and evaluator.settings.video
             video = self._files.videos / f"step_{self.step}.mp4" if films else None
-            scores, self._video = self._evaluate("Evaluating", video), video
+            scores, self._video = self._final_scores(video), video
             if baselines and evaluator.enabled:
                 baselines["random"] = evaluator.random_score(
                     self._stop.poll, bool(self.plan.task.wrappers.mask)
                 )
         self.plan.best.tell_if_absent()
-        tasks = self.plan.boundaries and self.plan.boundaries.result(self.step, scores)
-        result = self._result("finished") | {"baselines": baselines, "tasks": tasks}
+        self.plan.stopping.tell_if_absent()
+        boundaries, reason = self.plan.boundaries, self._stopped_by
+        tasks = boundaries and boundaries.result(self.step, scores, stopped=reason is not None)
+        result = self._result("finished")
+        result |= {"stopped_by": reason, "baselines": baselines, "tasks": tasks}
         return result | (scores._asdict() if scores else {})
 
+    def _final_scores(self, video: Path | None) -> Scores:
+        """A run that an evaluation has stopped has that row already."""
+        if self._rescores or not self.plan.evaluator.has_scored(self.step):
+            return self._evaluate("Evaluating", video)
+        return self._scores if self._scores and not video else self._score("Evaluating", video)
+
     def _evaluate(self, label: str | None = None, video: Path | None = None) -> Scores:
+        self._scores = self._score(label, video)
+        self._write(row := self._scores.row(self.plan.evaluator.references))
+        self.plan.addons.evaluated({"step": self.step, **row})
+        return self._scores
+
+    def _score(self, label: str | None, video: Path | None) -> Scores:
         self._readings.catch_up()
         scoring = self.algorithm.policy, self.step, self._stop.poll, label, video
-        scores = self._with_room(partial(self.plan.evaluator.score, *scoring))
-        self._write(scores.row(self.plan.evaluator.references))
-        return scores
+        return self._with_room(partial(self.plan.evaluator.score, *scoring))
 
     def _with_room(self, score: Callable[[], Scores]) -> Scores:
         """An env that allows one open instance gets the training envs closed while it is scored."""
@@ -281,6 +314,8 @@ class Run:
         rate = (self.step - self._logged_step) / max(now - self._logged_at, 1e-9)
         self._logged_at, self._logged_step = now, self.step
         self._write(row | {"time/steps_per_second": rate})
+        for name, media in self._media.write(self.step).items():
+            self.plan.parts.logger.log_media(self.step, name, media)
         return next((f"{name} {row[name]:.4g}" for name in NOTED if name in row), "")
 
     def _write(self, scalars: dict[str, Any]) -> None:
@@ -288,6 +323,7 @@ class Run:
         row = {"step": self.step, **scalars}
         self._metrics.write(row)
         self._pace.note(row)
+        self.plan.stopping.note(row)
         self.plan.parts.logger.log(row)
         if self.plan.best.is_beaten_by(row):
             policy = saved_policy(self.algorithm.policy, self.plan.task.spec, self.step)
@@ -302,7 +338,8 @@ class Run:
             self.plan, resuming, trained, self._occasion.sweep_code
         )
         self.exact &= same
-        if any(within(key, *SCORING) for key in system.get("changed", ())):
+        self._rescores = any(within(key, *SCORING) for key in system.get("changed", ()))
+        if self._rescores:
             self._checkpoints.keep_former_best()
         verb = f"Resuming at step {self.step}" if resuming else "Starting"
         notice(f"{verb} in {self.folder}")

@@ -1,20 +1,22 @@
-"""Refusing a schedule for a key from which an algorithm works out another value as it is made."""
+"""Refusing a schedule for a key from which a constructor works out another value."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rlx.algorithms import Algorithm
+from torch import nn
+
 from rlx.envs.inspection import checksum_of
 from rlx.errors import ConfigError
 from rlx.learner.schedules import Scheduled, Schedules, scheduled
 from rlx.util.schedule import Schedule
 from rlx.util.source import written_later
 
+VIEWS_OF_OTHERS = ("descent", "followers", "leaders", "setup")  # of a learner, and of an add-on
 TENSORS = ("_buffers", "_parameters")
 
 
-def refuse_stale_values(built: Callable[..., Algorithm], keys: Mapping[str, Any]) -> None:
-    """`built(**keys)` makes the algorithm anew. What differs with a key's value came from it.
+def refuse_stale_values(built: Callable[..., nn.Module], keys: Mapping[str, Any]) -> None:
+    """`built(**keys)` makes the module anew. What differs with a key's value came from it.
 
     Such a value is fine if a method works it out again, as PPO's update does for `clip_now`.
     """
@@ -39,10 +41,10 @@ def refuse_stale_values(built: Callable[..., Algorithm], keys: Mapping[str, Any]
                 )
 
 
-def _checksums(algorithm: Algorithm, marked: dict[str, Scheduled]) -> dict[tuple[Any, ...], Any]:
+def _checksums(owner: nn.Module, marked: dict[str, Scheduled]) -> dict[tuple[Any, ...], Any]:
     """By module, class and attribute, with each kept key at its schedule's start."""
-    Schedules(algorithm, marked)
-    modules = dict(algorithm.named_modules())
+    Schedules().follow(owner, marked)
+    modules = dict(owner.named_modules())
     return {
         (path, type(module), name): checksum_of(value, list(modules.values()))
         for path, module in modules.items()
@@ -51,5 +53,5 @@ def _checksums(algorithm: Algorithm, marked: dict[str, Scheduled]) -> dict[tuple
             | dict(module.named_buffers(recurse=False))
             | dict(module.named_parameters(recurse=False))
         ).items()
-        if name not in ("descent", "followers", "leaders")  # a learner's view of others' weights
+        if name not in VIEWS_OF_OTHERS
     }

@@ -45,6 +45,7 @@ class Sampler:
 
     size: int
     offline_share: float | None = None
+    sums_rewards = False  # of several steps, which it takes from `buffer.rewards`
     info_keys: Sequence[str] = ()  # that steps must keep beside `env.info_keys`, once it is bound
 
     @classmethod

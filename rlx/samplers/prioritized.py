@@ -63,7 +63,7 @@ class Prioritized(Sampler):
     gamma: Fraction = 0.99
 
     def __post_init__(self) -> None:
-        self._steps = NStep(self.size, self.n, self.gamma)
+        self._steps, self.sums_rewards = NStep(self.size, self.n, self.gamma), self.n > 1
         self._tree, self._capacity = SumTree(0), 0
         self._known, self._highest = 0, 1.0  # the steps that have been given a priority
 

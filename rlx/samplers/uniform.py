@@ -80,6 +80,7 @@ class NStep(SingleRows):
     `extras["discount"]` is gamma to the power of the steps taken.
     """
 
+    sums_rewards = True
     size: BatchSize = 256
     n: Horizon = 3
     gamma: Fraction = 0.99

@@ -32,6 +32,7 @@ def blank_result(status: str, steps: int) -> dict[str, Any]:
         "format": FORMAT,
         "status": status,
         "steps": steps,
+        "stopped_by": None,
         "eval": None,
         "evals": {},
         "offline": None,
@@ -60,6 +61,7 @@ class RunFolder:
         self.metrics, self.result = self.path / "metrics.jsonl", self.path / "result.json"
         self.checkpoints, self.code = self.path / "checkpoints", self.path / "code"
         self.log, self.videos = self.path / "run.log", self.path / "videos"
+        self.media = self.path / "media"
         self.sweep = self.path / "sweep.json"  # in a sweep's own folder, instead of the rest
         self.job = self.path / "job.yaml"  # in a sweep: what is to run here
 

@@ -9,13 +9,15 @@ import numpy as np
 import yaml
 
 from rlx.util.config_keys import Setting, flat
-from rlx.util.metric_names import direction_of
+from rlx.util.metric_names import SCORE, direction_of
 
 # The root keys that came later, with the values that keep a stored run's behaviour.
 DEFAULTS: dict[str, Any] = {
     "optimizer": {"name": "adam", "betas": [0.9, 0.999], "eps": None, "weight_decay": 0.0},
     "tasks": {"name": "none"},
     "continual": {"name": "none"},
+    "addons": {},
+    "stop": {"metric": SCORE} | dict.fromkeys(("above", "below", "patience", "best_is", "minutes")),
     "variants": {},
     "secrets": {},
     "label": None,
@@ -27,6 +29,7 @@ DEFAULTS: dict[str, Any] = {
 SECTIONS: dict[str, dict[str, Any]] = {
     "eval": {
         "epsilon": 0.0,
+        "stochastic": False,
         "variants": [],
         "offline": False,
         "offline_steps": 10_000,
@@ -135,7 +138,7 @@ def respelled(setting: Setting) -> Setting:
 
 
 def upgraded_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
-    """In format 1, the sampler, the store and the metrics were no parts of their own."""
+    """In format 1, the sampler, the store, the metrics and the add-ons were no parts."""
     if state["format"] > 1:
         return state
     state = {"tricks": {"used": [], "failed": []}, "unsaved": [], "config": None} | state
@@ -149,6 +152,9 @@ def upgraded_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
     state.get("buffer", {}).setdefault("cleared_at", 0)
     if "envs" in old:
         _upgrade_envs(old["envs"])
+    state["media"], state["stopping"], state["addons"] = {}, None, {}
+    if tasks := state.get("tasks"):
+        state["addons"]["continual"] = {"module": tasks.pop("method"), "rng": tasks.pop("rng")}
     algorithm = state["algorithm"]
     if (
         "memory" in algorithm

@@ -57,18 +57,23 @@ def applicable(composer: Composer, axes: Axes, cells: Sequence[Sequence[str]]) -
 
 def _group_of(key: str) -> str | None:
     group, dot, _ = key.partition(".")
-    return group if dot and group in registry.GROUPS else None
+    return group if dot and group in (*registry.GROUPS, "addons") else None
 
 
 def _chooses(composer: Composer, key: str) -> bool:
-    return key in ("imports", "experiment") or bool(composer.options(key.partition("@")[0]))
+    return key in ("imports", "experiment", "addons") or bool(
+        composer.options(key.partition("@")[0])
+    )
 
 
 def _options(composer: Composer) -> dict[str, Any]:
     import_named(config := composer.compose())
-    return {group: getattr(config.get(group), "name", None) for group in registry.GROUPS}
+    options = {group: getattr(config.get(group), "name", None) for group in registry.GROUPS}
+    return options | {"addons": list(config.addons)}
 
 
 def _has(options: dict[str, Any], key: str) -> bool:
     group, name, *_ = key.split(".")
+    if group == "addons":
+        return name in options[group]
     return options[group] not in registry.names(group) or name in option_keys(group, options[group])

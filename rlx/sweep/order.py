@@ -14,7 +14,7 @@ from rlx.sweep.changes import Change, pending
 from rlx.sweep.overrides import key_of, steps_in, value_in, without_steps
 from rlx.util.config_keys import RESUME_MAY_CHANGE, within
 
-IN_RESULTS = ("steps", "eval", "label")  # a finished job is opened again for these
+IN_RESULTS = ("steps", "eval", "stop", "label")  # a finished job is opened again for these
 
 
 def with_overrides(config: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
@@ -68,4 +68,5 @@ class Order:
         if not (due := [o for o in self.overrides_for(job) if within(key_of(o), *IN_RESULTS)]):
             return True
         config = self.stored_config(job)
-        return with_overrides(config, due) == config and bool(result["steps"] >= config["steps"])
+        has_ended = result["steps"] >= config["steps"] or result.get("stopped_by")
+        return with_overrides(config, due) == config and bool(has_ended)

@@ -36,7 +36,8 @@ class Sibling:
         if self.stored == self.today:
             return config
         own = [key_of(each) for each in composer.typed if each not in self.overrides]
-        own = [key for key in own if key not in registry.GROUPS]  # a choice sets none of its keys
+        # A choice sets none of its keys.
+        own = [key for key in own if key not in (*registry.GROUPS, "addons")]
         own += [key for key, text in flat(composer.unresolved()).items() if OWN_VALUE.search(text)]
         return check_values(_merged("", self.stored, self.today, config, own))
 

@@ -17,7 +17,7 @@ from rlx.store.trust import claim, is_own
 from rlx.sweep.folder import Sweep
 from rlx.util.files import writing
 
-GROUPS = (*registry.GROUPS, EXPERIMENT, "hydra")
+GROUPS = (*registry.SHIPPED, EXPERIMENT, "hydra")
 
 
 def take_snapshot(sweep: Sweep, composer: Composer, configs: Iterable[dict[str, Any]]) -> None:

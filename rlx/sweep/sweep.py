@@ -5,8 +5,9 @@ from importlib.util import find_spec
 
 from hydra.types import RunMode
 
-from rlx.config.compose import ROOT, Composer, import_modules
+from rlx.config.compose import ROOT, Composer
 from rlx.config.hydra_main import GRID
+from rlx.config.imports import import_modules
 from rlx.errors import ConfigError, install_hint
 from rlx.store.folder import RunFolder
 from rlx.store.provenance import named_modules

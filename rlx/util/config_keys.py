@@ -25,7 +25,7 @@ INCIDENTAL = (
     ),
 )
 RESUME_MAY_CHANGE = (
-    *("steps", "eval", "checkpoint", "logger", "device", "debug", "label", "jobs_per_gpu"),
+    *("steps", "eval", "checkpoint", "stop", "logger", "device", "debug", "label", "jobs_per_gpu"),
     *("env.vector", "env.workers", "env.timeout", "dataset.id"),
 )
 COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str)
@@ -48,6 +48,8 @@ def flat(config: Mapping[str, Any], prefix: str = "") -> Setting:
     keys: Setting = {}
     for key, value in config.items():
         if isinstance(value, dict):
+            if f"{prefix}{key}" == "addons":  # their order counts, and one may have no keys
+                keys[key] = f"[{','.join(value)}]"
             keys |= flat(value, f"{prefix}{key}.")
         else:
             keys[f"{prefix}{key}"] = typed(value)
@@ -96,7 +98,11 @@ def differing(settings: Sequence[Setting]) -> list[str]:
 
 def _telling(key: str) -> tuple[bool, bool]:
     """Other groups' keys often just follow the root's and the algorithm's."""
-    return not key.endswith(".name"), "." in key and not within(key, "algo")
+    return not _is_choice(key), "." in key and not within(key, "algo")
+
+
+def _is_choice(key: str) -> bool:
+    return key.endswith(".name") or key == "addons"
 
 
 def labels(settings: Sequence[Setting]) -> list[str]:
@@ -106,7 +112,7 @@ def labels(settings: Sequence[Setting]) -> list[str]:
     """
     parts: list[tuple[str, ...]] = [() for _ in settings]
     keys = sorted(differing(settings), key=_telling)
-    choices = [key for key in keys if key.endswith(".name")]
+    choices = [key for key in keys if _is_choice(key)]
     chosen = [tuple(setting.get(key) for key in choices) for setting in settings]
     alike = [[s for s, c in zip(settings, chosen, strict=True) if c == own] for own in set(chosen)]
     varied = {key for some in alike for key in differing(some) if not _follows(key, some)}

@@ -25,7 +25,7 @@ def write(path, text, encoding="utf-8"):
 
 @pytest.fixture(autouse=True)
 def clean_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_registered", {group: {} for group in registry.GROUPS})
+    monkeypatch.setattr(registry, "_registered", {group: {} for group in registry.SHIPPED})
 
 
 def test_every_option_has_a_file_that_lists_its_components_keys():

@@ -123,7 +123,7 @@ def test_a_penalty_leaves_the_first_task_alone_and_holds_the_policy_in_the_secon
 
 
 def test_rlx_new_copies_a_method(cli, monkeypatch):
-    monkeypatch.setattr(registry, "_registered", {group: {} for group in registry.GROUPS})
+    monkeypatch.setattr(registry, "_registered", {group: {} for group in registry.SHIPPED})
     assert cli("new", "continual", "my_cloning", "--from", "cloning").status == 0
     own, shipped = (
         train(*ALGOS["ppo"], *TASKS, f"continual={m}") for m in ("my_cloning", "cloning")

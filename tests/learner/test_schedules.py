@@ -63,7 +63,7 @@ def test_a_key_that_the_constructor_computes_with_is_refused(monkeypatch):
             super().__init__(setup, lr, gamma, 1, 1, 1, 1, lr, True, False, None)
             self.two_steps = gamma**2
 
-    monkeypatch.setattr(registry, "_registered", {group: {} for group in registry.GROUPS})
+    monkeypatch.setattr(registry, "_registered", {group: {} for group in registry.SHIPPED})
     rlx.register("algo", "squares", Squares)
     with pytest.raises(ConfigError, match="Squares works out two_steps"):
         build("algo=squares", "algo.gamma=[[0,0.9],[9,0.5]]")

@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import PIL.Image
 import pytest
 
 import rlx
@@ -152,6 +153,16 @@ def test_a_server_that_vanishes_costs_a_warning_and_the_rest_is_synced_later(ser
     notices(start(*shlex.split(command), module="wandb", **server.login))
     (rows,) = server.history.values()
     assert [row["step"] for row in rows if "eval/return_mean" in row] == [30, 60]
+
+
+@pytest.mark.slow
+def test_histograms_and_images_reach_wandb():
+    notices(start(*LOGGED, "imports=[own_addons]", "addons=[pictures]", "hydra.run.dir=run"))
+    history = [values(r.history.item) for r in records("run") if r.HasField("history")]
+    (row,) = (row for row in history if row.get("debug/values._type") == "histogram")
+    assert (row["step"], sum(row["debug/values.values"])) == (60, 3)
+    (picture,) = Path("run/wandb").glob("offline-run-*/files/media/images/debug/*.png")
+    assert PIL.Image.open(picture).getpixel((6, 4)) == (60, 60, 60)
 
 
 @pytest.mark.slow

@@ -31,7 +31,7 @@ class Lever(gym.Env):
         time.sleep(self.seconds)
         self.age += 1
         info = {"weight": 1000.0, "mine": 1000.0, "value": 3.0, "wave": [2, -7, 9, 1][self.age % 4]}
-        info["key_length"] = len(self.api_key or "")
+        info |= {"key_length": len(self.api_key or ""), "pulled": int(action)}
         return NOTHING, self.sign * (2 * int(action) - 1), self.age == self.length, False, info
 
 

@@ -10,7 +10,13 @@ import numpy as np
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import is_image_space
 
-from rlx.datasets.demos.scripted import PendulumPlayer, PongPlayer, SteadyPongPlayer
+from rlx.datasets.demos.scripted import (
+    CartPolePlayer,
+    PendulumPlayer,
+    PongPlayer,
+    SkilledPendulumPlayer,
+    SteadyPongPlayer,
+)
 from rlx.datasets.minari.locate import ANOTHER_FOLDER, minari_folder
 from rlx.datasets.minari.writer import PackedFrames, write_dataset
 from rlx.errors import ConfigError, nearest
@@ -55,6 +61,18 @@ DEMOS = {
         steps=40_000,
         description="Pendulum, with a scripted swing-up in about a quarter of the episodes and "
         "mostly random torques in the rest.",
+    ),
+    "rlx/pendulum/scripted-v0": Demo(
+        "Pendulum-v1",
+        SkilledPendulumPlayer,
+        steps=2000,
+        description="Ten episodes of Pendulum, swung up and balanced by a script.",
+    ),
+    "rlx/cartpole/scripted-v0": Demo(
+        "CartPole-v1",
+        CartPolePlayer,
+        steps=5000,
+        description="Ten episodes of CartPole, balanced by a script.",
     ),
 }
 

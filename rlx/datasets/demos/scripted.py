@@ -83,3 +83,19 @@ class PendulumPlayer:
             missing_energy = 15 * (1 - height) - speed**2 / 2
             torque = missing_energy * np.copysign(1, speed)
         return np.clip([torque], -2, 2).astype(np.float32)
+
+
+class SkilledPendulumPlayer(PendulumPlayer):
+    SKILLED_SHARE = 1.0
+
+
+class CartPolePlayer:
+    """Pushes the cart to where the pole is falling, and so that it drifts back to the middle."""
+
+    GAINS = (0.1, 0.3, 3.0, 1.0)  # for the cart's place and speed, and the pole's
+
+    def __init__(self, env: gym.Env[Any, Any], rng: np.random.Generator) -> None:
+        pass
+
+    def __call__(self, observation: Any) -> int:
+        return int(np.dot(self.GAINS, observation) > 0)

@@ -1,10 +1,11 @@
 """Where an algorithm's data comes from: envs or a dataset, through a buffer and a sampler."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 
 from rlx.algorithms import Algorithm, Scalars
@@ -18,7 +19,28 @@ from rlx.errors import RunError
 from rlx.reproducibility.streams import stream
 from rlx.run.parts import Parts
 from rlx.spec.env_spec import tensor_leaves
+from rlx.spec.tree import Array
 from rlx.store.metrics import Meter
+
+Change = Callable[[TimeStepBatch], TimeStepBatch]
+"""What the add-ons make of a batch."""
+
+
+class ChangedRewards:
+    """A buffer whose `rewards` are the add-ons', for a sampler that sums those of several steps."""
+
+    def __init__(self, buffer: Buffer, change: Change, device: torch.device) -> None:
+        self._buffer, self._change, self._device = buffer, change, device
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._buffer, name)
+
+    def __len__(self) -> int:
+        return len(self._buffer)
+
+    def rewards(self, indices: Array) -> Array:
+        steps = self._change(self._buffer.read(indices.ravel()).to(self._device))
+        return steps.reward.numpy(force=True).reshape(indices.shape)
 
 
 class Experience:
@@ -34,7 +56,8 @@ class Experience:
     metrics = frozenset({"train/return", "train/length"})  # the names that it logs
     runs_ahead = False  # of the device: an env's next step needs its answer, and a dataset does not
 
-    def __init__(self, parts: Parts, algorithm: Algorithm) -> None:
+    def __init__(self, parts: Parts, algorithm: Algorithm, change: Change | None) -> None:
+        self._change = change
         self.algorithm, self.sampler, self.device = algorithm, parts.batch, parts.device.torch
         self.rng = stream(parts.seed, "batches")
         leaves = tensor_leaves(algorithm.observation).values()
@@ -51,7 +74,24 @@ class Experience:
         return Mirror(self.buffer, self.device) if mirrored else self.buffer
 
     def sample(self, count: int = 1) -> TimeStepBatch:
-        return self.sampler.joined(self._sampled, self.rng, count).to(self.device)
+        batch = self._drawn(count).to(self.device)
+        if self._change is None:
+            return batch
+        if not self.sampler.sums_rewards:
+            return self._change(batch)
+        summed, batch = batch.reward.clone(), self._change(batch)  # each step's has been changed
+        batch.reward.copy_(summed)
+        return batch
+
+    def raw_steps(self, count: int, rng: np.random.Generator) -> TimeStepBatch:
+        """For an add-on, which draws from its own stream, and uniformly."""
+        return self._uniform(self._sampled, count, rng)
+
+    def dataset_steps(self, count: int, rng: np.random.Generator) -> TimeStepBatch:
+        return self.raw_steps(count, rng)
+
+    def raw_rollout(self) -> TimeStepBatch:
+        raise RunError("A dataset has no rollouts. Use data.sample().")
 
     def prioritize(self, batch: TimeStepBatch, scalars: Scalars) -> Scalars:
         if TD_ERRORS not in scalars:
@@ -61,7 +101,7 @@ class Experience:
         return rest
 
     def rollout(self) -> TimeStepBatch:
-        raise RunError("A dataset has no rollouts. Use data.sample().")
+        return self.raw_rollout()
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -84,8 +124,11 @@ class Experience:
     def updates_due(self, before: int, after: int) -> int:
         return self.algorithm.cadence.calls(before, after)
 
-    def before_update(self, meter: Meter) -> None:
-        pass
+    def end_rollout(self, meter: Meter) -> None:
+        """Comes before the add-ons' updates."""
+
+    def before_update(self) -> None:
+        """Comes after those, and before the algorithm's."""
 
     def kept_apart(self, scalars: Scalars) -> Scalars:
         """An update's scalars, with `algo.` before any name that another metric has."""
@@ -108,3 +151,16 @@ class Experience:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rng.bit_generator.state = state["rng"]
+
+    def _drawn(self, count: int) -> TimeStepBatch:
+        return self.sampler.joined(self._for_sampler(self._sampled), self.rng, count)
+
+    def _for_sampler(self, buffer: Buffer) -> Any:
+        if self._change is None or not self.sampler.sums_rewards:
+            return buffer
+        return ChangedRewards(buffer, self._change, self.device)
+
+    def _uniform(self, buffer: Buffer, count: int, rng: np.random.Generator) -> TimeStepBatch:
+        return buffer.read(rng.integers(len(buffer), size=count * self.sampler.size)).to(
+            self.device
+        )

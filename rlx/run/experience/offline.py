@@ -11,7 +11,7 @@ from rlx.buffers.fixed import FixedBuffer
 from rlx.device import works_in_background
 from rlx.networks.given import evaluating
 from rlx.reproducibility.streams import stream
-from rlx.run.experience.base import Experience
+from rlx.run.experience.base import Change, Experience
 from rlx.run.parts import Parts
 from rlx.store.metrics import Meter
 from rlx.util.progress import notice
@@ -22,8 +22,10 @@ VALIDATION_STEPS, VALIDATION_BATCH = 1024, 256
 class Offline(Experience):
     unit, log_every = "updates", 100
 
-    def __init__(self, parts: Parts, algorithm: Algorithm, steps: FixedBuffer) -> None:
-        super().__init__(parts, algorithm)
+    def __init__(
+        self, parts: Parts, algorithm: Algorithm, change: Change | None, steps: FixedBuffer
+    ) -> None:
+        super().__init__(parts, algorithm, change)
         self.buffer, self.held_out, self.nbytes = steps, None, steps.nbytes
         self.runs_ahead = works_in_background(self.device)
         episodes = len(steps.episodes()[0])

@@ -14,10 +14,10 @@ from rlx.buffers import Buffer
 from rlx.device import sent
 from rlx.envs.action_masks import ForbiddenAction
 from rlx.envs.info import never_given
-from rlx.errors import DataError, RunError
+from rlx.errors import ConfigError, DataError, RunError
 from rlx.normalization.normalizer import defines
 from rlx.reproducibility.streams import derive_seed, seeded_globals
-from rlx.run.experience.base import Experience
+from rlx.run.experience.base import Change, Experience
 from rlx.run.experience.device_store import DeviceStore
 from rlx.run.experience.store import HostStore, Store
 from rlx.run.parts import Parts
@@ -29,15 +29,23 @@ from rlx.util.progress import notice
 
 
 class Online(Experience):
-    """`prior` holds the steps of a dataset that has a share in each batch."""
+    """`dataset` has a share in each batch, or holds an add-on's demonstrations."""
 
     unit = "steps"
 
     def __init__(
-        self, parts: Parts, algorithm: Algorithm, task: Task, folder: Path, prior: Buffer | None
+        self,
+        parts: Parts,
+        algorithm: Algorithm,
+        change: Change | None,
+        task: Task,
+        folder: Path,
+        dataset: Buffer | None,
     ) -> None:
-        super().__init__(parts, algorithm)
-        self._parts, self._task, self._prior, self.num_envs = parts, task, prior, parts.env.num_envs
+        super().__init__(parts, algorithm, change)
+        self._parts, self._task, self.num_envs = parts, task, parts.env.num_envs
+        self._dataset, self._is_mixed = dataset, bool(parts.batch.offline_share)
+        self._changed_rollout: TimeStepBatch | None = None
         self.store: Store
         if DeviceStore.can_hold(task, algorithm):
             self.store = DeviceStore(parts, task, algorithm)
@@ -51,30 +59,53 @@ class Online(Experience):
         self.metrics = self.metrics | {_metric_of(key.name) for key, _ in task.info.keys}
         self._normalizer = algorithm.policy.normalizer
         self._follows = defines(type(self._normalizer), "observe")
-        self._observes_batches = self._follows and (prior is not None or self.sampler.changes_steps)
+        self._observes_batches = self._follows and (self._is_mixed or self.sampler.changes_steps)
         self._has_carry = bool(algorithm.policy.initial_carry(1))
         self._step = self._stage = self._stage_began = self._refilled_at = 0
         self.returns = np.zeros((len(parts.tasks.order), 2))  # each task's sum and count
         self._parked: dict[str, Any] | None = None  # the store's state, while its envs are closed
 
     def sample(self, count: int = 1) -> TimeStepBatch:
-        if self.ring is None:
-            rollout = self.rollout()
-            drawn = self.rng.integers(rollout.batch_size, size=(count * self.sampler.size, 2))
-            return rollout[tuple(torch.from_numpy(drawn.T))]
-        if self._prior is None:
-            batch = super().sample(count)
-        else:  # not from a mirror on the device, since the two halves are joined on the host
-            batch = mixed_samples(self.sampler, self.ring, self._prior, self.rng, count)
+        if self.ring is None or (self._change and not self._parts.buffer.is_replay):
+            return self._some_of(self.rollout(), count, self.rng)
+        batch = super().sample(count)
         if self._observes_batches:
             shape = -(-len(batch) // self.num_envs), self.num_envs
             steps = batch.to("cpu")[np.resize(np.arange(len(batch)), shape)]
             steps.truncated.fill_(True)
             self._normalizer.observe_drawn(steps)
-        return batch.to(self.device)
+        return batch
 
     def rollout(self) -> TimeStepBatch:
-        return self.store.rollout().to(self.device)
+        if self._change is None:
+            return self.store.rollout().to(self.device)
+        if self._changed_rollout is None:  # once, since an add-on may count what it sees
+            steps = self.raw_rollout()
+            if self._parts.buffer.is_replay:  # in the shape that its batches have
+                rows = np.arange(steps.reward.numel()).reshape(steps.batch_size)
+                self._changed_rollout = self._change(steps[np.divmod(rows.ravel(), self.num_envs)])[
+                    rows
+                ]
+            else:
+                self._changed_rollout = self._change(steps)
+        return self._changed_rollout
+
+    def raw_rollout(self) -> TimeStepBatch:
+        steps = self.store.rollout().to(self.device)
+        return steps[np.arange(len(steps))] if self.ring is None else steps  # always a copy
+
+    def raw_steps(self, count: int, rng: np.random.Generator) -> TimeStepBatch:
+        if self.ring is None:
+            return self._some_of(self.store.rollout(), count, rng)
+        if self._parts.buffer.is_replay:
+            return super().raw_steps(count, rng)
+        back = rng.integers(self.algorithm.cadence.every, size=count * self.sampler.size)
+        return self.ring.read(len(self.ring) - 1 - back).to(self.device)
+
+    def dataset_steps(self, count: int, rng: np.random.Generator) -> TimeStepBatch:
+        if self._dataset is None:
+            raise ConfigError("An add-on that takes demonstrations must set needs_dataset = True.")
+        return self._uniform(self._dataset, count, rng)
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -143,14 +174,18 @@ class Online(Experience):
     def updates_due(self, before: int, after: int) -> int:
         return super().updates_due(before, after) if after >= self._refilled_at else 0
 
-    def before_update(self, meter: Meter) -> None:
+    def end_rollout(self, meter: Meter) -> None:
+        self._changed_rollout = None
         try:
             self.store.end_rollout(meter)
         except DataError:
             with self._bad_data_named("By"):
                 raise
-        if self._follows:
-            self._normalizer.observe(self.store.rollout().to("cpu"))
+
+    def before_update(self) -> None:
+        if self._follows:  # its statistics must be of what is learnt from
+            steps = self.rollout() if self._change else self.store.rollout()
+            self._normalizer.observe(steps.to("cpu"))
 
     def completed(self, row: dict[str, float]) -> Scalars:
         unseen = {_metric_of(key.name) for key in self.store.unseen_info()}
@@ -172,6 +207,21 @@ class Online(Experience):
         super().load_state_dict(state)
         self._parked, self._step, self.returns = state["store"], state["step"], state["returns"]
         self._stage, self._stage_began, self._refilled_at = state["stage"]
+
+    def _drawn(self, count: int) -> TimeStepBatch:
+        if not self._is_mixed:
+            return super()._drawn(count)
+        assert self.ring is not None
+        assert self._dataset is not None
+        # Not from a mirror on the device, since the two halves are joined on the host.
+        online, prior = self._for_sampler(self.ring), self._for_sampler(self._dataset)
+        return mixed_samples(self.sampler, online, prior, self.rng, count)
+
+    def _some_of(
+        self, rollout: TimeStepBatch, count: int, rng: np.random.Generator
+    ) -> TimeStepBatch:
+        drawn = rng.integers(rollout.batch_size, size=(count * self.sampler.size, 2))
+        return rollout[tuple(torch.from_numpy(drawn.T))]
 
     def _open_envs(self) -> None:
         seed, number = self._parts.seed, self._stage

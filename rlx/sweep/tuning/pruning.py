@@ -23,17 +23,25 @@ def pruner_of(name: str, evaluations: int) -> optuna.pruners.BasePruner:
 
 
 def score_at(evaluation: int, jobs: list[RunFolder], metric: str) -> float | None:
-    """The jobs' mean at that evaluation, counting from 1. None unless all have paused there."""
-    scores = []
+    """The jobs' mean at that evaluation, counting from 1. None unless all have paused there.
+
+    Beside those that have, one that has stopped early counts with its last value.
+    """
+    scores, has_paused = [], False
     for job in jobs:
-        if job.read_result()["status"] != "interrupted":
+        if (
+            not (result := job.read_result()).get("stopped_by")
+            and result["status"] != "interrupted"
+        ):
             return None
         due = evaluation * job.read_config()["eval"]["every"]
         curve = read_curves(job.metrics, [metric])[metric]
-        if not (steps := [step for step in curve if step >= due]):
+        steps = [step for step in curve if step >= due]
+        if not (steps := steps or ([*curve][-1:] if result.get("stopped_by") else [])):
             return None
         scores.append(curve[min(steps)])
-    return statistics.fmean(scores) if scores else None
+        has_paused |= result["status"] == "interrupted"
+    return statistics.fmean(scores) if has_paused else None
 
 
 def mark_pruned(jobs: list[RunFolder]) -> None:
