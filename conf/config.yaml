@@ -6,6 +6,7 @@ defaults:
   - continual: none
   - tasks: none
   - optimizer: adam
+  - augment: none
   - network: auto
   - normalization: none
   - batch: transitions

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from rlx.config.registry import SHIPPED
+from rlx.config.registry import ADDON, SHIPPED
 
 CONF = Path(__file__).parents[1] / "conf"
 KEY = re.compile(r" *(?P<key>\w+): (?P<default>.*?)(?:  # (?P<meaning>.*))?")
@@ -38,7 +38,8 @@ def page() -> str:
             if table and table in first_with:
                 purpose, table = f"{purpose} It has the keys of `{first_with[table]}`.", ""
             first_with.setdefault(table, name)
-            text += f"\n### `{group}={name}`\n\n{purpose}\n{table}"
+            choice = f"addons=[{name}]" if group == ADDON else f"{group}={name}"
+            text += f"\n### `{choice}`\n\n{purpose}\n{table}"
     return text
 
 

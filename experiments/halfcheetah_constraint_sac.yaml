@@ -1,13 +1,13 @@
-# SAC on HalfCheetah with a speed limit of 0.5 m/s, on average. It needs the mujoco extra.
+# SAC on HalfCheetah with a speed limit: the speed squared may be 0.5 on average, or 100 an episode.
+# It needs the mujoco extra.
 defaults:
   - override /algo: sac
 
 addons:
-  constraint: {cost: x_velocity, summary: mean, limit: 0.5, lr: 0.02, gain: 0.3}
+  constraint: {limit: 100.0, lr: 0.03}
 steps: 50_000
 env:
-  id: HalfCheetah-v5
-  kwargs: {max_episode_steps: 200}  # the multiplier moves when an episode ends
+  id: rlx/HalfCheetahCost-v0
 algo:
   lr: [[0, 1e-3], [25_000, 1e-3], [50_000, 0.0]]
   gamma: 0.98
@@ -18,6 +18,5 @@ network:
   hidden: [128, 128]
 eval:
   episodes: 100
-  num_envs: 20
   stochastic: true  # the limit holds for the policy as it acted in training
-  info_keys: [x_velocity:mean]
+  info_keys: [cost:sum]

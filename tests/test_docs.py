@@ -14,7 +14,7 @@ import yaml
 import rlx
 from rlx.config import registry
 
-from helpers import REPOSITORY, metrics, run_process
+from helpers import REPOSITORY, run_process
 
 PAGES = sorted([REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")])
 TUTORIAL = REPOSITORY / "docs/tutorial.md"
@@ -29,7 +29,7 @@ def blocks(page, language):
     "page", [p for p in EXAMPLES if blocks(p, "python")], ids=lambda page: page.name
 )
 def test_the_python_examples_run(page, monkeypatch):
-    monkeypatch.setattr(registry, "_registered", {group: {} for group in registry.GROUPS})
+    monkeypatch.setattr(registry, "_registered", {group: {} for group in registry.SHIPPED})
     exec("\n".join(blocks(page, "python")), {"__name__": "example"})
 
 
@@ -49,27 +49,18 @@ def test_the_experiment_examples_pass_rlx_check(text, cli):
 @pytest.mark.slow
 def test_the_tutorial():
     for language, text in re.findall(r"^```(\w+)\n(.*?)^```", TUTORIAL.read_text(), re.M | re.S):
-        heading, *lines = text.splitlines(keepends=True)
-        path = Path(heading.split()[1])
+        path = Path(text.split()[1])
         if language == "sh":
             assert {run_process(*shlex.split(line)[1:]) for line in text.splitlines()} == {0}
-        elif language == "diff":
-            before = "".join(line[1:] for line in lines if line[0] != "+")
-            assert path.read_text().count(before) == 1
-            path.write_text(path.read_text().replace(before, "".join(line[1:] for line in lines)))
         else:
             path.parent.mkdir(exist_ok=True)
             path.write_text(text)
     rows = json.loads(Path("outputs/report/table.json").read_text())["rows"]
-    assert {row["group"]: row["seeds"] for row in rows} == {
-        "algo.bonus=0.0": 3,
-        "algo.bonus=1.0": 3,
+    assert {row["group"].partition(" addons.")[0]: row["seeds"] for row in rows} == {
+        f"algo={algo} addons={listed}": 3 for algo in ("ppo", "sac") for listed in ("[]", "[bonus]")
     }
-    assert rows[0]["scores"] != rows[1]["scores"]
-    assert [metrics(f"outputs/bonus/{job}")[0]["train/bonus"] > 0 for job in (0, 3)] == [
-        False,
-        True,
-    ]
+    assert len({tuple(row["scores"]) for row in rows}) == 4
+    assert Path("outputs/bonus/3/media/debug/distance/step_2048.json").exists()
 
 
 def test_the_reference_is_what_the_config_files_say():
@@ -91,25 +82,27 @@ def test_the_overview_has_every_option_and_root_key():
             re.MULTILINE,
         )
     )
-    for group, options in registry.SHIPPED.items():
-        assert re.findall(r"`(\w+)`", rows[group]) == list(options)
+    for group in registry.GROUPS:
+        assert re.findall(r"`(\w+)`", rows[group]) == list(registry.SHIPPED[group])
     for key, value in rlx.compose().items():
-        if key in ("eval", "checkpoint"):
+        if key in ("eval", "checkpoint", "stop"):
             assert {inner: yaml.safe_load(rows[f"{key}.{inner}"]) for inner in value} == value
         elif key not in (*registry.GROUPS, "suggested"):
             assert yaml.safe_load(rows[key]) == value
 
 
-@pytest.mark.parametrize("name", registry.SHIPPED["algo"])
-def test_shipped_algorithms_import_only_public_names(name):
-    source = ast.parse((REPOSITORY / f"rlx/algorithms/{name}.py").read_text())
+@pytest.mark.parametrize(
+    "home", [*registry.SHIPPED["algo"].values(), *registry.SHIPPED["addon"].values()]
+)
+def test_what_rlx_new_copies_imports_only_public_names(home):
+    source = ast.parse(Path(import_module(f"rlx.{home.partition(':')[0]}").__file__).read_text())
     for node in ast.walk(source):
         if (
             isinstance(node, ast.ImportFrom)
             and node.module.startswith("rlx")
             and node.module != "rlx.ranges"
         ):
-            assert node.module in ("rlx.algorithms", "rlx.networks", "rlx.batch")
+            assert node.module.removeprefix("rlx.") in rlx.PUBLIC_MODULES
             assert {alias.name for alias in node.names} <= set(import_module(node.module).__all__)
 
 

@@ -32,6 +32,7 @@ PPO, DQN, PQN, SAC = (ALGOS[name] for name in ("ppo", "dqn", "pqn", "sac"))
 TASKS = ["variants={a:{},b:{set:{gravity:3.0}}}", "tasks=sequence", "tasks.order=[a,b]"]
 DEPTHS = ["env.id=torch_envs:Depths-v0", "env.num_envs=2", "algo.rollout_steps=8"]
 POINT_MASS = [*PPO, "env.id=rlx/PointMass-v0", "env.num_envs=2", "algo.rollout_steps=8"]
+CAMERAS = [*toy("Spaces", observation="cameras"), *SMALL_CNN]
 UINT16 = toy("Spaces", observation="uint16")
 # Names in capitals stand for datasets, which are recorded once.
 DATASETS = {"CHOICES": "CartPole-v1", "NUMBERS": "Pendulum-v1"}
@@ -83,6 +84,18 @@ FEATURES = {
     "ewc": [*PPO, *TASKS, "continual=ewc", "continual.samples=3"],
     "cloning": [*PQN, *TASKS, "continual=cloning", "continual.keep=8"],
     "shrink and perturb": [*PPO, *TASKS, "continual=shrink_perturb"],
+    "rainbow, residual": [
+        *ALGOS["qrdqn"],
+        "batch=prioritized",
+        "algo.noisy=0.5",
+        "network=residual",
+    ],
+    "shifts, a shared encoder": [
+        *(*SAC, *toy("Spaces", observation="cameras", action="box"), *SMALL_CNN),
+        *("augment=shift", "network.share_encoder=true"),
+    ],
+    "crops, impala": [*PQN, *CAMERAS, "augment=crop", "network.image=impala"],
+    "colours": [*DQN, *CAMERAS, "augment=color"],
     "add-ons on rollouts": [*PPO, "CHOICES", "addons=[gail,rnd,episodic]"],
     "add-ons in torch": [*POINT_MASS, "imports=[own_addons]", "addons=[rnd,pictures]"],
     "add-ons offline": ["algo=iql", "NUMBERS", "imports=[own_addons]", "addons=[noisy,decode]"],
@@ -151,7 +164,9 @@ def test_it_trains_and_resumes_exactly(name, machine, on_cuda):
         assert bool(traffic.waits_in_updates) == should_wait, traffic.waits_in_updates
 
 
-@pytest.mark.parametrize("group", ["batch", "network", "normalization", "optimizer", "continual"])
+@pytest.mark.parametrize(
+    "group", ["batch", "network", "augment", "normalization", "optimizer", "continual"]
+)
 def test_no_shipped_option_is_left_out(group):
     """A new one needs an entry in FEATURES."""
     defaults = {"transitions", "auto", "none", "adam"}

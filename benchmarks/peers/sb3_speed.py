@@ -133,6 +133,25 @@ def model_for(name: str, library, in_jax: bool):
         return library.SAC(
             "MlpPolicy", "HalfCheetah-v5", learning_starts=900, policy_kwargs=network
         )
+    if name == "qrdqn_cartpole":
+        from sb3_contrib import QRDQN
+
+        return QRDQN(
+            "MlpPolicy",
+            "CartPole-v1",
+            learning_rate=5e-4,
+            batch_size=64,
+            learning_starts=1000,
+            target_update_interval=1000,
+            exploration_fraction=0.2,
+            exploration_final_eps=0.05,
+            policy_kwargs={"net_arch": [256, 256], "n_quantiles": 32},
+        )
+    if name == "tqc_halfcheetah":
+        from sb3_contrib import TQC
+
+        network = {"net_arch": [256, 256]}
+        return TQC("MlpPolicy", "HalfCheetah-v5", learning_starts=900, policy_kwargs=network)
     if name == "td3_halfcheetah":
         network = {"net_arch": [256, 256]}
         return library.TD3(

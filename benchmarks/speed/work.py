@@ -21,7 +21,7 @@ def ppo(inputs: int, outputs: int, epochs: int) -> int:
 
 FIRST_CONVOLUTION = 20 * 20 * 32 * (4 * 8 * 8)
 CNN = FIRST_CONVOLUTION + 9 * 9 * 64 * (32 * 4 * 4) + 7 * 7 * 64 * (64 * 3 * 3) + mlp(3136, 512, 6)
-Q = mlp(4, 256, 256, 2)
+Q, QUANTILES = mlp(4, 256, 256, 2), mlp(4, 256, 256, 2 * 32)
 ACTOR, VALUE, TWINS = mlp(17, 256, 256, 12), mlp(17, 256, 256, 1), 2 * mlp(23, 256, 256, 1)
 CRITIC_STEP = TWINS + trained(TWINS, 2 * 23 * 256)  # the targets, then the twins themselves
 SAC = ACTOR + 256 * (ACTOR + CRITIC_STEP + trained(ACTOR, 17 * 256) + 2 * TWINS)
@@ -110,6 +110,24 @@ WORK = {
         "+experiment=halfcheetah_sac algo.warmup_steps=900",
         {"sb3": 1.7, "sbx": 1.1},
         SAC,
+    ),
+    "qrdqn_cartpole": Work(
+        "QR-DQN CartPole",
+        "steps",
+        "CartPole-v1",
+        (2000, 8000),
+        "algo=qrdqn algo.double=false algo.gradient_steps=1 algo.target_every=250",
+        {"sb3": 2},
+        QUANTILES + 64 / 4 * (QUANTILES + trained(QUANTILES, 4 * 256)),
+    ),
+    "tqc_halfcheetah": Work(
+        "TQC HalfCheetah",
+        "steps",
+        "HalfCheetah-v5",
+        (1000, 2000),
+        "algo=tqc algo.lr=3e-4 env.id=HalfCheetah-v5 algo.warmup_steps=900",
+        {"sb3": 2},
+        SAC + 256 * 6 * 2 * mlp(256, 24),  # the further quantiles, in each pass of the critics
     ),
     "sac_hindsight": Work(
         "SAC PointMaze with hindsight",

@@ -1,4 +1,4 @@
-# Steps whose goal is replaced by one that their episode achieved (HER). For DQN, SAC, TD3 and CrossQ.
+# Steps whose goal is replaced by one that their episode achieved (HER). For online algorithms with replay.
 name: hindsight
 size: ${suggested.batch_size}  # how many in a batch
 strategy: future  # the goal is achieved later on (future), at the end (final) or at any step (episode)

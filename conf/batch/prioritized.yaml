@@ -1,4 +1,4 @@
-# Steps with large TD errors are drawn more often, and weigh less. For DQN, SAC, TD3 and CrossQ.
+# Steps with large TD errors are drawn more often, and weigh less. For online algorithms with replay.
 name: prioritized
 size: ${suggested.batch_size}  # how many in a batch
 alpha: 0.6  # how much the errors count; 0 draws uniformly

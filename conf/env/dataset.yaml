@@ -14,3 +14,5 @@ noop_unit: step  # Atari: step idles for whole steps, and frame for any number o
 fire_reset: auto  # Atari: presses FIRE at the start and after a lost life; auto: if the recording did
 clip_rewards: ${oc.select:suggested.clip_rewards,false}  # in training, only a reward's sign counts
 info_keys: []  # entries of info for batch.info and train/KEY, such as [success, terms.speed:sum]
+action_repeat: auto  # as for env=gym; auto: as the recording had it
+pixels: auto  # likewise

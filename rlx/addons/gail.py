@@ -54,7 +54,9 @@ class GAIL(Addon):
         self, shown: TimeStepBatch, own: TimeStepBatch, noise: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Equation 17, negated. Without noise, a few demonstrations would be learnt by heart."""
-        of_shown, of_own = self.discriminator(torch.stack([self.pairs(shown), self.pairs(own)]) + noise)
+        of_shown, of_own = self.discriminator(
+            torch.stack([self.pairs(shown), self.pairs(own)]) + noise
+        )
         loss = functional.softplus(-of_shown).mean() + functional.softplus(of_own).mean()
         accuracy = torch.cat([of_shown > 0, of_own < 0]).float().mean()
         return loss, {f"train/{self.setup.name}_accuracy": accuracy}

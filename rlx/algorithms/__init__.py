@@ -1,7 +1,8 @@
 """What an algorithm is made of. Each shipped one is a module of this package."""
 
 from rlx.algorithms.base import Algorithm, Cadence, Data, Setup
-from rlx.algorithms.returns import gae, td_loss, td_target
+from rlx.algorithms.returns import gae, quantile_loss, td_loss, td_target
+from rlx.errors import ConfigError
 from rlx.learner.learner import Learner
 from rlx.learner.optimizers import Optimizer
 from rlx.learner.scalars import Scalars, average
@@ -11,6 +12,7 @@ __all__ = [
     "Algorithm",
     "Annealed",
     "Cadence",
+    "ConfigError",
     "Data",
     "Epsilon",
     "Learner",
@@ -20,6 +22,7 @@ __all__ = [
     "average",
     "gae",
     "linear_schedule",
+    "quantile_loss",
     "td_loss",
     "td_target",
 ]

@@ -15,7 +15,7 @@ from rlx.device import sent
 from rlx.fastpath.numpy_policy import NumpyPolicy, translated
 from rlx.fastpath.tricks import Tricks
 from rlx.learner.scalars import Scalars
-from rlx.networks import ActionMap, Network, Policy
+from rlx.networks import ActionMap, Network, Policy, RandomShift
 from rlx.networks.actions import ActionKind
 from rlx.networks.carry import EnvCarries
 from rlx.normalization import Normalizer
@@ -110,6 +110,11 @@ class Algorithm(nn.Module, ABC):
     @classmethod
     def takes_memory(cls, online: bool) -> bool:
         return (cls.trains_memory or cls.keeps_own_memory()) if online else cls.takes_sequences
+
+    @property
+    def changes_images(self) -> bool:
+        """If not, its batches may hold a frozen model's features in their place."""
+        return any(isinstance(each, RandomShift) and each.moves for each in vars(self).values())
 
     def act(self, observation: Any, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         """Exploring actions of the policy's, (num_envs, size), and extras to store with them."""

@@ -45,3 +45,16 @@ def td_loss(
     weight = batch.extras.get("weight", 1.0)
     errors = errors.abs().reshape(-1, len(batch)).mean(0)
     return (weight * losses).mean(-1).sum(), {TD_ERRORS: errors}
+
+
+def quantile_loss(quantiles: Tensor, targets: Tensor) -> Tensor:
+    """Dabney et al. (2018), equation 10 with kappa = 1, as a mean over all pairs.
+
+    `quantiles` is (..., B, N), `targets` holds samples (B, M), and the result is (..., B).
+    """
+    count = quantiles.shape[-1]
+    fractions = (torch.arange(count, device=quantiles.device)[:, None] + 0.5) / count
+    errors = targets[:, None, :] - quantiles[..., None]
+    within = errors.clamp(-1, 1)
+    huber = within * (errors - 0.5 * within)
+    return (torch.where(errors < 0, 1 - fractions, fractions) * huber).mean((-2, -1))

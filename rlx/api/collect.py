@@ -23,6 +23,7 @@ from rlx.envs.factory import EnvFactory
 from rlx.envs.gym_values import assembled, layers, pick, sampled_space
 from rlx.envs.maker import EnvMaker, is_atari
 from rlx.envs.masks import MaskSource
+from rlx.envs.pixels import ActionRepeat, Pixels
 from rlx.envs.tasks.set_attributes import SetAttributes
 from rlx.errors import ConfigError
 from rlx.evaluation.agent import Agent
@@ -165,9 +166,10 @@ def collect(
             )
         agent.require_fit(env)
         # Minari cannot rebuild rlx's own wrappers, so the env beneath them is the one on record.
-        named = next(e for e in layers(bare) if not isinstance(e, ConsoleProtocol | SetAttributes))
+        own = ConsoleProtocol | SetAttributes | ActionRepeat | Pixels
+        named = next(layer for layer in layers(bare) if not isinstance(layer, own))
         with Progress("Collecting", request.episodes, "episodes") as progress:
-            write_dataset(scratch, named, episodes(env, progress), metadata, request.jpeg)
+            write_dataset(scratch, bare, episodes(env, progress), metadata, request.jpeg, named)
     return folder, returns
 
 
@@ -175,7 +177,9 @@ def _beyond_gymnasiums_record(maker: EnvMaker) -> dict[str, Any]:
     """What `env=dataset` needs to make the same env."""
     values = {p: x.as_scored() for p, x in maker.assignments.items()}
     return {
-        "rlx_pooled_frames": maker.frames_a_step,
+        "rlx_pooled_frames": maker.pooled_frames,
+        "rlx_action_repeat": maker.action_repeat,
+        "rlx_pixels": maker.pixels,
         "rlx_fire_reset": maker.console.fire_reset,
         "rlx_layout_seed": maker.layout_seed,
         "rlx_set": list(values),

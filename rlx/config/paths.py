@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from rlx.config.registry import SHIPPED
 from rlx.util.secrets import with_texts
 
 
@@ -14,6 +15,10 @@ def with_absolute_paths(config: dict[str, Any], changes_directory: bool) -> dict
         config["init_from"] = str(Path(config["init_from"]).expanduser().absolute())
     if "id" in config["dataset"]:
         config["dataset"] = config["dataset"] | {"id": absolute_folders(config["dataset"]["id"])}
+    if config["network"]["name"] in SHIPPED["network"]:
+        config["network"] = config["network"] | {
+            "model": absolute_folders(config["network"]["model"])
+        }
     if changes_directory:
         for group, key in (("env", "kwargs"), ("wrapper", "apply")):
             if key in config[group]:

@@ -16,8 +16,10 @@ SHIPPED = {
     "algo": {
         "ppo": "algorithms.ppo:PPO",
         "dqn": "algorithms.dqn:DQN",
+        "qrdqn": "algorithms.qrdqn:QRDQN",
         "pqn": "algorithms.pqn:PQN",
         "sac": "algorithms.sac:SAC",
+        "tqc": "algorithms.tqc:TQC",
         "td3": "algorithms.td3:TD3",
         "crossq": "algorithms.crossq:CrossQ",
         "bc": "algorithms.bc:BC",
@@ -58,9 +60,16 @@ SHIPPED = {
         "dataset": "normalization:DatasetNormalizer",
     },
     "network": {
-        "auto": "networks.encoders:Auto",
-        "gru": "networks.encoders:Gru",
-        "lstm": "networks.encoders:Lstm",
+        "auto": "networks.options:Auto",
+        "residual": "networks.options:Residual",
+        "gru": "networks.options:Gru",
+        "lstm": "networks.options:Lstm",
+    },
+    "augment": {
+        "none": "networks.augment:Augment",
+        "shift": "networks.augment:Shift",
+        "crop": "networks.augment:Crop",
+        "color": "networks.augment:Color",
     },
     "optimizer": {
         "adam": "learner.optimizers:Adam",
@@ -98,6 +107,7 @@ GROUPS = tuple(group for group in SHIPPED if group != ADDON)
 OPEN = {
     "algo": ("learns_from", "action_kinds", "update"),
     "network": ("encoder",),
+    "augment": ("apply",),
     "optimizer": ("moments", "elementwise", "factors", "move"),
     "spec": (),
     "batch": ("sample",),
@@ -113,8 +123,14 @@ _registered: dict[str, dict[str, Component]] = {group: {} for group in SHIPPED}
 
 def register(group: str, name: str, component: Component) -> None:
     """Makes `group=name` choose `component`, whose parameters become the option's keys."""
+    if group == "image":  # no group, but a value of `network.image`
+        from rlx.networks.options import register_image_encoder
+
+        register_image_encoder(name, component)
+        return
     if group not in OPEN:
-        raise ConfigError(f"Components cannot be registered for {group!r}. {nearest(group, OPEN)}")
+        hint = nearest(group, [*OPEN, "image"])
+        raise ConfigError(f"Components cannot be registered for {group!r}. {hint}")
     if not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
         raise ConfigError(f"{name!r} cannot be an option's name. Use letters, digits, _ and -.")
     if name in SHIPPED[group]:

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,13 @@ from rlx.util.progress import Progress
 FORMAT = 2  # raise it when rlx's own reading or preprocessing changes its output
 MOST_THREADS = 8
 MANIFEST = "manifest.json"
+MEND = "Set RLX_CACHE_DIR to a folder that can."
+FRAMES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
 class Converted:
+    folder: Path
     columns: Leaves  # a row a step
     finals: Leaves  # this and `lengths`: a row an episode, where a lost life may end one
     lengths: Array
@@ -51,7 +54,7 @@ def converted(
     }
     layout |= {LENGTH: ((), np.dtype("int64")), RETURN: ((), np.dtype("float64"))}
 
-    with build_once(folder, "Set RLX_CACHE_DIR to a folder that can.", _is_whole) as scratch:
+    with build_once(folder, MEND, _is_whole) as scratch:
         if scratch is not None:
             _write(scratch, layout, choose(), preprocessing)
     arrays = {
@@ -59,12 +62,46 @@ def converted(
         for number, (name, (shape, dtype)) in enumerate(layout.items())
     }
     return Converted(
+        folder,
         {name: arrays[name] for name in steps},
         {name[1:]: array for name, array in arrays.items() if name[0] == "last"},
         np.array(arrays[LENGTH]),
         np.array(arrays[RETURN]),
         read_json(folder / MANIFEST)["outside"],
     )
+
+
+def with_features(
+    data: Converted,
+    encode: Callable[[tuple[str, ...], Array], Array],
+    paths: Sequence[tuple[str, ...]],
+    identity: Any,
+) -> Converted:
+    """With the frames at `paths` encoded, once. `identity` is all that decides how."""
+    key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
+    folder = data.folder.with_name(f"{data.folder.name}_{key}")
+    arrays = [
+        (path, x) for path in paths for x in (data.columns["observation", *path], data.finals[path])
+    ]
+    with build_once(folder, MEND, _is_whole) as scratch:
+        if scratch is not None:
+            with Progress("Encoding", sum(len(x) for _, x in arrays), "frames") as progress:
+                done = 0
+                for number, (path, frames) in enumerate(arrays):
+                    with (scratch / f"{number}.bin").open("wb") as file:
+                        for start in range(0, len(frames), FRAMES_AT_ONCE):
+                            file.write(
+                                (part := encode(path, frames[start : start + FRAMES_AT_ONCE])).data
+                            )
+                            progress.update(done := done + len(part))
+            write_json(scratch / MANIFEST, _manifest(scratch, {}))
+    encoded = [
+        np.asarray(np.memmap(folder / f"{number}.bin", np.float32, "r")).reshape(len(frames), -1)
+        for number, (_, frames) in enumerate(arrays)
+    ]
+    steps = {("observation", *path): x for path, x in zip(paths, encoded[::2], strict=True)}
+    finals = dict(zip(paths, encoded[1::2], strict=True))
+    return replace(data, columns=data.columns | steps, finals=data.finals | finals)
 
 
 def _manifest(folder: Path, outside: Any) -> dict[str, Any]:

@@ -9,16 +9,17 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlx.envs.atari import Console, NoopUnit
 from rlx.envs.maker import EnvMaker, other_versions
-from rlx.envs.options import Frames, Gym, IdleFrames
+from rlx.envs.options import Frames, Gym, IdleFrames, Side
 from rlx.errors import ConfigError
 from rlx.util.config_keys import differing, flat, within
 from rlx.util.progress import notice
 
 NAME_AN_ENV = "To evaluate, name one with env=gym env.id=..., or register it through imports=[...]."
-CONSOLE = ("pooled_frames", "fire_reset")
+AS_RECORDED = ("pooled_frames", "fire_reset", "action_repeat", "pixels")
 
 Recording = dict[str, Any]
 NO_RECORDING: Recording = {"kwargs": {}, "set": {}, "pooled_frames": 1, "fire_reset": False}
+NO_RECORDING |= {"action_repeat": 1, "pixels": None}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class FromDataset(Gym):
     noop_unit: NoopUnit = "step"
     fire_reset: bool | Literal["auto"] = "auto"
     clip_rewards: bool = False
+    action_repeat: Frames | Literal["auto"] = "auto"  # type: ignore[assignment]
+    pixels: Side | Literal["auto"] | None = "auto"  # type: ignore[assignment]
 
     @property
     def is_optional(self) -> bool:
@@ -44,7 +47,7 @@ class FromDataset(Gym):
         own = [recording for recording in recordings if recording["id"] == id]
         first = own[0] if own else NO_RECORDING
         recorded = {path: x for path, x in first["set"].items() if path not in self.assignments}
-        keys = {key: first[key] for key in CONSOLE if vars(self)[key] == "auto"}
+        keys = {key: first[key] for key in AS_RECORDED if vars(self)[key] == "auto"}
         keys |= {"kwargs": first["kwargs"] | self.kwargs, "set": recorded | (self.set or {})}
         env, doubt = replace(self, id=id, **keys), self._doubt(own)
 
@@ -77,7 +80,7 @@ class FromDataset(Gym):
             *(f"kwargs.{key}" for key in self.kwargs),
             *(f"set.{path}" for path in self.assignments),
         ]
-        given += [key for key in CONSOLE if vars(self)[key] != "auto"]
+        given += [key for key in AS_RECORDED if vars(self)[key] != "auto"]
         settings = [flat({key: each[key] for key in NO_RECORDING}) for each in recordings]
         for reason, keys in {
             "The dataset lacks the value of": [k for each in recordings for k in each["withheld"]],

@@ -2,6 +2,8 @@
 
 import copy
 from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import ale_py
@@ -11,18 +13,20 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from rlx.envs.arguments import as_wanted
 from rlx.envs.atari import Console, ConsoleProtocol
 from rlx.envs.function import NAMESPACE
+from rlx.envs.pixels import ActionRepeat, Pixels
 from rlx.envs.tasks.assignments import Assignment
 from rlx.envs.tasks.set_attributes import SetAttributes
 from rlx.errors import ConfigError, install_hint, nearest
 from rlx.reproducibility.generators import seeded_construction
 from rlx.reproducibility.imports import import_own
 
-EXTRAS = {"envs.mujoco": "mujoco", "envs.box2d": "box2d"}
+EXTRAS = {"envs.mujoco": "mujoco", "envs.speed_cost": "mujoco", "envs.box2d": "box2d"}
 
 # Importing ale_py has registered its games. This spares the user its banner.
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 gym.register("rlx/PointMass-v0", vector_entry_point="rlx.envs.native.point_mass:PointMass")
 gym.register("rlx/CartPoleNoVel-v0", "rlx.envs.hidden_velocity:cartpole", max_episode_steps=500)
+gym.register("rlx/HalfCheetahCost-v0", "rlx.envs.speed_cost:half_cheetah", max_episode_steps=200)
 gym.register("rlx/PendulumNoVel-v0", "rlx.envs.hidden_velocity:pendulum", max_episode_steps=200)
 
 
@@ -41,6 +45,10 @@ def registered(env_id: str) -> EnvSpec:
             raise ConfigError(
                 f"env.id={env_id} names the module {module}, which is absent.{hint}"
             ) from None
+    if name.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gym.registry:
+        if find_spec("minatar") is None:
+            raise ConfigError(f"env.id={env_id} needs MinAtar. {install_hint('minatar')}")
+        import_module("minatar.gym").register_envs()  # importing it registers nothing
     if versions := [s for s in gym.registry.values() if s.id == f"{name}-v{s.version}"]:
         return max(versions, key=lambda registration: registration.version or 0)
     if name.startswith(NAMESPACE) and name not in gym.registry:
@@ -88,12 +96,23 @@ class EnvMaker:
     console: Console = Console()  # noqa: RUF009 (it is frozen)
     layout_seed: int | None = None
     assignments: dict[str, Assignment] = field(default_factory=dict)
+    action_repeat: int = 1
+    pixels: int | None = None  # the side of the rendered frame, if that is the observation
 
     @property
     def frames_a_step(self) -> int:
+        return self.pooled_frames * self.action_repeat
+
+    @property
+    def pooled_frames(self) -> int:
         return self.console.pooled_frames if is_atari(self.registration) else 1
 
     def __call__(self, render_mode: str | None = None) -> gym.Env[Any, Any]:
+        if self.pixels and render_mode not in (None, "rgb_array"):
+            raise ConfigError(
+                f"With env.pixels the env renders for the policy, so not as {render_mode}."
+            )
+        render_mode = "rgb_array" if self.pixels else render_mode
         kwargs = copy.deepcopy(self.kwargs) | ({"render_mode": render_mode} if render_mode else {})
         try:
             env = self._made(kwargs)
@@ -108,20 +127,22 @@ class EnvMaker:
                 raise  # the user's own code, whose traceback they will want
             reason = f"{type(error).__name__}: {str(error).partition(' was raised from')[0]}"
             if render_mode and "render_mode" in reason:
+                key = "env.pixels" if self.pixels else "eval.video"
                 raise ConfigError(
-                    f"{self.registration.id} cannot render, as eval.video needs: {reason}"
+                    f"{self.registration.id} cannot render, as {key} needs: {reason}"
                 ) from None
             given = f" with env.kwargs={self.kwargs}" if self.kwargs else ""
             raise ConfigError(f"{self.registration.id} cannot be made{given} ({reason})") from None
         if is_atari(self.registration) and self.console != Console():
             env = ConsoleProtocol(env, self.console)
-        if not self.assignments:
-            return env
+        if self.action_repeat > 1:
+            env = ActionRepeat(env, self.action_repeat)
         try:
-            return SetAttributes(env, self.assignments.values())
+            env = SetAttributes(env, self.assignments.values()) if self.assignments else env
         except BaseException:
             env.close()  # a simulator may allow one open instance
             raise
+        return Pixels(env, self.pixels) if self.pixels else env
 
     def _made(self, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
         creator = loaded(self.registration.entry_point)

@@ -24,6 +24,7 @@ from rlx.util.progress import notice
 Vector = Literal["sync", "async", "native"]
 Workers = Annotated[Count, Le(1024)] | Literal["auto"]
 Frames = Annotated[Count, Le(1000)]
+Side = Annotated[int, Interval(ge=8, le=4096)]
 IdleFrames = Annotated[Natural, Le(100_000)]
 LayoutSeed = Annotated[int, Interval(ge=0, lt=2**63)] | Literal["auto", "seed"] | None
 
@@ -40,6 +41,7 @@ class EnvOption:
     layout_seed: LayoutSeed = "seed"
     info_keys: Sequence[str] = ()
     clip_rewards = life_loss = False
+    action_repeat = 1
 
     @property
     def is_optional(self) -> bool:
@@ -124,6 +126,18 @@ class Registered(EnvOption):
 @dataclass(frozen=True)
 class Gym(Registered):
     layout_seed: LayoutSeed = "auto"
+    action_repeat: Frames = 1
+    pixels: Side | None = None
+
+    def maker(self, seed: int, varied: dict[str, Assignment] | None = None) -> EnvMaker | None:
+        maker = super().maker(seed, varied)
+        if maker is None or (self.action_repeat == 1 and self.pixels is None):
+            return maker
+        if isinstance(maker, NativeMaker):
+            raise ConfigError(
+                "env.action_repeat and env.pixels need single envs. Use env.vector=sync or async."
+            )
+        return replace(maker, action_repeat=self.action_repeat, pixels=self.pixels)
 
     def settled(self, layout_seed: int | None, recordings: Sequence[dict[str, Any]]) -> Self:
         env = super().settled(layout_seed, recordings)

@@ -15,7 +15,7 @@ from rlx.batch.columns import REWARD
 from rlx.buffers import Buffer
 from rlx.device import torch_threads
 from rlx.networks import Critic, Policy, frozen_copy
-from rlx.networks.encoders import Auto
+from rlx.networks.options import Auto
 from rlx.normalization import DatasetNormalizer
 from rlx.reproducibility.streams import seeded_globals, stream
 from rlx.util.progress import Progress, notice

@@ -1,6 +1,7 @@
 """Clipping a gradient and applying an optimiser to some weights, written so that it compiles."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -19,7 +20,7 @@ class Group:
 
     def __init__(self, places: list[int], weights: list[Tensor], optimizer: Optimizer) -> None:
         self.places, self.weights = places, [weights[n] for n in places]
-        self.flat = optimizer.elementwise
+        self.flat, self.own_lr = optimizer.elementwise, _own_lr(self.weights[0])
         self.moments = [torch.zeros_like(self.join(weights)) for _ in range(optimizer.moments)]
 
     def join(self, by_place: Sequence[Tensor]) -> Tensor:
@@ -41,17 +42,22 @@ class Descent:
             raise ConfigError("A Learner has nothing to train: all of its parameters are frozen.")
         limit = ALONE_FROM if optimizer.elementwise else 0
         small = [n for n, weight in enumerate(self.weights) if weight.numel() < limit]
-        places = [[n] for n in range(len(self.weights)) if n not in small] + [small] * bool(small)
-        self.groups = [Group(each, self.weights, optimizer) for each in places]
+        rates = dict.fromkeys(map(_own_lr, self.weights))
+        places = [[n] for n in range(len(self.weights)) if n not in small]
+        places += [[n for n in small if _own_lr(self.weights[n]) == rate] for rate in rates]
+        self.groups = [Group(each, self.weights, optimizer) for each in places if each]
         # Tensors, because a Python number that changes would compile the graph again.
-        self.factors = [self.weights[0].new_zeros(()) for _ in optimizer.factors(1, 1.0)]
+        count = len(optimizer.factors(1, 1.0))
+        self.factors = {
+            rate: [self.weights[0].new_zeros(()) for _ in range(count)] for rate in rates
+        }
 
     @property
     def device(self) -> torch.device:
         return self.weights[0].device
 
     def state(self) -> list[Tensor]:
-        return [*self.factors, *self._joined_moments()]
+        return [*chain(*self.factors.values()), *self._joined_moments()]
 
     def moments(self) -> list[Tensor]:
         """Views of every weight's first moment, then of every weight's second, and so on."""
@@ -65,8 +71,11 @@ class Descent:
 
     def prepare(self, step: int, lr: float) -> None:
         """The part of a step that is not compiled."""
-        for factor, value in zip(self.factors, self.optimizer.factors(step, lr), strict=True):
-            factor.fill_(value)
+        for own_lr, factors in self.factors.items():
+            for factor, value in zip(
+                factors, self.optimizer.factors(step, own_lr or lr), strict=True
+            ):
+                factor.fill_(value)
         if step % FLUSH_EVERY == 0:
             # A dead unit's moments decay to denormal numbers, which Intel's processors crawl on.
             for moment in self._joined_moments():
@@ -81,13 +90,20 @@ class Descent:
             joined = [gradient * scale for gradient in joined]
         for group, gradient in zip(self.groups, joined, strict=True):
             weights = group.join(self.weights)
-            moves = self.optimizer.move(weights, gradient, group.moments, self.factors)
+            moves = self.optimizer.move(
+                weights, gradient, group.moments, self.factors[group.own_lr]
+            )
             for weight, move in zip(group.weights, group.split(moves), strict=True):
                 weight.sub_(move)
         return norm
 
     def _joined_moments(self) -> list[Tensor]:
         return [moment for group in self.groups for moment in group.moments]
+
+
+def _own_lr(weight: Tensor) -> float | None:
+    """A weight with an `lr` moves at that rate, whatever its learner's is."""
+    return vars(weight).get("lr")
 
 
 def _joined(tensors: Sequence[Tensor]) -> Tensor:

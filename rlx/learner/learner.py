@@ -114,6 +114,12 @@ class Learner(nn.Module):
                 weights = [*self.descent.weights, *term.weights]
                 self.descent = Descent(weights, self.descent.optimizer)
 
+    def leave_out(self, weights: Iterable[Tensor]) -> None:
+        """Another learner trains these. It must come before `prepare`."""
+        others = set(weights)
+        own = [weight for weight in self.descent.weights if weight not in others]
+        self.descent = Descent(own, self.descent.optimizer)
+
     def set_lr(self, lr: float) -> None:
         self.lr = float(lr)
 

@@ -1,10 +1,11 @@
 """Tensor code, sized from specs. A policy is a normaliser, an encoder and a head."""
 
 from rlx.networks.actions import ActionMap, ContinuousActions, DiscreteActions, NestedActions
-from rlx.networks.augment import RandomShift
+from rlx.networks.augment import Augment, RandomShift
 from rlx.networks.carry import Carry
 from rlx.networks.critics import Critic, TwinCritic, observation_features
 from rlx.networks.distributions import (
+    ActionQuantiles,
     ActionValues,
     Categorical,
     Gaussian,
@@ -12,21 +13,26 @@ from rlx.networks.distributions import (
     Product,
     SquashedGaussian,
 )
-from rlx.networks.encoders import Auto, Encoder, Network, orthogonal_
+from rlx.networks.encoders import Encoder, Network, orthogonal_
 from rlx.networks.heads import (
     CategoricalHead,
     DeterministicHead,
     GaussianHead,
     QHead,
+    QuantileHead,
     SquashedGaussianHead,
     head_for,
 )
+from rlx.networks.images import ImageEncoder, ImageSetup
+from rlx.networks.options import Auto
 from rlx.networks.policy import Actor, Policy, frozen_copy
 
 __all__ = [
     "ActionMap",
+    "ActionQuantiles",
     "ActionValues",
     "Actor",
+    "Augment",
     "Auto",
     "Carry",
     "Categorical",
@@ -38,12 +44,15 @@ __all__ = [
     "Encoder",
     "Gaussian",
     "GaussianHead",
+    "ImageEncoder",
+    "ImageSetup",
     "NestedActions",
     "Network",
     "Point",
     "Policy",
     "Product",
     "QHead",
+    "QuantileHead",
     "RandomShift",
     "SquashedGaussian",
     "SquashedGaussianHead",

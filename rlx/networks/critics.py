@@ -11,16 +11,28 @@ from rlx.spec import Spec
 
 
 class Critic(nn.Module):
-    """Maps a normalised observation, and an action if `action_size` is set, to values (*B)."""
+    """Maps a normalised observation, and an action if `action_size` is set, to values (*B).
 
-    def __init__(self, network: Network, observation: Spec, action_size: int = 0) -> None:
+    With `quantiles`, it gives so many for each value, on a last axis.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        observation: Spec,
+        action_size: int = 0,
+        quantiles: int | None = None,
+    ) -> None:
         super().__init__()
-        self.encoder = network.encoder(observation, action_size)
-        self.value = nn.Linear(self.encoder.size, 1)
+        self.encoder, self.quantiles = network.encoder(observation, action_size), quantiles
+        self.value = nn.Linear(self.encoder.size, quantiles or 1)
 
     def forward(self, observation: Any, *action: Tensor) -> Tensor:
-        value: Tensor = self.value(self.encoder(observation, *action))
-        return value.float().squeeze(-1)
+        return self.of_features(self.encoder(observation, *action))
+
+    def of_features(self, features: Tensor) -> Tensor:
+        values: Tensor = self.value(features).float()
+        return values if self.quantiles else values.squeeze(-1)
 
 
 class TwinCritic(nn.Module):
@@ -40,15 +52,21 @@ class TwinCritic(nn.Module):
         count: int = 2,
         layer_norm: bool = False,
         dropout: float = 0.0,
+        quantiles: int | None = None,
     ) -> None:
         super().__init__()
+        self._shares_inputs = network.shares_inputs
         for name in ["first", "second", *(f"critic_{n}" for n in range(3, count + 1))][:count]:
-            self.add_module(name, critic := Critic(network, observation, action_size))
+            self.add_module(name, critic := Critic(network, observation, action_size, quantiles))
             if layer_norm or dropout:
                 _regularize(critic.encoder, layer_norm, dropout)
 
     def forward(self, observation: Any, action: Tensor) -> Tensor:
-        return torch.stack([critic(observation, action) for critic in self.children()])
+        critics: list[Any] = list(self.children())
+        if not self._shares_inputs:
+            return torch.stack([critic(observation, action) for critic in critics])
+        inputs = critics[0].encoder.inputs(observation)
+        return torch.stack([c.of_features(c.encoder.after_inputs(inputs, action)) for c in critics])
 
 
 def observation_features(network: Network, observation: Spec) -> Any:
@@ -57,7 +75,7 @@ def observation_features(network: Network, observation: Spec) -> Any:
 
 
 def _regularize(encoder: Encoder, layer_norm: bool, dropout: float) -> None:
-    if not isinstance(encoder, FeedForward):
+    if not isinstance(encoder, FeedForward) or encoder.is_residual:
         raise ConfigError(
             "LayerNorm and dropout can be added only to the critics of network=auto. Use "
             "algo.critic_layer_norm=false, and no algo.critic_dropout."

@@ -119,6 +119,20 @@ class ActionValues:
 
 
 @dataclass(frozen=True)
+class ActionQuantiles(ActionValues):
+    """Its `values` are the means of the quantiles."""
+
+    quantiles: Tensor  # (*B, choices, N)
+
+    def quantiles_of(self, action: Tensor) -> Tensor:
+        index = action[..., None].expand(*action.shape, self.quantiles.shape[-1])
+        return self.quantiles.gather(-2, index).squeeze(-2)
+
+    def masked(self, legal: Tensor) -> "ActionQuantiles":
+        return ActionQuantiles(ActionValues(self.values).masked(legal).values, self.quantiles)
+
+
+@dataclass(frozen=True)
 class Product:
     """Independent distributions, one for each leaf of a nested action."""
 

@@ -1,25 +1,18 @@
-"""The `network` group: makers of encoders, which turn observations into features."""
+"""Encoders, which turn observations into features, and what a run asks of their maker."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 from weakref import WeakSet
 
 import torch
-from annotated_types import Le, Len, MaxLen
 from torch import Tensor, nn
 
-from rlx.networks.inputs import Inputs
 from rlx.networks.sizes import require_room_for
-from rlx.ranges import Count, Width, Widths
-from rlx.spec import Spec
-from rlx.spec.env_spec import grid_axes, tensor_leaves
+from rlx.spec import Spec, tree
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "silu": nn.SiLU}
 Activation = Literal["relu", "tanh", "elu", "silu"]
-MOST_LAYERS, GRID_CHANNELS = 1024, (16,)
-Depth = Annotated[Count, Le(4096)]
 KEPT_AS_GIVEN = WeakSet[nn.Module]()  # the layers that a user's network has handed over
 
 
@@ -59,11 +52,22 @@ class Encoder(nn.Module):
         return torch.stack(outputs, 1)
 
 
+class FrameFeatures(Protocol):
+    """What a frozen model makes of single frames."""
+
+    spec: Spec  # of an observation, with features in place of its frames
+    paths: Sequence[tree.Path]  # of those
+    identity: list[Any]  # all that decides them
+
+    def __call__(self, path: tree.Path, frames: tree.Array) -> tree.Array: ...
+
+
 class Network:
     """What a run asks of the `network` group."""
 
     # Its keys that do not change what the same weights compute. `init_from` lets them differ.
     neutral_keys: ClassVar[Sequence[str]] = ()
+    shares_inputs = False  # whether its encoders all have the same `inputs`
 
     def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:
         """A new encoder, with weights of its own."""
@@ -76,6 +80,21 @@ class Network:
     def settled(self, observation: Spec, source: Mapping[str, Any] | None = None) -> Self:
         """With no `auto` left. `source` has the settings of a policy that the run starts from."""
         return self
+
+    def for_algorithm(self) -> Self:
+        """The maker of one algorithm's encoders, which may then share a part."""
+        return self
+
+    def shared_weights(self) -> list[nn.Parameter]:
+        """Of that part. Only critics train them."""
+        return []
+
+    def check(self, frame: Spec, stack: int, normalizes_images: bool) -> None:
+        """Refuses what it cannot take. `frame` is the spec before stacking."""
+
+    def frame_features(self, frame: Spec, device: torch.device) -> FrameFeatures | None:
+        """If its encoders also take these in place of frames, buffers can hold them instead."""
+        return None
 
 
 def orthogonal_(module: nn.Module, gain: float) -> None:
@@ -92,7 +111,7 @@ def orthogonal_(module: nn.Module, gain: float) -> None:
                 nn.init.zeros_(layer.bias)
 
 
-def _mlp(widths: Sequence[int], activation: Activation, layer_norm: bool) -> nn.Sequential:
+def mlp(widths: Sequence[int], activation: Activation, layer_norm: bool) -> nn.Sequential:
     weights = sum(before * after for before, after in pairwise(widths))
     require_room_for(weights, f"An MLP on {widths[0]:,} inputs", "Lower network.hidden.")
     layers = nn.Sequential()
@@ -104,24 +123,36 @@ def _mlp(widths: Sequence[int], activation: Activation, layer_norm: bool) -> nn.
     return layers
 
 
+class ResidualBlock(nn.Sequential):
+    """It adds to its input what two layers make of the normalised input."""
+
+    def __init__(self, width: int, inner: int, activation: Activation) -> None:
+        require_room_for(2 * width * inner, "A residual block", "Lower network.hidden.")
+        layers = nn.Linear(width, inner), ACTIVATIONS[activation](), nn.Linear(inner, width)
+        super().__init__(nn.LayerNorm(width), *layers)
+
+    def forward(self, input: Tensor) -> Tensor:
+        output: Tensor = input + super().forward(input)  # type: ignore[no-untyped-call]
+        return output
+
+
 class FeedForward(Encoder):
+    """`inputs` makes one vector of the leaves, and `layers` take that with a critic's action."""
+
     has_modes = False  # DroQ's dropout is meant to stay on, in targets too
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        action_size: int,
-        hidden: Sequence[int],
-        activation: Activation,
-        layer_norm: bool,
-    ) -> None:
+    def __init__(self, inputs: nn.Module, layers: nn.Sequential, size: int) -> None:
         super().__init__()
-        widths = [inputs.size + action_size, *hidden]
-        self.inputs, self.size = inputs, widths[-1]
-        self.layers = _mlp(widths, activation, layer_norm)
+        self.inputs, self.layers, self.size = inputs, layers, size
+
+    @property
+    def is_residual(self) -> bool:
+        return any(isinstance(layer, ResidualBlock) for layer in self.layers)
 
     def forward(self, observation: Any, action: Tensor | None = None) -> Tensor:
-        joined = self.inputs(observation)
+        return self.after_inputs(self.inputs(observation), action)
+
+    def after_inputs(self, joined: Tensor, action: Tensor | None) -> Tensor:
         features: Tensor = self.layers(
             joined if action is None else torch.cat([joined, action], -1)
         )
@@ -133,17 +164,24 @@ class Recurrent(Encoder):
 
     recurrent, has_modes = True, False
 
-    def __init__(self, inner: Encoder, network: "Gru") -> None:
+    def __init__(
+        self,
+        inner: Encoder,
+        cell: type[nn.GRUCell | nn.LSTMCell],
+        widths: Sequence[int],
+        activation: Activation,
+        layer_norm: bool,
+    ) -> None:
+        """`widths` are the cell's, and then those of the layers after it."""
         super().__init__()
-        self.is_lstm, width = network.cell is nn.LSTMCell, network.memory
+        self.is_lstm, width = cell is nn.LSTMCell, widths[0]
         weights = (4 if self.is_lstm else 3) * width * (inner.size + width)
         require_room_for(
             weights, f"The {'LSTM' if self.is_lstm else 'GRU'}", "Lower network.memory."
         )
         # A loop over a cell compiles, where nn.GRU and nn.LSTM do not.
-        self.inner, self.cell = inner, network.cell(inner.size, width)
-        widths = [width, *network.hidden_after]
-        self.after = _mlp(widths, network.activation, network.layer_norm)
+        self.inner, self.cell = inner, cell(inner.size, width)
+        self.after = mlp(widths, activation, layer_norm)
         self.size, self.memory_size = widths[-1], 2 * width if self.is_lstm else width
 
     def forward(self, observation: Any) -> Tensor:
@@ -165,54 +203,3 @@ class Recurrent(Encoder):
             return memory, memory
         output, cell = self.cell(inputs, memory.chunk(2, -1))
         return output, torch.cat([output, cell], -1)
-
-
-@dataclass(frozen=True)
-class Auto(Network):
-    """A CNN for each image and grid, one-hot vectors for categories, then an MLP over all."""
-
-    hidden: Widths = (256, 256)
-    activation: Activation = "relu"
-    channels: Annotated[Sequence[Depth], Len(3, 3)] = (32, 64, 64)
-    image_features: Width = 512
-    layer_norm: bool = False
-    grid_channels: Annotated[Sequence[Depth], MaxLen(MOST_LAYERS)] | Literal["auto"] = "auto"
-
-    def settled(self, observation: Spec, source: Mapping[str, Any] | None = None) -> Self:
-        if self.grid_channels != "auto":
-            return self
-        if source is not None:
-            return replace(self, grid_channels=source.get("network.grid_channels", []))
-        has_grids = any(map(grid_axes, tensor_leaves(observation).values()))
-        return replace(self, grid_channels=[*GRID_CHANNELS] if has_grids else [])
-
-    def features(self, observation: Spec) -> Any:
-        grids = GRID_CHANNELS if self.grid_channels == "auto" else self.grid_channels
-        return Inputs(observation, self.channels, self.image_features, grids, self.layer_norm)
-
-    def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:
-        inputs = Auto.features(self, observation)
-        # Without a layer after it, a critic would be linear in the action.
-        hidden = self.hidden or ([self.image_features] if action_size else [])
-        return FeedForward(inputs, action_size, hidden, self.activation, self.layer_norm)
-
-
-@dataclass(frozen=True)
-class Gru(Auto):
-    """`auto`, followed by a GRU."""
-
-    cell: ClassVar[type[nn.GRUCell | nn.LSTMCell]] = nn.GRUCell
-    memory: Annotated[Count, Le(16_384)] = 128
-    hidden_after: Widths = ()
-
-    def features(self, observation: Spec) -> Any:
-        return self.encoder(observation)
-
-    def encoder(self, observation: Spec, action_size: int = 0) -> Encoder:
-        return Recurrent(super().encoder(observation, action_size), self)
-
-
-class Lstm(Gru):
-    """`auto`, followed by an LSTM."""
-
-    cell = nn.LSTMCell

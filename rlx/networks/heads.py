@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from rlx.networks.actions import ActionMap, DiscreteActions, NestedActions
 from rlx.networks.distributions import (
     FORBIDDEN,
+    ActionQuantiles,
     ActionValues,
     Categorical,
     Gaussian,
@@ -95,6 +96,60 @@ class QHead(nn.Module):
         if self.state_value is not None:
             values = self.state_value(features).float() + values - values.mean(-1, keepdim=True)
         return ActionValues(values)
+
+
+class NoisyLinear(nn.Linear):
+    """Fortunato et al. (2018), with factorised noise. Each row may have noise of its own."""
+
+    def __init__(self, inputs: int, outputs: int, spread: float) -> None:
+        super().__init__(inputs, outputs)
+        self.spread = nn.Linear(inputs, outputs)
+        for weight in self.spread.parameters():
+            nn.init.constant_(weight, spread / inputs**0.5)
+        self.noise_sizes = [inputs, outputs]
+
+    def forward(self, input: Tensor, noise: Tensor | None = None) -> Tensor:
+        """`noise` is standard normal, with a number for each input and output."""
+        if noise is None:
+            return super().forward(input)
+        before, after = (noise.sign() * noise.abs().sqrt()).split(self.noise_sizes, -1)
+        noisy: Tensor = super().forward(input) + self.spread(input * before) * after
+        return noisy
+
+
+class QuantileHead(nn.Module):
+    """`count` quantiles of each choice's return. With `noisy`, it has two noisy layers."""
+
+    def __init__(
+        self,
+        features: int,
+        actions: ActionMap,
+        count: int,
+        dueling: bool = False,
+        noisy: float | None = None,
+    ) -> None:
+        super().__init__()
+        assert isinstance(actions, DiscreteActions)
+        self.shape, self.dueling = (int(actions.counts[0]) + dueling, count), dueling
+        outputs = self.shape[0] * count
+        # Noise in the last layer alone would average out over the quantiles.
+        self.hidden = None if noisy is None else NoisyLinear(features, features, noisy)
+        self.quantiles = (
+            nn.Linear(features, outputs) if noisy is None else NoisyLinear(features, outputs, noisy)
+        )
+        self.noise_sizes = [] if noisy is None else [2 * features, features + outputs]
+
+    def forward(self, features: Tensor, noise: Tensor | None = None) -> ActionQuantiles:
+        if self.hidden is None:
+            outputs = self.quantiles(features)
+        else:
+            first, second = (None, None) if noise is None else noise.split(self.noise_sizes, -1)
+            outputs = self.quantiles(self.hidden(features, first).relu(), second)
+        quantiles = outputs.float().unflatten(-1, self.shape)
+        if self.dueling:
+            value, advantages = quantiles[..., :1, :], quantiles[..., 1:, :]
+            quantiles = value + advantages - advantages.mean(-2, keepdim=True)
+        return ActionQuantiles(quantiles.mean(-1), quantiles)
 
 
 class ProductHead(nn.Module):

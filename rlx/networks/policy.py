@@ -41,11 +41,11 @@ class Actor(nn.Module):
         self.encoder, self.head = encoder, head
         self.masking: Any = actions if actions is not None and actions.mask_path else None
 
-    def forward(self, observation: Any) -> Any:
-        return self.distribution(self.encoder(observation), observation)
+    def forward(self, observation: Any, *for_head: Any) -> Any:
+        return self.distribution(self.encoder(observation), observation, *for_head)
 
-    def distribution(self, features: Tensor, observation: Any) -> Any:
-        distribution = self.head(features)
+    def distribution(self, features: Tensor, observation: Any, *for_head: Any) -> Any:
+        distribution = self.head(features, *for_head)
         if self.masking is None:
             return distribution
         return distribution.masked(self.masking.legal(observation, features.ndim - 1))

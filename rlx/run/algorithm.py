@@ -6,7 +6,7 @@ from torch import nn
 
 from rlx.algorithms import Algorithm, Learner, Setup
 from rlx.device import Device, torch_threads
-from rlx.errors import Unsuited
+from rlx.errors import ConfigError, Unsuited
 from rlx.learner.schedules import Schedules
 from rlx.networks import ActionMap
 from rlx.networks.given import modes_within
@@ -37,8 +37,13 @@ def build_algorithm(
         with seeded_globals(seed, "weights"), torch_threads(1):
             normalizer = parts.normalization(EnvSpec(observation, action))
             rng = stream(seed, "algorithm")
-            setup = Setup(observation, actions, parts.network, normalizer, rng, **facts)
-            return parts.algo(setup, **changed)
+            network = parts.network.for_algorithm()
+            algorithm = parts.algo(
+                Setup(observation, actions, network, normalizer, rng, **facts), **changed
+            )
+        if network.shares_inputs:
+            _leave_to_critics(network.shared_weights(), algorithm, name)
+        return algorithm
 
     algorithm = built()
     (schedules := Schedules()).follow(algorithm, parts.algo.keys)
@@ -49,6 +54,21 @@ def build_algorithm(
     if facts.get("online") and not algorithm.keeps_own_memory():
         algorithm.carry.add(algorithm.policy.initial_carry(facts["num_envs"]))
     return algorithm, schedules
+
+
+def _leave_to_critics(shared: list[nn.Parameter], algorithm: Algorithm, name: str) -> None:
+    """An actor's gradient would spoil the features that critics need: Yarats et al. (2021)."""
+    head = set(algorithm.policy.actor.head.parameters())
+    trained = {weight for weight in shared if weight.requires_grad}
+    learners = [each for each in learners_of(algorithm) if trained & set(each.descent.weights)]
+    of_actor = [each for each in learners if head & set(each.descent.weights)]
+    if learners and learners == of_actor:
+        raise ConfigError(
+            f"With network.share_encoder=true the critics train the encoder, but algo={name} has "
+            "none that learn apart from its actor. PPO has algo.share_encoder for this."
+        )
+    for learner in of_actor:
+        learner.leave_out(shared)
 
 
 def learners_of(*owners: nn.Module) -> list[Learner]:

@@ -6,9 +6,10 @@ from typing import Any
 
 import cv2
 import gymnasium as gym
+import torch
 
 from rlx.buffers.fixed import FixedBuffer
-from rlx.datasets.cache import converted
+from rlx.datasets.cache import converted, with_features
 from rlx.datasets.preprocessing import Preprocessing, records_lives
 from rlx.datasets.selection import Collection, Selection
 from rlx.envs.inspection import with_own_randomness
@@ -59,8 +60,14 @@ def load_dataset(
         outcome = "are clipped to them" if name.startswith("actions") else "stay as they are"
         notice(f"In {dataset.name}, {count:,} {name} lie outside their bounds, and {outcome}.")
     where = data.lengths.cumsum() - data.lengths, data.lengths
-    steps = FixedBuffer(task.inner_spec, wrappers.stack, data.columns, data.finals, *where)
-    return steps, data.returns
+    spec = task.inner_spec
+    if task.features is not None and not as_scored:
+        spec, device = task.stored_spec, parts.device
+        with device.activated():
+            # Another device or count of threads may round otherwise.
+            how = [task.features.identity, device.name, device.threads, torch.__version__]
+            data = with_features(data, task.features, task.features.paths, how)
+    return FixedBuffer(spec, wrappers.stack, data.columns, data.finals, *where), data.returns
 
 
 def _ends_at_lost_lives(task: Task, parts: Parts) -> bool:

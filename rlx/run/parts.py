@@ -22,7 +22,7 @@ from rlx.evaluation.episodes import EvalSettings
 from rlx.learner.optimizers import Optimizer
 from rlx.learner.schedules import Scheduled
 from rlx.loggers.logger import Logger
-from rlx.networks import Network
+from rlx.networks import Augment, Network
 from rlx.normalization import Normalizer
 from rlx.ranges import Count, Positive
 from rlx.run.stopping import StopSettings
@@ -69,6 +69,7 @@ class Parts(PolicyParts):
     dataset: DatasetOption
     buffer: Rollout
     batch: Sampler
+    augment: Augment
     optimizer: Optimizer
     tasks: Tasks
     continual: Deferred[Method]
@@ -95,6 +96,10 @@ class Parts(PolicyParts):
     def learns_from(self) -> str:
         goes_online = self.algo.kind.goes_online and self.batch.offline_share is not None
         return "replay" if goes_online else self.algo.kind.learns_from
+
+    @property
+    def augments(self) -> bool:
+        return type(self.augment) is not Augment
 
     @property
     def has_demonstrations(self) -> bool:

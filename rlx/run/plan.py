@@ -34,7 +34,7 @@ from rlx.run.stopping import Stopping
 from rlx.run.task import Task, open_task
 from rlx.run.unsaved_state import UnsavedState
 from rlx.run.warm_start import start_from, starting_point
-from rlx.spec.env_spec import stacked
+from rlx.spec.env_spec import has_images, stacked
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder
 from rlx.util.progress import keeping_notices, notice
@@ -90,6 +90,12 @@ def fitted(config: dict[str, Any], given: Parts, origin: Path) -> Fitted:
 
     _bind_sampler(given, task := open_task(given, start))
     observation = stacked(task.inner_spec.observation, task.wrappers.stack)
+    normalizes_images = bool(given.normalization.keys.get("images"))
+    given.network.check(task.inner_spec.observation, task.wrappers.stack, normalizes_images)
+    if given.augments and not has_images(observation):
+        raise ConfigError(
+            f"augment={names['augment']} needs an image, but the observation is {observation!r}."
+        )
     network = given.network.settled(observation, start and start["settings"])
     parts = replace(given, env=task.env, wrapper=task.wrappers, tasks=task.tasks, network=network)
     tricks = Tricks(parts.device.fastpath)
@@ -113,6 +119,7 @@ def make_plan(config: dict[str, Any], given: Parts, folder: Path, origin: Path) 
         parts, task, algorithm, schedules, addons, stopping, start, tricks = fitted(
             config, given, origin
         )
+        task = _with_frame_features(task, parts, algorithm)
         evaluator = _evaluator(config, parts, task, algorithm.policy)
         best = BestPolicy(parts.checkpoint.best_by, parts.checkpoint.best_is, evaluator)
         parts.stop.require_sound(evaluator.metrics(), parts.eval.every)
@@ -182,9 +189,25 @@ def _with_info_kept(task: Task, parts: Parts, addons: Addons) -> Task:
         for written, key in zip(addon.info_keys, info_keys(addon.info_keys), strict=True):
             if all(key.path != kept.path for kept in info_keys(keys)):
                 keys, required[key.path] = [*keys, written], f"The add-on {name}"
+    every_step = [
+        k for k in info_keys([*keys, *parts.eval.info_keys]) if k.summary in ("sum", "max", "min")
+    ]
+    if task.env.action_repeat > 1 and every_step:
+        raise ConfigError(
+            f"With env.action_repeat, {every_step[0].path}:{every_step[0].summary} would miss "
+            "the steps in between. Use :mean, or repeat actions in a wrapper that sums the entry."
+        )
     if not (keys and task.make_env):
         return task
     return replace(task, info=kept_info(task.make_env, keys, required))
+
+
+def _with_frame_features(task: Task, parts: Parts, algorithm: Algorithm) -> Task:
+    """Buffers hold a frozen model's features, unless some part may need the frames."""
+    if parts.augments or algorithm.changes_images or parts.addons or parts.batch.changes_steps:
+        return task
+    frame, device = task.inner_spec.observation, parts.device.torch
+    return replace(task, features=parts.network.frame_features(frame, device))
 
 
 def _facts(parts: Parts, tricks: Tricks) -> dict[str, Any]:

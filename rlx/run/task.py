@@ -23,6 +23,7 @@ from rlx.envs.tasks.variants import Stage, Variants, variant_named
 from rlx.envs.time_limits import overruled_limits
 from rlx.envs.wrappers import Wrappers
 from rlx.errors import ConfigError, DataError, UserError
+from rlx.networks.encoders import FrameFeatures
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run.parts import Parts
 from rlx.spec import EnvSpec, Text, tree
@@ -45,11 +46,17 @@ class Task:
     stages: list[Stage] = field(default_factory=list)  # of training
     variants: dict[str, EnvFactory] = field(default_factory=dict)  # the tasks and `eval.variants`
     info: KeptInfo = field(default_factory=KeptInfo)
+    features: FrameFeatures | None = None  # which buffers hold in place of frames
 
     @property
     def inner_spec(self) -> EnvSpec:
-        """The spec as buffers hold it."""
+        """The spec as a policy has it."""
         return EnvSpec(narrowed(self.spec.observation), narrowed(self.spec.action))
+
+    @property
+    def stored_spec(self) -> EnvSpec:
+        spec = self.inner_spec
+        return spec if self.features is None else EnvSpec(self.features.spec, spec.action)
 
     def evaluation_env(self, render: bool = False) -> gym.Env[Any, Any]:
         assert self.make_env is not None

@@ -75,7 +75,9 @@ def start_from(
         raise ConfigError(str(error)) from None
     policy = algorithm.policy
     own = policy.state_dict()
-    odd = sorted(name for name in own.keys() ^ start["policy"].keys() if not _is_optional(name))
+    # A model that is fine-tuned from here on starts as the frozen one, which no checkpoint holds.
+    unfrozen = {name for name in own.keys() - start["policy"].keys() if ".backbone.model." in name}
+    odd = sorted(n for n in (own.keys() ^ start["policy"].keys()) - unfrozen if not _is_optional(n))
     mends, neutral = _mends(start, config, odd, algorithm), network.neutral_keys
     if mends := {key: x for key, x in mends.items() if key.removeprefix("network.") not in neutral}:
         overrides = " ".join(f"{key}={typed(value)}" for key, value in mends.items())

@@ -16,6 +16,7 @@ DEFAULTS: dict[str, Any] = {
     "optimizer": {"name": "adam", "betas": [0.9, 0.999], "eps": None, "weight_decay": 0.0},
     "tasks": {"name": "none"},
     "continual": {"name": "none"},
+    "augment": {"name": "none"},
     "addons": {},
     "stop": {"metric": SCORE} | dict.fromkeys(("above", "below", "patience", "best_is", "minutes")),
     "variants": {},
@@ -37,13 +38,23 @@ SECTIONS: dict[str, dict[str, Any]] = {
     },
     "checkpoint": {"best_by": None, "best_is": None},
 }
+NATURE_CNN = {"image": "nature", "share_encoder": False} | dict.fromkeys(
+    ("model", "model_size", "model_lr", "model_revision", "model_hash")
+)
+OWN_VIEW = {"action_repeat": 1, "pixels": None}
 # By group and option, where None is every option: the values that keep a stored run's behaviour.
 AS_IT_RAN: dict[tuple[str, str | None], dict[str, Any]] = {
     ("device", None): {"fastpath": True},
-    ("network", "auto"): {"layer_norm": False, "grid_channels": []},
-    ("network", "gru"): {"layer_norm": False, "grid_channels": [], "hidden_after": []},
+    ("network", "auto"): {"layer_norm": False, "grid_channels": [], **NATURE_CNN},
+    ("network", "gru"): {
+        "layer_norm": False,
+        "grid_channels": [],
+        "hidden_after": [],
+        **NATURE_CNN,
+    },
+    ("network", "lstm"): NATURE_CNN,
     ("wrapper", None): {"key_order": None},
-    ("env", "gym"): {"layout_seed": None, "info_keys": [], "set": {}},
+    ("env", "gym"): {"layout_seed": None, "info_keys": [], "set": {}, **OWN_VIEW},
     ("env", "atari"): {"fire_reset": False, "snapshot_reset": False, "info_keys": [], "set": {}},
     ("env", "dataset"): {
         "layout_seed": None,
@@ -52,6 +63,7 @@ AS_IT_RAN: dict[tuple[str, str | None], dict[str, Any]] = {
         "clip_rewards": False,
         "info_keys": [],
         "set": {},
+        **OWN_VIEW,
     },
     ("spec", "infer"): {"action_mask": None},
     ("spec", "declared"): {"action_mask": None},

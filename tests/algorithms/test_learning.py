@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rlx
+from rlx.config import registry
 
 from helpers import QUIET, offline, record, toy
 
@@ -22,19 +23,41 @@ def score(*overrides):
     return rlx.build(rlx.compose([*FAST, *overrides])).train()["eval"]["return_mean"]
 
 
-@pytest.mark.parametrize(
-    ("algo", "continuous"),
-    [("ppo", False), ("ppo", True), ("dqn", False), ("pqn", False), ("sac", True), ("td3", True)],
-)
-@pytest.mark.slow
-def test_walking_to_zero(algo, continuous):
-    setting = [
-        f"algo={algo}",
-        *toy("Walk", continuous=continuous),
-        *(ON_POLICY if algo in ("ppo", "pqn") else OFF_POLICY),
+def algorithms(offline):
+    """Each, with each of the two usual kinds of action that it takes."""
+    return [
+        (name, kind == "bounded numbers")
+        for name in registry.SHIPPED["algo"]
+        for kind in ("one choice", "bounded numbers")
+        if kind in (algorithm := registry.component("algo", name)).action_kinds
+        and (algorithm.learns_from == "dataset") == offline
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("algo", "continuous"), algorithms(offline=False))
+def test_walking_to_zero(algo, continuous):
+    keys = registry.parameters("algo", algo)
+    setting = [f"algo={algo}", *(ON_POLICY if "rollout_steps" in keys else OFF_POLICY)]
+    setting += ["algo.critic_hidden=[64,64]"] * ("critic_hidden" in keys)
     # Standing still scores about -8.5, and random play less. Fixed strides cannot beat about -3.
-    assert score(*setting) > (-2.5 if continuous else -4)
+    assert score(*setting, *toy("Walk", continuous=continuous)) > (-2.5 if continuous else -4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("algo", "continuous"), algorithms(offline=True))
+def test_walking_to_zero_from_data(algo, continuous):
+    """The data's walker heads for zero a third of the time, and scores about -7."""
+    rng = np.random.default_rng(0)
+
+    def act(seen):
+        push = np.clip(-seen[:1] / 0.3, -1, 1) if rng.random() < 1 / 3 else rng.uniform(-1, 1, 1)
+        return push.astype(np.float32) if continuous else np.int64(push[0] > 0)
+
+    dataset = record("toy_envs:Walk-v0", 120, 17, act=act, continuous=continuous)
+    gamma = ["algo.gamma=0.8"] * ("gamma" in registry.parameters("algo", algo))
+    setting = *offline(dataset), f"algo={algo}", "imports=[toy_envs]", *gamma, "steps=600"
+    assert score(*setting) > -4
 
 
 @pytest.mark.slow

@@ -28,8 +28,10 @@ OFF_POLICY = ["algo.warmup_steps=20", "algo.update_every=4", "buffer.capacity=10
 ALGOS = {
     "ppo": ["algo=ppo", "algo.rollout_steps=24", "algo.epochs=2"],
     "dqn": ["algo=dqn", *OFF_POLICY, "algo.target_every=5"],
+    "qrdqn": ["algo=qrdqn", *OFF_POLICY, "algo.target_every=5", "algo.quantiles=4"],
     "pqn": ["algo=pqn", "algo.rollout_steps=24"],
     "sac": ["algo=sac", *OFF_POLICY],
+    "tqc": ["algo=tqc", *OFF_POLICY, "algo.quantiles=4", "algo.dropped=1"],
     "td3": ["algo=td3", *OFF_POLICY],
     "crossq": ["algo=crossq", *OFF_POLICY, "algo.critic_hidden=[8]", "algo.renorm_warmup=3"],
 }

@@ -28,6 +28,12 @@ OBSERVATIONS = {
     "channels_last": spaces.Box(0, 255, (40, 36, 3), np.uint8),
     "channels_first": spaces.Box(0, 255, (3, 12, 10), np.uint8),
     "image_and_vector": spaces.Dict(image=spaces.Box(0, 255, (9, 9), np.uint8), state=VECTOR),
+    "cameras": spaces.Dict(
+        front=spaces.Box(0, 255, (12, 10, 3), np.uint8),
+        state=VECTOR,
+        wrist=spaces.Box(0, 255, (9, 9), np.uint8),
+    ),
+    "unbounded_image": spaces.Box(-np.inf, np.inf, (3, 16, 16)),
     "text": spaces.Dict(mission=spaces.Text(8), state=VECTOR),
     "ragged": spaces.Dict(history=spaces.Sequence(VECTOR), state=VECTOR),
     "sequence": spaces.Sequence(VECTOR),

@@ -110,8 +110,10 @@ class StoredDataset:
             record = json.loads(text)
             kwargs = {k: v for k, v in (record.get("kwargs") or {}).items() if k != "render_mode"}
             pooled_frames = max(int(self.metadata.get("rlx_pooled_frames", 1)), 1)
+            action_repeat = max(int(self.metadata.get("rlx_action_repeat", 1)), 1)
             if (limit := record.get("max_episode_steps")) is not None:
-                kwargs["max_episode_steps"] = -(-limit // pooled_frames)  # the record has frames
+                # The record has frames.
+                kwargs["max_episode_steps"] = -(-limit // (pooled_frames * action_repeat))
             elif "max_episode_steps" in record and _has_time_limit(record["id"]):
                 kwargs["max_episode_steps"] = -1  # the recording had it taken off
             assigned = dict(self.metadata.get("rlx_set_values", {}))
@@ -132,6 +134,8 @@ class StoredDataset:
                 ],
                 "wrappers": [name for name in wrappers if name not in HARMLESS_WRAPPERS],
                 "pooled_frames": pooled_frames,
+                "action_repeat": action_repeat,
+                "pixels": int(self.metadata.get("rlx_pixels") or 0) or None,
                 "fire_reset": bool(self.metadata.get("rlx_fire_reset")),
             } | ({"layout_seed": int(seed)} if seed is not None else {})
 

@@ -71,11 +71,15 @@ def write_dataset(
     episodes: Iterable[EpisodeBuffer],
     metadata: dict[str, Any],
     jpeg: bool,
+    named: gym.Env[Any, Any] | None = None,
 ) -> None:
-    """Each episode is encoded while the next is played. That may add rlx_ keys to `metadata`."""
+    """Each episode is encoded while the next is played. That may add rlx_ keys to `metadata`.
+
+    `named` is the env to put on record, if that is one beneath `env`.
+    """
     spaces = recordable(env.observation_space), recordable(env.action_space, "action")
     jpeg = jpeg and _fit_jpeg(spaces)
-    storage = new_storage(folder, spaces, env.spec, metadata, jpeg)
+    storage = new_storage(folder, spaces, (named or env).spec, metadata, jpeg)
     with ThreadPoolExecutor(1) as writer:
         writing: Future[None] = writer.submit(lambda: None)
         for episode in episodes:

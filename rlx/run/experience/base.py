@@ -16,12 +16,14 @@ from rlx.buffers.mirror import Mirror, is_worth_mirroring
 from rlx.buffers.ring import RingBuffer
 from rlx.device import indexable
 from rlx.errors import RunError
+from rlx.networks.augment import Augmenter
 from rlx.reproducibility.streams import stream
 from rlx.run.parts import Parts
 from rlx.spec.env_spec import tensor_leaves
 from rlx.spec.tree import Array
 from rlx.store.metrics import Meter
 
+OBSERVATIONS = "observation", "next_observation"
 Change = Callable[[TimeStepBatch], TimeStepBatch]
 """What the add-ons make of a batch."""
 
@@ -60,6 +62,10 @@ class Experience:
         self._change = change
         self.algorithm, self.sampler, self.device = algorithm, parts.batch, parts.device.torch
         self.rng = stream(parts.seed, "batches")
+        self._augmenter = None
+        if parts.augments:
+            rng = stream(parts.seed, "augment")
+            self._augmenter = Augmenter(parts.augment, algorithm.observation, rng)
         leaves = tensor_leaves(algorithm.observation).values()
         self._dtypes = {leaf.dtype for leaf in leaves} | {algorithm.policy.actions.dtype}
 
@@ -75,13 +81,12 @@ class Experience:
 
     def sample(self, count: int = 1) -> TimeStepBatch:
         batch = self._drawn(count).to(self.device)
-        if self._change is None:
-            return batch
-        if not self.sampler.sums_rewards:
-            return self._change(batch)
-        summed, batch = batch.reward.clone(), self._change(batch)  # each step's has been changed
-        batch.reward.copy_(summed)
-        return batch
+        if self._change is not None and self.sampler.sums_rewards:
+            summed, batch = batch.reward.clone(), self._change(batch)  # each step's was changed
+            batch.reward.copy_(summed)
+        elif self._change is not None:
+            batch = self._change(batch)
+        return self._augmented(batch, len(batch.reward))
 
     def raw_steps(self, count: int, rng: np.random.Generator) -> TimeStepBatch:
         """For an add-on, which draws from its own stream, and uniformly."""
@@ -147,10 +152,19 @@ class Experience:
         """Training has reached its last step."""
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rng": self.rng.bit_generator.state}
+        augment = {"augment": self._augmenter.rng.bit_generator.state} if self._augmenter else {}
+        return {"rng": self.rng.bit_generator.state, **augment}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rng.bit_generator.state = state["rng"]
+        if self._augmenter is not None:
+            self._augmenter.rng.bit_generator.state = state["augment"]
+
+    def _augmented(self, batch: TimeStepBatch, rows: int) -> TimeStepBatch:
+        if self._augmenter is None:
+            return batch
+        seen = {name: self._augmenter(vars(batch)[name], rows) for name in OBSERVATIONS}
+        return batch.unchecked(**vars(batch) | seen)
 
     def _drawn(self, count: int) -> TimeStepBatch:
         return self.sampler.joined(self._for_sampler(self._sampled), self.rng, count)

@@ -46,6 +46,7 @@ class DeviceStore:
     def can_hold(task: Task, algorithm: Algorithm) -> bool:
         """Masks, info, stacks and nested actions are made in NumPy, and replay is on the host."""
         is_plain = not (task.wrappers.mask or task.info.size or task.wrappers.stack > 1)
+        is_plain &= task.features is None
         is_plain &= algorithm.policy.actions.kind != "nested parts"
         return task.in_torch and is_plain and algorithm.learns_from == "rollouts"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -45,14 +46,13 @@ class Online(Experience):
         super().__init__(parts, algorithm, change)
         self._parts, self._task, self.num_envs = parts, task, parts.env.num_envs
         self._dataset, self._is_mixed = dataset, bool(parts.batch.offline_share)
-        self._changed_rollout: TimeStepBatch | None = None
         self.store: Store
         if DeviceStore.can_hold(task, algorithm):
             self.store = DeviceStore(parts, task, algorithm)
         else:
             wanted = parts.continual.kind.steps_wanted(**parts.continual.keys)
             rollout = max(algorithm.cadence.every, wanted and wanted + self.num_envs)
-            layout = task.inner_spec, task.wrappers.stack, self.num_envs
+            layout = task.stored_spec, task.wrappers.stack, self.num_envs
             self.buffer = ring = parts.buffer.ring(*layout, rollout, folder)
             self.store = HostStore(parts, task, algorithm.policy.actions, ring)
         self.ring, self.nbytes = self.store.ring, self.store.nbytes
@@ -77,18 +77,18 @@ class Online(Experience):
         return batch
 
     def rollout(self) -> TimeStepBatch:
-        if self._change is None:
-            return self.store.rollout().to(self.device)
-        if self._changed_rollout is None:  # once, since an add-on may count what it sees
-            steps = self.raw_rollout()
-            if self._parts.buffer.is_replay:  # in the shape that its batches have
-                rows = np.arange(steps.reward.numel()).reshape(steps.batch_size)
-                self._changed_rollout = self._change(steps[np.divmod(rows.ravel(), self.num_envs)])[
-                    rows
-                ]
-            else:
-                self._changed_rollout = self._change(steps)
-        return self._changed_rollout
+        steps = self._changed_rollout if self._change else self.store.rollout().to(self.device)
+        return self._augmented(steps, steps.reward.numel())
+
+    @cached_property
+    def _changed_rollout(self) -> TimeStepBatch:
+        """Once for each rollout, since an add-on may count what it sees."""
+        assert self._change is not None
+        steps = self.raw_rollout()
+        if not self._parts.buffer.is_replay:
+            return self._change(steps)
+        rows = np.arange(steps.reward.numel())  # in the shape that its batches have
+        return self._change(steps[np.divmod(rows, self.num_envs)])[rows.reshape(steps.batch_size)]
 
     def raw_rollout(self) -> TimeStepBatch:
         steps = self.store.rollout().to(self.device)
@@ -175,7 +175,7 @@ class Online(Experience):
         return super().updates_due(before, after) if after >= self._refilled_at else 0
 
     def end_rollout(self, meter: Meter) -> None:
-        self._changed_rollout = None
+        vars(self).pop("_changed_rollout", None)
         try:
             self.store.end_rollout(meter)
         except DataError:
@@ -184,7 +184,7 @@ class Online(Experience):
 
     def before_update(self) -> None:
         if self._follows:  # its statistics must be of what is learnt from
-            steps = self.rollout() if self._change else self.store.rollout()
+            steps = self._changed_rollout if self._change else self.store.rollout()
             self._normalizer.observe(steps.to("cpu"))
 
     def completed(self, row: dict[str, float]) -> Scalars:

@@ -66,12 +66,12 @@ class HostStore:
 
     def start(self, state: dict[str, Any] | None) -> list[str]:
         if state is None:
-            self._ring.begin(self._envs.start())
+            self._ring.begin(self._stored(self._envs.start()))
             return []
         self._updated_at = state["updated_at"]
         fresh, reasons = self._envs.load_state_dict(state["envs"])
         if fresh:
-            self._ring.begin(self._envs.start(fresh), np.array(fresh))
+            self._ring.begin(self._stored(self._envs.start(fresh)), np.array(fresh))
         return reasons
 
     def step(self, act: Act) -> Sequence[Finished]:
@@ -84,6 +84,9 @@ class HostStore:
             return action if isinstance(action, dict) else {(): action}, kept
 
         steps = self._envs.step(act_for_envs)
+        if self._task.features is not None:
+            final = steps.final and self._stored(steps.final)
+            steps = steps._replace(observation=self._stored(steps.observation), final=final)
         self._ring.add(*steps[:-1])
         return steps.episodes
 
@@ -102,9 +105,14 @@ class HostStore:
     def close(self) -> None:
         self._envs.close()
 
+    def _stored(self, observation: Leaves) -> Leaves:
+        if (features := self._task.features) is None:
+            return observation
+        return observation | {path: features(path, observation[path]) for path in features.paths}
+
     def _vector_env(self, stage: Stage, seed: int) -> VectorEnv:
         parts, task, ring = self._parts, self._task, self._ring
-        layout = ring.frame_spec.observation, task.spec.action, parts.env, task.info
+        layout = task.inner_spec.observation, task.spec.action, parts.env, task.info
         if parts.env.vector == "native":
             return NativeVector(native_batch(stage, parts, seed), *layout, stage.envs[0].wrappers)
         return PerEnvVector(stage, *layout, seed, parts.imports, ring.time * ring.num_envs)

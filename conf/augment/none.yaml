@@ -1,0 +1,2 @@
+# The algorithm learns from images as they are.
+name: none
