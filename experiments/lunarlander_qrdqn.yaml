@@ -12,8 +12,8 @@ algo:
   lr_final: 0.0
   gamma: 0.995
   update_every: 64
-  gradient_steps: 16
-  target_every: 128
+  gradient_steps: 32
+  target_every: 32
   epsilon_final: 0.05
   dueling: true
 batch:

@@ -3,33 +3,37 @@
 defaults:
   - override /batch: nstep
   - override /augment: shift
+  - override /normalization: running
+  - override /wrapper: atari  # grey frames
   - override /algo: td3
 
-steps: 12_000
+steps: 4000
 env:
   id: Pendulum-v1
-  pixels: 40
+  pixels: 44
   action_repeat: 2
+  set: {screen_dim: 176}  # quicker to draw than 500
 wrapper:
+  size: 44
   stack: 3
 augment:
   pixels: 2
+normalization:
+  images: true  # takes the white background away, which would drown the small pole
 algo:
-  lr: 1e-3
+  lr: 5e-4
   gamma: 0.97
   tau: 0.01
   warmup_steps: 500
-  actor_every: 2
-  exploration_noise: {start: 1.0, end: 0.1, steps: 5000}
+  exploration_noise: {start: 1.0, end: 0.1, steps: 4000}
   target_noise_clip: 0.3
 batch:
   size: 64
 network:
   share_encoder: true
-  channels: [32, 32]
+  channels: [16, 32]
   image_features: 64
   hidden: [128, 128]
-  layer_norm: true
 eval:
-  episodes: 30
+  episodes: 50
   num_envs: 10

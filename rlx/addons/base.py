@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,12 @@ from torch import Tensor, nn
 from rlx import algorithms
 from rlx.algorithms import Algorithm, Scalars
 from rlx.batch import TimeStepBatch
+from rlx.envs.info import entry
+from rlx.errors import ConfigError
 from rlx.learner.learner import Term
 from rlx.networks import Policy
 
-Source = Literal["rollouts", "replay", "dataset"]
+SOURCES = "rollouts", "replay", "dataset"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +45,9 @@ class Data(Protocol):
 class Addon(nn.Module):
     """An idea that works with any algorithm. A checkpoint holds its `state_dict` and `rng`."""
 
-    learns_from: ClassVar[tuple[Source, ...]] = ("rollouts", "replay", "dataset")  # any of these
+    learns_from: ClassVar[Sequence[str]] = SOURCES  # any of these
     needs_dataset: ClassVar[bool] = False
+    follows_episodes: ClassVar[bool] = False  # across rollouts, so that none may be paused
     calls_policy: ClassVar[bool] = True  # in `loss`, on single steps, which memory rules out
     info_keys: Sequence[str] = ()  # entries of the env's info that its batches must have
 
@@ -98,3 +101,11 @@ class Addon(nn.Module):
     def term(self, sample: Callable[[], TimeStepBatch], tasks_ended: int) -> Term | None:
         """What it adds to the actor's loss from now on."""
         return Term(self.setup.name, self.loss, sample) if self.has("loss") else None
+
+
+def info_entry(batch: TimeStepBatch, key: str) -> Tensor:
+    """An entry of the env's info, by its dotted path. It is 0 at a step that lacked it."""
+    if (values := entry(batch.info, key)) is None:
+        raise ConfigError(f"The steps lack info[{key!r}]. Add it to the add-on's info_keys.")
+    found: Tensor = values
+    return found

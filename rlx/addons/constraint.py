@@ -16,6 +16,7 @@ from rlx.ranges import NonNegative
 
 class Constraint(Addon):
     learns_from = ("rollouts", "replay")
+    follows_episodes = True
 
     def __init__(
         self,
@@ -28,27 +29,29 @@ class Constraint(Addon):
     ) -> None:
         super().__init__(setup)
         self.cost, self.limit, self.summary, self.lr, self.gain = cost, limit, summary, lr, gain
-        self.info_keys = [f"{cost}:{summary}"]
+        self.info_keys = [f"{cost}:sum"]
         self.multiplier = self.integral = 0.0
         self.so_far = np.zeros((2, setup.num_envs))  # each episode's cost, and its steps
 
     def update(self, data: Data, step: int) -> Scalars:
+        name, logged = f"train/{self.setup.name}", {}
         if costs := self.costs_of_episodes(data.rollout()):
+            logged[f"{name}_cost"] = cost = sum(costs) / len(costs)
             # As a share of the limit, so that the same gains suit any unit.
-            excess = (sum(costs) / len(costs) - self.limit) / (abs(self.limit) or 1)
+            excess = (cost - self.limit) / (abs(self.limit) or 1)
             self.integral = max(self.integral + self.lr * len(costs) * excess, 0.0)
             self.multiplier = max(self.integral + self.gain * excess, 0.0)
-        return {f"train/{self.setup.name}_multiplier": self.multiplier}
+        return logged | {f"{name}_multiplier": self.multiplier}
 
     def batch(self, batch: TimeStepBatch) -> TimeStepBatch:
-        cost = info_entry(batch.info, self.cost).reshape(batch.batch_size)
+        cost = info_entry(batch, self.cost).reshape(batch.batch_size)
         # Stooke's equation 24, which keeps the rewards' size as the multiplier grows.
         batch.reward.sub_(self.multiplier * cost).div_(1 + self.multiplier)
         return batch
 
     def costs_of_episodes(self, steps: TimeStepBatch) -> list[float]:
         """Of those that end within these steps."""
-        cost = info_entry(steps.info, self.cost).reshape(steps.batch_size)
+        cost = info_entry(steps, self.cost).reshape(steps.batch_size)
         columns = cost, steps.step_type == StepType.FIRST, steps.terminated | steps.truncated
         (total, length), costs = self.so_far, []
         for now, first, ended in zip(*(each.numpy(force=True) for each in columns), strict=True):

@@ -18,6 +18,7 @@ from rlx.ranges import NonNegative, Positive
 
 class Episodic(Addon):
     learns_from = ("rollouts",)  # a step from replay has lost its episode
+    follows_episodes = True
 
     def __init__(
         self, setup: Setup, weight: NonNegative, power: Positive | None, resolution: Positive
@@ -54,8 +55,8 @@ class Episodic(Addon):
             parts.append(leaf.reshape(*leaf.shape[:2], -1).numpy(force=True).view(np.uint8))
         return np.concatenate(parts, -1)
 
-    def get_extra_state(self) -> list[dict[int, int]]:
-        return [dict(visits) for visits in self.visits]
+    def get_extra_state(self) -> list[Counter[int]]:
+        return self.visits
 
-    def set_extra_state(self, state: list[dict[int, int]]) -> None:
-        self.visits = [Counter(visits) for visits in state]
+    def set_extra_state(self, state: list[Counter[int]]) -> None:
+        self.visits = state

@@ -57,10 +57,7 @@ def _with_function(config: dict[str, Any], make: function.MakeEnv) -> dict[str, 
     if (name := config["env"]["name"]) not in ("gym", "dataset"):
         raise ConfigError(f"A function cannot make the env of env={name}. Use env=gym.")
     with seeded_globals(config["seed"], "trial"):
-        id, modules = function.id_and_modules(
-            make, instantiated(dict, config, ["env"])["env"].kwargs
-        )
-    function.register(id, make)
+        id, modules = function.adopted(make, instantiated(dict, config, ["env"])["env"].kwargs)
     own = [module for module in sorted(modules) if module != "__main__" and user_sources([module])]
     imports = list(dict.fromkeys([*config["imports"], *own]))
     return config | {"env": config["env"] | {"id": id}, "imports": imports}

@@ -41,8 +41,7 @@ def check_run(plan: Plan) -> dict[str, float]:
             experience.end_rollout(Meter())
             of_addons = {**plan.addons.update(step)}
             experience.before_update()
-            logged = {**algorithm.update(experience, step)}
-            plan.addons.require_other_names(logged, experience.metrics)
+            logged = {**plan.kept_apart(algorithm.update(experience, step))}
             logged |= of_addons
             logged |= plan.addons.rehearse_next_task() if plan.boundaries else {}
             scalars = nan_guard.finite(

@@ -65,6 +65,7 @@ def estimate_run(
         raise ConfigError("The policy needs tasks.label, which no dataset has.")
     agent, _ = saved_agent(folder, config, checkpoint, deterministic=True)
     config |= {group: {"name": "none"} for group in ("env", "tasks", "logger")}
+    config["addons"] = {}
     config["device"]["name"], config["eval"]["variants"] = "cpu", []
     with parts_of(config := check_values(config)) as parts:
         task = open_task(parts)

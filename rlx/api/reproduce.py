@@ -33,9 +33,10 @@ def repeat(run: str | Path, out: str | Path | None, trust: bool, step: int | Non
     new.require_unused()
     config: dict[str, Any] = stored_config(folder, trust) | {"logger": {"name": "none"}}
     config["steps"] = step or config["steps"]
-    if config["stop"]["minutes"] is not None:  # the clock will not be the same
+    # The clock will not be the same, and a rule that came with a resume did not hold before it.
+    if config["stop"]["minutes"] is not None or _was_changed(folder, "stop"):
         config["steps"] = step or folder.read_result()["steps"]
-        config["stop"] = config["stop"] | {"minutes": None}
+        config["stop"] = config["stop"] | dict.fromkeys(("above", "below", "patience", "minutes"))
     fall_back_if_absent(config["device"])
     return Run(
         plan_for(check_values(config), new.path, folder.path), new, Occasion(own=folder.is_own())
@@ -58,10 +59,8 @@ def difference_at(step: int, original: RunFolder, repeated: RunFolder) -> str | 
 
 
 def first_difference(original: RunFolder, repeated: RunFolder) -> str | None:
-    resumes = _system(original).get("resumes", [])
-    changed = [key for resume in resumes for key in resume.get("changed", [])]
     # A resume that changed how to evaluate has left earlier scores that the config does not give.
-    last = original.read_result()["steps"] if any(within(k, "eval") for k in changed) else 0
+    last = original.read_result()["steps"] if _was_changed(original, "eval") else 0
     before, after = _values(original, last), _values(repeated, last)
     for step, name in sorted({**before, **after}, key=lambda place: place[0]):
         was, now = (values.get((step, name), ABSENT) for values in (before, after))
@@ -72,6 +71,11 @@ def first_difference(original: RunFolder, repeated: RunFolder) -> str | None:
 
 def _system(folder: RunFolder) -> dict[str, Any]:
     return folder.read_record(folder.system) or {}
+
+
+def _was_changed(folder: RunFolder, section: str) -> bool:
+    resumes = _system(folder).get("resumes", [])
+    return any(within(key, section) for resume in resumes for key in resume.get("changed", []))
 
 
 def _values(folder: RunFolder, evaluations_from: int) -> dict[tuple[int, str], Any]:

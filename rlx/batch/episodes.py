@@ -10,12 +10,13 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlx.batch import checks, steps
-from rlx.batch.steps import FIELDS, LEFT_OUT, TimeStepBatch
+from rlx.batch.steps import FIELDS, LEFT_OUT, TimeStepBatch, changed_in_place
 from rlx.spec import EnvSpec, tree
 
 EPISODE_FIELDS = (*FIELDS, "episode_info")
 
 
+@changed_in_place
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class EpisodeBatch(TimeStepBatch):
     """N episodes, one after the other on a single batch axis of `lengths.sum()` steps.

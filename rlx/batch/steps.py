@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -20,9 +20,25 @@ from rlx.util import unsigned
 
 REQUIRED = ("observation", "action", "reward", "next_observation", "terminated", "truncated")
 FIELDS = (*REQUIRED, "step_type", "info", "extras")
+BatchT = TypeVar("BatchT")
 LEFT_OUT: Any = None  # the default of a field that the constructor then fills in
 
 
+def changed_in_place(kind: type[BatchT]) -> type[BatchT]:
+    """Lets `batch.reward += bonus` pass, which assigns the same tensor again."""
+
+    def assign(batch: Any, name: str, value: Any) -> None:
+        if vars(batch).get(name) is not value or value is None:
+            raise dataclasses.FrozenInstanceError(
+                f"A batch's {name} cannot be assigned. Change it in place, as in batch.reward += "
+                "bonus or batch.reward.copy_(new), or use dataclasses.replace."
+            )
+
+    kind.__setattr__ = assign  # type: ignore[method-assign]
+    return kind
+
+
+@changed_in_place
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class TimeStepBatch:
     """Transitions with a batch shape B, which is the reward's shape.

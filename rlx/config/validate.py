@@ -4,7 +4,7 @@ import json
 import math
 import re
 import typing
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from typing import Any
 
@@ -58,7 +58,7 @@ def check_keys(config: dict[str, Any], origin: Origin = nowhere) -> None:
 
 
 def check_values(
-    config: dict[str, Any], origin: Origin = nowhere, groups: Sequence[str] = registry.GROUPS
+    config: dict[str, Any], origin: Origin = nowhere, groups: Collection[str] = registry.SHIPPED
 ) -> dict[str, Any]:
     """The config with each value as its parameter takes it, such as 1e6 as an int."""
     from rlx.run.parts import Parts
@@ -73,12 +73,18 @@ def check_values(
             checked[key] = checked_section(key, config[key], hint, origin)
         elif key not in registry.GROUPS:
             checked[key] = _checked(key, config[key], hint, origin)
-    for group in groups:
+    numbers = {}
+    for group in (group for group in groups if group != ADDON):
         name = config[group]["name"]
         keys, owner = registry.parameters(group, name), registry.component(group, name)
         checked[group] = {"name": name} | _checked_node(group, config[group], owner, keys, origin)
-    numbers = {group: checked[group] for group in groups}
-    for name, node in config["addons"].items() if "algo" in groups else ():
+        numbers[group] = checked[group]
+    for name, node in config["addons"].items() if ADDON in groups else ():
+        if name not in (known := registry.names(ADDON)):
+            raise ConfigError(
+                f"{_named(f'addons.{name}', origin)} is not registered. "
+                f"{nearest(str(name), known)} Your own module goes in imports."
+            )
         keys, owner = registry.parameters(ADDON, name), registry.component(ADDON, name)
         numbers[f"addons.{name}"] = _checked_node(f"addons.{name}", node, owner, keys, origin)
         checked["addons"] = checked["addons"] | {name: numbers[f"addons.{name}"]}
@@ -147,13 +153,9 @@ def _check_addons(addons: Any, origin: Origin) -> None:
     if not (isinstance(addons, dict) and all(isinstance(keys, dict) for keys in addons.values())):
         raise ConfigError("Write addons=[NAME,...], and an add-on's keys as addons.NAME.KEY=VALUE.")
     for name, node in addons.items():
-        if name not in (known := registry.names(ADDON)):
-            raise ConfigError(
-                f"{_named(f'addons.{name}', origin)} is not registered. "
-                f"{nearest(str(name), known)} Your own module goes in imports."
-            )
-        keys = [key for key in option_keys(ADDON, name) if key != "name"]
-        _refuse_unknown(node, keys, f"addons.{name}.", origin)
+        if name in registry.names(ADDON):  # a stored run's policy loads without the others
+            keys = [key for key in option_keys(ADDON, name) if key != "name"]
+            _refuse_unknown(node, keys, f"addons.{name}.", origin)
 
 
 def _check_wrappers(key: str, wrappers: dict[Any, Any], origin: Origin) -> None:

@@ -60,7 +60,10 @@ class Addons:
 
         def built(**changed: Any) -> Addon:
             with seeded_globals(seed, name), torch_threads(1):
-                return make(replace(setup, rng=stream(seed, name)), **changed)
+                addon = make(replace(setup, rng=stream(seed, name)), **changed)
+            if "setup" not in vars(addon):
+                raise ConfigError(f"The {name} must begin with super().__init__(setup).")
+            return addon
 
         self._schedules.follow(addon := built(), make.keys, f"addons.{setup.name}")
         refuse_stale_values(built, make.keys)
@@ -69,6 +72,12 @@ class Addons:
     def add(self, addon: Addon) -> None:
         if addon.setup.name in self.by_name:
             raise ConfigError(f"{addon.setup.name} cannot be an add-on's name in this run.")
+        for name, module in addon.named_children():
+            if getattr(addon, name) is not module:
+                raise ConfigError(
+                    f"{type(addon).__name__} has a module named {name}, which every add-on has a "
+                    "method of. Rename it."
+                )
         self.by_name[addon.setup.name] = addon
 
     def bind(self, experience: Experience) -> None:
@@ -118,7 +127,10 @@ class Addons:
     def update(self, step: int) -> Scalars:
         logged: dict[str, Any] = {}
         for name, addon in self.by_name.items():
-            scalars = type(addon).update(addon, self._data[name], step) or {}
+            if (scalars := type(addon).update(addon, self._data[name], step)) is None:
+                continue
+            if not isinstance(scalars, Mapping):
+                raise ConfigError(f"The `update` of the add-on {name} must return a dict to log.")
             for metric in scalars:
                 if self._owners.setdefault(metric, name) != name:
                     raise _logged_twice(metric, name, f"the add-on {self._owners[metric]}")

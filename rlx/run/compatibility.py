@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from rlx.addons import Addon
+from rlx.addons.base import SOURCES
 from rlx.algorithms import Algorithm
 from rlx.continual import Method
 from rlx.errors import ConfigError, Unsuited
@@ -15,6 +16,7 @@ from rlx.networks.policy import MEMORY
 from rlx.normalization.normalizer import defines
 from rlx.reproducibility.streams import seeded_globals, stream
 from rlx.run.parts import Parts
+from rlx.run.task import Task
 from rlx.spec import tree
 from rlx.spec.env_spec import tensor_leaves
 from rlx.util.memory import require_memory
@@ -109,20 +111,30 @@ def check_tasks(parts: Parts, names: dict[str, str]) -> None:
 
 def check_data_of_addons(parts: Parts, names: dict[str, str]) -> None:
     for name, addon in parts.addons.items():
-        if parts.learns_from not in (sources := addon.kind.learns_from):
-            raise Unsuited(
-                f"The add-on {name} needs {' or '.join(sources)}, but algo={names['algo']} learns "
-                f"from {parts.learns_from.replace('dataset', 'a dataset')}.",
-                algo=lambda other: other.learns_from in sources,
-            )
-        if addon.kind.needs_dataset and not parts.dataset.exists:
-            raise ConfigError(
-                f"The add-on {name} needs a dataset. Add dataset=minari dataset.id=..."
-            )
+        _check_data_of_addon(name, addon.kind, parts, names)
 
 
-def check_addon(addon: Addon, parts: Parts, names: dict[str, str]) -> None:
+def _check_data_of_addon(name: str, kind: type[Addon], parts: Parts, names: dict[str, str]) -> None:
+    sources = [source for source in SOURCES if source in kind.learns_from]
+    if parts.learns_from not in sources:
+        raise Unsuited(
+            f"The add-on {name} needs {' or '.join(sources)}, but algo={names['algo']} learns "
+            f"from {parts.learns_from.replace('dataset', 'a dataset')}.",
+            algo=lambda other: other.learns_from in sources,
+        )
+    if kind.needs_dataset and not parts.dataset.exists:
+        raise ConfigError(f"The add-on {name} needs a dataset. Add dataset=minari dataset.id=...")
+
+
+def check_addon(addon: Addon, parts: Parts, names: dict[str, str], task: Task) -> None:
     name = f"The add-on {addon.setup.name}"
+    if isinstance(addon.info_keys, str):
+        raise ConfigError(f"{name} must have a list as its info_keys: [{addon.info_keys!r}].")
+    if addon.follows_episodes and any(stage.longest_turn for stage in task.stages):
+        raise ConfigError(
+            f"{name} follows whole episodes, but tasks={names['tasks']} pauses long ones. "
+            "Add tasks.turn_steps=null."
+        )
     if addon.info_keys and (parts.learns_from == "dataset" or parts.batch.offline_share):
         raise ConfigError(
             f"{name} needs the env's info, which a dataset's steps lack. Use an algorithm that "

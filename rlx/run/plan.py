@@ -1,14 +1,15 @@
 """Putting a run together. Whatever can be refused before training is refused here."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlx import continual, samplers
 from rlx.addons import Setup
-from rlx.algorithms import Algorithm
+from rlx.algorithms import Algorithm, Scalars
 from rlx.envs.info import info_keys
 from rlx.envs.trial_episode import kept_info
 from rlx.errors import ConfigError
@@ -37,6 +38,7 @@ from rlx.run.warm_start import start_from, starting_point
 from rlx.spec.env_spec import has_images, stacked
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder
+from rlx.util.metric_names import RATE
 from rlx.util.progress import keeping_notices, notice
 from rlx.util.schedule import Schedule, rate_ends_at
 from rlx.util.secrets import as_written, marks
@@ -60,6 +62,22 @@ class Plan:
     unsaved: UnsavedState
     tricks: Tricks
     notices: list[str]  # what was said while planning, for the run's log
+
+    @cached_property
+    def metric_names(self) -> set[str]:
+        """Those that the run logs, whatever its updates do."""
+        scheduled = (f"schedule/{key}" for key in self.schedules.at(0))
+        return {"step", RATE, *self.experience.metrics, *self.evaluator.metrics(), *scheduled}
+
+    def kept_apart(self, scalars: Scalars) -> Scalars:
+        """The algorithm's scalars, with `algo.` before any name that the run has."""
+        if not (taken := self.metric_names).isdisjoint(scalars):
+            scalars = {
+                re.sub(r"^(.*?/)?", r"\1algo.", name, count=1) if name in taken else name: value
+                for name, value in scalars.items()
+            }
+        self.addons.require_other_names(scalars, taken)
+        return scalars
 
 
 class Fitted(NamedTuple):
@@ -108,7 +126,9 @@ def fitted(config: dict[str, Any], given: Parts, origin: Path) -> Fitted:
     addons, stopping = Addons(algorithm, schedules), Stopping(parts.stop)
     for name, make in parts.addons.items():
         addons.build(make, _addon_setup(name, algorithm, parts, tricks, stopping), parts.seed)
-        compatibility.check_addon(addons.by_name[name], parts, names)
+        compatibility.check_addon(addons.by_name[name], parts, names, task)
+    if start is not None and addons:
+        notice(f"The add-ons start afresh: {', '.join(addons.by_name)}.")
     task = _with_info_kept(task, parts, addons)
     parts = replace(parts, device=device_for(algorithm, parts, task.in_torch))
     return Fitted(parts, task, algorithm, schedules, addons, stopping, start, tricks)
@@ -143,7 +163,12 @@ def make_plan(config: dict[str, Any], given: Parts, folder: Path, origin: Path) 
             learner.prepare(parts.device, parts.debug, parts.optimizer, tricks, schedules)
         _warn_if_nothing_is_learnt(algorithm, config["algo"], parts.steps)
 
-    unsaved = UnsavedState(schedules, algorithm, *addons)
+    saved = [
+        algorithm.rng,
+        tricks,
+        *(x for addon in addons for x in (addon.setup, addon.setup.rng)),
+    ]
+    unsaved = UnsavedState(schedules, [algorithm, *addons], saved)
     return Plan(
         _settled(config, given, parts),
         parts,
@@ -186,9 +211,12 @@ def _with_info_kept(task: Task, parts: Parts, addons: Addons) -> Task:
     """What the user lists may come late in an episode. What only an add-on names must be seen."""
     keys, required = [*task.env.info_keys, *parts.batch.info_keys], {}
     for name, addon in addons.by_name.items():
-        for written, key in zip(addon.info_keys, info_keys(addon.info_keys), strict=True):
+        for key in info_keys(addon.info_keys):
             if all(key.path != kept.path for kept in info_keys(keys)):
-                keys, required[key.path] = [*keys, written], f"The add-on {name}"
+                keys, required[key.path] = (
+                    [*keys, f"{key.path}:{key.summary}"],
+                    f"The add-on {name}",
+                )
     every_step = [
         k for k in info_keys([*keys, *parts.eval.info_keys]) if k.summary in ("sum", "max", "min")
     ]

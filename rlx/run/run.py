@@ -34,6 +34,7 @@ from rlx.store.media import MediaFiles
 from rlx.store.metrics import Meter, MetricsFile, read_curves
 from rlx.util.config_keys import digest, setting_of, within
 from rlx.util.files import locked
+from rlx.util.metric_names import RATE
 from rlx.util.progress import Progress, log, notice, warnings_as_notices
 from rlx.util.secrets import hidden
 
@@ -124,7 +125,7 @@ class Run:
                 boundaries.cross(self.step, self._evaluate() if evaluator.enabled else None)
             if evaluator.due(self.step):
                 self._evaluate()
-            if reason := stopping.reason():
+            if self.step and (reason := stopping.reason()):
                 self._stopped_by = reason
                 return
             if self.step >= pause_at:
@@ -154,9 +155,7 @@ class Run:
         self.algorithm.weights_changed()
 
     def _update(self, step: int) -> Scalars:
-        scalars = self.experience.kept_apart(self.algorithm.update(self.experience, step))
-        self.plan.addons.require_other_names(scalars, self.experience.metrics)
-        return scalars
+        return self.plan.kept_apart(self.algorithm.update(self.experience, step))
 
     def _recorded(self, state: dict[str, Any] | None) -> dict[str, Any]:
         """Trains, and leaves the outcome in `result.json` and with the logger, whatever it is."""
@@ -313,7 +312,7 @@ class Run:
         now = time.monotonic()
         rate = (self.step - self._logged_step) / max(now - self._logged_at, 1e-9)
         self._logged_at, self._logged_step = now, self.step
-        self._write(row | {"time/steps_per_second": rate})
+        self._write(row | {RATE: rate})
         for name, media in self._media.write(self.step).items():
             self.plan.parts.logger.log_media(self.step, name, media)
         return next((f"{name} {row[name]:.4g}" for name in NOTED if name in row), "")

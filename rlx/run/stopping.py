@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 from rlx.errors import ConfigError, nearest
@@ -61,7 +62,13 @@ class Stopping:
         self._asked = self._asked or reason
 
     def note(self, row: dict[str, Any]) -> None:
-        self._logged.update(row)
+        settings, new = self._settings, row.keys() - self._logged
+        self._logged.update(new)
+        is_awaited = settings.watches and settings.metric not in self._logged
+        if is_awaited and (near := get_close_matches(settings.metric, new, 1, 0.9)):
+            notice(
+                f"stop.metric={settings.metric} has not been logged so far. Did you mean {near[0]}?"
+            )
         if self._settings.metric in row:
             self._latest = float(row[self._settings.metric])
             is_better = self._sign * self._latest > self._best

@@ -1,7 +1,6 @@
 """A run's `env.pkl`: the function that `rlx.build` got, for the commands that come later."""
 
 import os
-import pickle
 import re
 
 import cloudpickle
@@ -41,7 +40,7 @@ def load_function(folder: RunFolder, trust: bool) -> None:
         return
     if is_own(content := path.read_bytes()) or trust:
         try:
-            stored = pickle.loads(content)
+            stored = function.unpickled(content)
         except Exception as error:
             notice(f"{path} cannot be opened here ({error!r}).")
             return

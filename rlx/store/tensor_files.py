@@ -4,6 +4,7 @@ import hashlib
 import io
 import pickle
 import zlib
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from rlx.store.migrations import is_whole_without_seal
 from rlx.util.files import atomic_file, check_format
 
 FORMAT, NEWEST = 1, 2  # a numbered checkpoint has the newest
-ARRAY, SCALAR = "__array__", "__scalar__"
+ARRAY, SCALAR, COUNTER = "__array__", "__scalar__", "__counter__"
 SEAL = b"rlx crc32 "
 
 
@@ -73,6 +74,8 @@ def storable(value: Any, place: str = "state") -> Any:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         tensor = torch.from_numpy(np.require(value, requirements=["C", "W"]))
         return {ARRAY if isinstance(value, np.ndarray) else SCALAR: tensor}
+    if isinstance(value, Counter):  # whose `update` adds, where a dict's replaces
+        return {COUNTER: storable(dict(value), place)}
     if isinstance(value, dict):
         return {_key(key, place): storable(v, f"{place}[{key!r}]") for key, v in value.items()}
     if isinstance(value, list | tuple):
@@ -115,6 +118,8 @@ def _restored(value: Any) -> Any:
     if isinstance(value, dict):
         if value.keys() == {ARRAY}:
             return value[ARRAY].numpy()
+        if value.keys() == {COUNTER}:
+            return Counter(_restored(value[COUNTER]))
         if value.keys() == {SCALAR}:
             return value[SCALAR].numpy()[()]
         return {key: _restored(item) for key, item in value.items()}

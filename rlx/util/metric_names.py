@@ -5,7 +5,7 @@ from typing import Literal
 
 Direction = Literal["highest", "lowest"]
 
-SCORE = "eval/return_mean"
+SCORE, RATE = "eval/return_mean", "time/steps_per_second"
 OWN = {
     "train": {
         *("return", "length", "entropy", "kl", "clip_fraction", "explained_variance", "lr"),

@@ -166,7 +166,8 @@ def test_addons_and_a_continual_method_run_together(cli):
 def test_a_plain_attribute_that_changes_makes_a_resume_inexact(cli):
     run = train(*online("ppo"), "addons=[forgetful]", "steps=24")
     done = cli("resume", run, "steps=48")
-    assert ("Forgetful.count" in done.err, result(run)["exact"]) == (True, False)
+    lost = ", ".join(f"Forgetful.{name}" for name in ("adam", "calls", "count", "own", "totals"))
+    assert (f"lacks {lost}." in done.err, result(run)["exact"]) == (True, False), done.err
 
 
 @pytest.mark.parametrize(
@@ -187,6 +188,13 @@ def test_a_plain_attribute_that_changes_makes_a_resume_inexact(cli):
         ("addons=[episodic] algo=dqn", "Use algo=ppo or algo=pqn."),
         ("addons=[decode] network=gru", "has memory"),
         ("addons=[stale] addons.stale.weight=[[0,1.0],[9,4.0]]", "Stale works out root"),
+        ("addons=[shadowed]", "a module named features"),
+        ("addons=[logs] addons.logs.metric=step", "logs step, and so does the run"),
+        ("addons=[logs] addons.logs.metric=eval/return_mean", "and so does the run"),
+        (
+            "addons=[episodic] variants={a:{},b:{}} tasks=mixture tasks.order=[a,b]",
+            "turn_steps=null",
+        ),
         ("addons=[drops]", "must return the batch"),
         ("addons=[logs] addons.logs.metric=train/kl", "logs train/kl, and so does the run"),
         ("addons=[logs] addons.logs.metric=train/return", "logs train/return, and so does the run"),
@@ -197,6 +205,13 @@ def test_mistakes_are_refused(arguments, message, cli):
     short = ["algo.rollout_steps=8"] * ("dqn" not in arguments)
     done = cli("check", *SMALL, OWN, *short, *arguments.split())
     assert (done.status, message in done.err) == (2, True), done.err
+
+
+def test_a_policy_loads_where_its_addon_is_not_registered(cli, monkeypatch):
+    run = train(*online("ppo"), "addons=[bonus]", "steps=24")
+    monkeypatch.delitem(registry.registered("addon"), "bonus")
+    assert cli("eval", run).status == 0
+    assert "addons.bonus is not registered" in cli("resume", run, "steps=48").err
 
 
 def test_info_is_not_taken_from_a_dataset(cli):

@@ -84,7 +84,7 @@ def test_rnd_pays_less_where_it_has_been():
         errors = addon.errors(torch.tensor([9.0]))
     assert bonus[3] > 20 * bonus[:3].max()
     assert bonus[3] == pytest.approx(errors * addon.statistics.returns.scale)
-    assert addon.statistics(torch.tensor([[2.0], [900.0]])).tolist() == [[0], [5]]
+    assert addon.statistics(torch.tensor([[1.0], [900.0]])).tolist() == [[0], [5]]
     assert all(map(torch.equal, target, addon.target.parameters()))
 
 

@@ -17,20 +17,27 @@ from helpers import ALGOS, SMALL, assert_same_run, contents, result, run_process
 
 SETTING = [*SMALL, *ALGOS["ppo"], "steps=48"]
 NOTEBOOK = f"""
-import gymnasium as gym, numpy as np, rlx
+import gymnasium as gym, gymnasium.envs.classic_control, rlx
 
-class Pays(gym.RewardWrapper):
-    def reward(self, reward):
-        return PAY * reward
+class Pays(gym.envs.classic_control.CartPoleEnv):
+    @property
+    def pay(self):
+        return (lambda: PAY)()
 
-def make_env():
-    return Pays(gym.make("CartPole-v1"))
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, self.pay, *rest
 
+gym.register("Pays-v0", Pays)
+runs = []
 for PAY, folder, more in [(2.0, "a", []), (2.0, "b", ["seed=1"]), (3.0, "c", [])]:
-    rlx.build(rlx.compose([*{SETTING}, *more]), folder, env=make_env).train()
-env = rlx.load_env("a")
-env.reset()
-assert env.step(0)[1] == 2
+    config = rlx.compose([*{SETTING}, *more])
+    runs.append(rlx.build(config, folder, env=lambda: gym.make("Pays-v0")))
+for run in runs:
+    run.train()
+assert rlx.load_env("a").unwrapped.pay == 2
+PAY = 4.0
+assert Pays().pay == 4
 """
 
 
@@ -50,6 +57,7 @@ def test_a_notebooks_run_is_resumed_scored_and_reported_later(cli, tmp_path):
     subprocess.run([sys.executable, "-c", NOTEBOOK], check=True)
     rows = json.loads(cli("report", "a", "b", "c", "--json").out)["rows"]
     assert sorted(row["seeds"] for row in rows) == [1, 2]
+    assert result("a")["eval"]["returns"] == [2 * result("a")["eval"]["lengths"][0]]
     assert run_process("resume", "a", "steps=72") == 0
     found = result("a")
     assert (found["steps"], found["exact"]) == (72, True)

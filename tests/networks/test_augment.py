@@ -66,7 +66,7 @@ def test_color_against_worked_numbers():
             return np.broadcast_to(high, size)
 
     pixels = torch.tensor([[10, 20, 30], [50, 60, 70]], dtype=torch.uint8).T.reshape(1, 1, 3, 1, 2)
-    # Half as bright again: 15 to 105 around 60. Twice the contrast: -30 to 150. Twice the saturation.
+    # Half as bright again: 15 to 105 around 60. Twice the contrast: -30 to 150. Then saturation.
     changed = Color(0.5, 1.0, 1.0).apply(pixels, Highest())
     assert changed.reshape(3, 2).T.tolist() == [[-60, 0, 60], [60, 120, 180]]
 

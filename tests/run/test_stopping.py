@@ -71,6 +71,12 @@ def test_a_resume_without_the_rule_goes_on_as_if_it_had_never_stopped(cli):
     assert_same_run(run, train(*COUNTER))
 
 
+def test_a_rule_that_came_with_a_resume_is_reproduced(cli):
+    run = train(*COUNTER, "steps=50")
+    assert cli("resume", run, "steps=96", "stop.above=1").status == 0
+    assert (result(run)["steps"], cli("reproduce", run).status) == (50, 0)
+
+
 def test_minutes_count_over_resumes_and_the_run_can_be_repeated(cli):
     run = train(*COUNTER, "steps=1e9", "eval.every=null", "stop.minutes=0.005")
     first = result(run)
@@ -78,7 +84,7 @@ def test_minutes_count_over_resumes_and_the_run_can_be_repeated(cli):
     assert cli("reproduce", run).status == 0
     cli("resume", run, "stop.minutes=0.004")
     assert result(run) == first | {"stopped_by": "stop.minutes=0.004"}
-    cli("resume", run, "stop.minutes=0.1", f"steps={first['steps'] + 5}")
+    cli("resume", run, "stop.minutes=10", f"steps={first['steps'] + 5}")
     assert (result(run)["steps"], result(run)["stopped_by"]) == (first["steps"] + 5, None)
 
 
@@ -104,6 +110,7 @@ def test_a_rule_that_cannot_work_is_refused(arguments, message, cli):
 
 def test_a_metric_that_was_never_logged_is_named(cli):
     done = cli(*SMALL, *COUNTER, "stop.metric=train/retrun", "stop.above=1")
+    assert "has not been logged so far. Did you mean train/return?" in done.err
     assert "train/retrun was never logged. Did you mean train/return?" in done.err
 
 

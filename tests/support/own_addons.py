@@ -1,6 +1,7 @@
 """A user's own add-ons. They import only public names."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ class Bonus(rlx.Addon):
         self.weight = weight
 
     def batch(self, batch):
-        batch.reward.add_(self.weight)
+        batch.reward += self.weight
         return batch
 
 
@@ -116,12 +117,26 @@ class Stale(rlx.Addon):
 
 
 class Forgetful(rlx.Addon):
+    calls = 0
+
     def __init__(self, setup):
         super().__init__(setup)
-        self.count = 0
+        self.count, self.layer, self.own = 0, nn.Linear(1, 1), np.random.default_rng(0)
+        self.adam = torch.optim.Adam(self.layer.parameters())
+        self.totals, self.weights = SimpleNamespace(sum=0), list(self.layer.parameters())
 
     def update(self, data, step):
         self.count += 1
+        self.calls += 1
+        self.totals.sum += self.own.random()
+        self.layer.weight.sum().backward()
+        self.adam.step()
+
+
+class Shadowed(rlx.Addon):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.features = nn.Linear(1, 1)
 
 
 class Drops(rlx.Addon):
@@ -141,6 +156,7 @@ for addon in (
     Logs,
     Stale,
     Forgetful,
+    Shadowed,
     Drops,
 ):
     rlx.register("addon", addon.__name__.lower(), addon)

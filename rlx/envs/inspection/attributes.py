@@ -65,9 +65,9 @@ def reachable(root: Any, skipped: Iterable[Any] = ()) -> Iterator[Any]:
                 pending.extend(islice(_parts(value), MOST_OBJECTS + 1))
 
 
-def held_by(values: list[Any]) -> list[Any]:
+def held_by(values: list[Any], skipped: Iterable[Any] = ()) -> list[Any]:
     """The nearest of the objects that are reachable, since a search must not take long."""
-    return list(islice(reachable(values), SEARCHED_OBJECTS))
+    return list(islice(reachable(values, skipped), SEARCHED_OBJECTS))
 
 
 def checksums(env: gym.Env[Any, Any], also_saved: bool = False) -> dict[str, int]:

@@ -135,15 +135,6 @@ class Experience:
     def before_update(self) -> None:
         """Comes after those, and before the algorithm's."""
 
-    def kept_apart(self, scalars: Scalars) -> Scalars:
-        """An update's scalars, with `algo.` before any name that another metric has."""
-        if self.metrics.isdisjoint(scalars):
-            return scalars
-        return {
-            name.replace("/", "/algo.", 1) if name in self.metrics else name: value
-            for name, value in scalars.items()
-        }
-
     def completed(self, row: dict[str, float]) -> Scalars:
         """A row of the metrics, with what this adds or takes out."""
         return row

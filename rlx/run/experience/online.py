@@ -104,7 +104,9 @@ class Online(Experience):
 
     def dataset_steps(self, count: int, rng: np.random.Generator) -> TimeStepBatch:
         if self._dataset is None:
-            raise ConfigError("An add-on that takes demonstrations must set needs_dataset = True.")
+            raise ConfigError(
+                "For demonstrations, an add-on's class must have needs_dataset = True."
+            )
         return self._uniform(self._dataset, count, rng)
 
     @contextmanager
