@@ -43,6 +43,17 @@ ROWS = {
     "halfcheetah_sac": Row(100_000, 3, "9,535 at 1M", None),
     "halfcheetah_crossq": Row(100_000, 3, "8,112 in its paper", 1.25 * 4990),  # of SAC's median
     "pendulum_rlpd_sac": Row(6000, 3, "none", -157),  # the median of pendulum_sac
+    "halfcheetah_tqc": Row(100_000, 3, "none", 4990),  # SAC's median
+    "lunarlander_qrdqn": Row(300_000, 3, "238 in XuanCe", 230),
+    "minatar_dqn": Row(1_000_000, 3, "about 9 by MinAtar's authors", None),
+    "rainbow": Row(1_000_000, 3, "none", 14),
+    "pendulum_drq": Row(4000, 3, "none", -300, "augment=none ~augment.pixels"),
+    "multiroom_episodic_ppo": Row(300_000, 3, "none", 0.7, "addons=[]"),
+    "mountaincar_rnd_ppo": Row(200_000, 3, "none", None, "addons=[]"),
+    "cartpole_gail_ppo": Row(100_000, 3, "none", 475),
+    "pendulum_gail_sac": Row(20_000, 3, "none", None),
+    "halfcheetah_constraint_ppo": Row(400_000, 3, "none", None, "addons=[]"),
+    "halfcheetah_constraint_sac": Row(50_000, 3, "none", None, "addons=[]"),
 }
 
 
@@ -54,8 +65,9 @@ def score(name: str, override: str, seed: int, out: Path) -> float:
         f"steps={ROWS[name].steps}",
     ]
     folder = out / (f"{name}_without" if override else name) / str(seed)
-    mean: float = trained(folder, *setting)["eval"]["return_mean"]
-    print(f"{name} {override}, seed {seed}: {mean:.4g}", file=sys.stderr)
+    scores = trained(folder, *setting)["eval"]
+    mean: float = scores["return_mean"]
+    print(f"{name} {override}, seed {seed}: {mean:.4g}", scores.get("info") or "", file=sys.stderr)
     return mean
 
 

@@ -26,6 +26,7 @@ init_from: null  # a run whose policy and statistics to start from
 init_checkpoint: last  # of that run: last, best or a step
 init_parts: policy  # all: its critics, targets and temperature too, where they fit
 init_warmup: policy  # warm-up acts with the loaded policy; random: as if there were none
+teacher: null  # for algo=dagger: a run whose last policy labels the steps
 imports: []  # your modules, imported in every process
 jobs_per_gpu: null  # in a sweep, more of them wait; null: no limit. Either way jobs are spread out
 addons: {}  # as addons=[rnd,constraint], in the order that they run; their keys are addons.NAME.KEY

@@ -1,5 +1,6 @@
 import logging
 import os
+import sys
 from pathlib import Path
 
 import ale_py  # noqa: F401  (tests make its envs directly, in any order)
@@ -62,6 +63,8 @@ def logging_as_it_was():
     yield
     logging.root.setLevel(level)
     logging.root.handlers[:] = handlers
+    if absl := sys.modules.get("absl.logging"):  # dm_control's, which would close pytest's stream
+        absl.get_absl_handler().python_handler.stream = sys.__stderr__
 
 
 @pytest.fixture

@@ -16,3 +16,4 @@ clip_rewards: ${oc.select:suggested.clip_rewards,false}  # in training, only a r
 info_keys: []  # entries of info for batch.info and train/KEY, such as [success, terms.speed:sum]
 action_repeat: auto  # as for env=gym; auto: as the recording had it
 pixels: auto  # likewise
+keep_state: auto  # likewise

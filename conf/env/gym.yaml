@@ -5,6 +5,7 @@ kwargs: {}  # for gymnasium.make
 set: {}  # attributes of the unwrapped env: a value, a draw such as {uniform: [a, b]}, or a schedule
 action_repeat: 1  # each action is taken so many times, and the rewards are summed
 pixels: null  # a side in pixels, such as 84: the rendered frame is then the observation
+keep_state: false  # with pixels: the frame is the leaf `pixels`, beside the env's own observation as `state`
 num_envs: 1  # training envs
 vector: sync  # async steps them in worker processes; native takes the env's own batched form
 workers: auto  # async: the processes that share the envs; auto: one for each core

@@ -83,7 +83,8 @@ class Addon(nn.Module):
 
     def features(self, observation: Any) -> Tensor:
         """What the actor's encoder makes of raw observations, with gradients."""
-        features: Tensor = self.policy.actor.encoder(self.policy.normalizer(observation))
+        encoder = self.setup.algorithm.trained_actor.encoder
+        features: Tensor = encoder(self.policy.normalizer(observation))
         return features
 
     def normal(self, *shape: int) -> Tensor:

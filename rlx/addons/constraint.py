@@ -45,7 +45,7 @@ class Constraint(Addon):
 
     def batch(self, batch: TimeStepBatch) -> TimeStepBatch:
         cost = info_entry(batch, self.cost).reshape(batch.batch_size)
-        # Stooke's equation 24, which keeps the rewards' size as the multiplier grows.
+        # Rescaled as by Stooke et al., which keeps the rewards' size as the multiplier grows.
         batch.reward.sub_(self.multiplier * cost).div_(1 + self.multiplier)
         return batch
 

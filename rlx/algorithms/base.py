@@ -15,7 +15,7 @@ from rlx.device import sent
 from rlx.fastpath.numpy_policy import NumpyPolicy, translated
 from rlx.fastpath.tricks import Tricks
 from rlx.learner.scalars import Scalars
-from rlx.networks import ActionMap, Network, Policy, RandomShift
+from rlx.networks import ActionMap, Actor, Network, Policy, RandomShift, Teacher
 from rlx.networks.actions import ActionKind
 from rlx.networks.carry import EnvCarries
 from rlx.normalization import Normalizer
@@ -39,6 +39,14 @@ class Setup:
     pretrained: bool = False  # whether the policy will be loaded, so that warm-up acts with it
     online: bool = False  # whether the run acts in envs
     tricks: Tricks = field(default_factory=Tricks)
+    stack: int = 1  # of frames; above 1 they are each leaf's first axis
+    privileged: Spec | None = None  # `observation` and the leaves of `spec.privileged`, if any
+    teacher: Teacher | None = None  # while the run trains
+
+    @property
+    def critic_observation(self) -> Spec:
+        """All that batches hold."""
+        return self.observation if self.privileged is None else self.privileged
 
     @property
     def observation_size(self) -> int:
@@ -92,15 +100,20 @@ class Algorithm(nn.Module, ABC):
     takes_priorities: ClassVar[bool] = False
     goes_online: ClassVar[bool] = False  # from a dataset, given batch.offline_share
     takes_next_actions: ClassVar[bool] = False  # as extras["next_action"], from a dataset
+    takes_privileged: ClassVar[bool] = False  # its critics are made from `critic_observation`
+    needs_rewards: ClassVar[bool] = True
+    needs_teacher: ClassVar[bool] = False
 
     policy: Policy
     cadence = Cadence()
     held_out = 0.0  # the share of a dataset's episodes that `validate` gets and `update` does not
+    takes_chunks_of = 0  # so many actions from each step on, as extras["chunk"], from a dataset
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
-        self.observation, self.rng, self._num_envs = setup.observation, setup.rng, setup.num_envs
-        self._tricks, self.carry = setup.tricks, EnvCarries()
+        self.observation, self.rng = setup.critic_observation, setup.rng
+        self._num_envs, self._tricks, self._teacher = setup.num_envs, setup.tricks, setup.teacher
+        self.carry = EnvCarries()
 
     @classmethod
     def keeps_own_memory(cls) -> bool:
@@ -110,6 +123,11 @@ class Algorithm(nn.Module, ABC):
     @classmethod
     def takes_memory(cls, online: bool) -> bool:
         return (cls.trains_memory or cls.keeps_own_memory()) if online else cls.takes_sequences
+
+    @property
+    def trained_actor(self) -> Actor:
+        """The one that takes gradients, where the policy's is an `averaged_copy`."""
+        return self.policy.actor
 
     @property
     def changes_images(self) -> bool:
@@ -123,6 +141,13 @@ class Algorithm(nn.Module, ABC):
     def step_policy(self, observation: Any, rng: np.random.Generator | None = None) -> Tensor:
         """`policy.step`, with the carry of the training envs."""
         action, carry = self.policy.step(observation, self.carry.now(), rng)
+        self.carry.keep(carry)
+        return action
+
+    def ask_teacher(self, observation: Any) -> Tensor:
+        """Its actions for the training envs. Call it once at every step."""
+        assert self._teacher is not None
+        action, carry = self._teacher.step(observation, self.carry.now())
         self.carry.keep(carry)
         return action
 

@@ -1,45 +1,30 @@
 """Behaviour cloning: supervised learning of a dataset's actions (Pomerleau, 1989)."""
 
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 import torch
-from annotated_types import Interval, Le
+from annotated_types import Le
 from torch import Tensor
 
-from rlx.algorithms import Algorithm, Annealed, Data, Learner, Scalars, Setup
-from rlx.batch import EpisodeBatch, TimeStepBatch
-from rlx.networks import (
-    ActionMap,
-    Actor,
-    Categorical,
-    DeterministicHead,
-    Policy,
-    Product,
-    RandomShift,
-    head_for,
-    orthogonal_,
+from rlx.algorithms import Algorithm, Annealed, ConfigError, Data, Learner, Scalars, Setup
+from rlx.algorithms.cloning import (
+    ChunkLength,
+    HeldOut,
+    Indices,
+    accuracy,
+    as_sequences,
+    cloning_head,
+    cloning_loss,
+    masked_mean,
+    origin_of,
+    without_padding,
 )
-from rlx.ranges import Natural, Positive
+from rlx.batch import TimeStepBatch
+from rlx.networks import Actor, ChunkHead, ChunkPolicy, Policy, RandomShift, orthogonal_
+from rlx.ranges import Count, Natural, Positive
 
 Pixels = Annotated[Natural, Le(4096)]
-
-
-def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:
-    return values.mean() if mask is None else (values * mask).sum() / mask.sum()
-
-
-def point_head(features: int, actions: ActionMap) -> DeterministicHead:
-    return DeterministicHead(features, actions, squash=actions.kind == "bounded numbers")
-
-
-def cloning_loss(predicted: Any, action: Tensor) -> Tensor:
-    """Cross-entropy for choices, squared error in [-1, 1] for numbers, summed over nested parts."""
-    if isinstance(predicted, Product):
-        return torch.stack([*map(cloning_loss, predicted.parts, predicted.split(action))]).sum(0)
-    if isinstance(predicted, Categorical):
-        return -predicted.log_prob(action)
-    error: Tensor = predicted.mode() - action
-    return error.square().mean(-1)
 
 
 class BC(Algorithm):
@@ -52,29 +37,46 @@ class BC(Algorithm):
         "nested parts",
     )
     takes_sequences = takes_masks = True
+    needs_rewards = False
 
     def __init__(
         self,
         setup: Setup,
         lr: Annealed,
         max_grad_norm: Positive | None,
-        validation: Annotated[float, Interval(ge=0, lt=1)],
+        validation: HeldOut,
         shift: tuple[Pixels, Pixels],
+        chunk: ChunkLength = 1,
+        execute: Count | None = None,
+        relative_to: str | None = None,
+        relative_indices: Indices = None,
     ) -> None:
         super().__init__(setup)
         self.lr, self.held_out = lr, validation
         self.shift = RandomShift(setup.observation, shift)
 
-        encoder = setup.network.encoder(setup.observation)
-        head = head_for(encoder.size, setup.actions, continuous=point_head)
+        encoder, actions = setup.network.encoder(setup.observation), setup.actions
+        origin = origin_of(setup, relative_to, relative_indices)
+        if chunk == 1 and origin is None:
+            if execute not in (None, 1):
+                raise ConfigError(f"algo.execute={execute} needs an algo.chunk of at least that.")
+            head = last = cloning_head(encoder.size, actions)
+            self.policy = Policy(setup.normalizer, Actor(encoder, head, actions), actions)
+        else:
+            each = partial(cloning_head, actions=actions, squash=False)
+            head = ChunkHead(encoder.size, actions, chunk, each)
+            orthogonal_(head.each, gain=1)
+            actor, last, self.takes_chunks_of = Actor(encoder, head), head.steps, chunk
+            self.policy = ChunkPolicy(setup.normalizer, actor, actions, chunk, execute, origin)
         orthogonal_(encoder, gain=2**0.5)
-        orthogonal_(head, gain=0.01)
-        self.policy = Policy(setup.normalizer, Actor(encoder, head, setup.actions), setup.actions)
+        orthogonal_(last, gain=0.01)
         self.learn = Learner(
             "bc", self.loss, self.policy.actor.parameters(), lr.at(0), max_grad_norm=max_grad_norm
         )
 
     def update(self, data: Data, step: int) -> Scalars:
+        if isinstance(self.policy, ChunkPolicy) and not self.learn.steps:
+            self.policy.fit(data.sample)
         self.learn.set_lr(self.lr.at(step - 1))
         offsets = self.tensor(self.shift.draw(self.rng))
         scalars: Scalars = self.learn(as_sequences(data.sample()), offsets)
@@ -86,28 +88,11 @@ class BC(Algorithm):
         return {"validation/loss": loss, **named}
 
     def loss(self, batch: TimeStepBatch, offsets: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        observation = self.shift(self.policy.normalizer(batch.observation), offsets)
-        mask = batch.extras.get("mask", None)
-        if mask is not None and self.policy.actor.encoder.has_modes:
-            observation = padded_with_real_steps(observation, mask)
-        predicted = self.policy.actor(observation)
-        action = self.policy.actions.encode(batch.action)
-        loss = masked_mean(cloning_loss(predicted, action), mask)
-        if not isinstance(predicted, Categorical):
-            return loss, {}
-        with torch.no_grad():
-            accuracy = masked_mean((predicted.mode() == action).all(-1).float(), mask)
-        return loss, {"train/accuracy": accuracy}
-
-
-def as_sequences(batch: TimeStepBatch) -> TimeStepBatch:
-    return batch.padded() if isinstance(batch, EpisodeBatch) else batch
-
-
-def padded_with_real_steps(observation: Any, mask: Tensor) -> Any:
-    """The loss ignores padding, but zeros would count in an encoder's batch statistics."""
-    is_real = mask.flatten()
-    real_rows = (~is_real).argsort(stable=True)
-    stand_ins = real_rows[(~is_real).cumsum(0) % is_real.sum()]
-    rows = torch.arange(len(is_real), device=mask.device).where(is_real, stand_ins)
-    return observation.flatten(0, 1)[rows].unflatten(0, mask.shape)
+        policy = self.policy
+        observation = self.shift(policy.normalizer(batch.observation), offsets)
+        predicted = policy.actor(without_padding(observation, batch, policy.actor.encoder))
+        if isinstance(policy, ChunkPolicy):
+            action, mask = policy.targets(batch)
+        else:
+            action, mask = policy.actions.encode(batch.action), batch.extras.get("mask", None)
+        return masked_mean(cloning_loss(predicted, action), mask), accuracy(predicted, action, mask)

@@ -12,7 +12,7 @@ from annotated_types import Le
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rlx.algorithms import Algorithm, Data, Learner, Scalars, Setup, td_target
+from rlx.algorithms import Algorithm, ConfigError, Data, Learner, Scalars, Setup, td_target
 from rlx.batch import TimeStepBatch
 from rlx.networks import Actor, Policy, QHead, SquashedGaussianHead, TwinCritic, frozen_copy
 from rlx.ranges import Count, Fraction, NonNegative, Positive
@@ -21,7 +21,7 @@ from rlx.ranges import Count, Fraction, NonNegative, Positive
 class CQL(Algorithm):
     learns_from = "dataset"
     action_kinds = ("one choice", "bounded numbers")
-    takes_masks = True
+    takes_masks = takes_privileged = True
 
     def __init__(
         self,
@@ -37,6 +37,8 @@ class CQL(Algorithm):
         super().__init__(setup)
         self.gamma, self.alpha, self.action_samples = gamma, alpha, action_samples
         self.discrete, self.target_every = setup.actions.kind == "one choice", target_every
+        if self.discrete and setup.privileged is not None:
+            raise ConfigError("Discrete CQL acts by its critic, so it takes no spec.privileged.")
 
         encoder = setup.network.encoder(setup.observation)
         head = (QHead if self.discrete else SquashedGaussianHead)(encoder.size, setup.actions)
@@ -44,7 +46,9 @@ class CQL(Algorithm):
         self.policy = Policy(setup.normalizer, actor, setup.actions)
         critic: nn.Module = actor
         if not self.discrete:
-            critic = self.critic = TwinCritic(setup.network, setup.observation, setup.actions.size)
+            critic = self.critic = TwinCritic(
+                setup.network, setup.critic_observation, setup.actions.size
+            )
             self.log_temperature = nn.Parameter(torch.zeros(()))
             weights = [*actor.parameters(), self.log_temperature]
             self.learn_actor = Learner("actor", self.actor_loss, weights, actor_lr)

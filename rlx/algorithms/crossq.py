@@ -67,7 +67,7 @@ class RenormCritic(nn.Module):
 
     def __init__(self, setup: Setup, hidden: Sequence[int], momentum: float, warmup: int) -> None:
         super().__init__()
-        self.inputs = observation_features(setup.network, setup.observation)
+        self.inputs = observation_features(setup.network, setup.critic_observation)
         widths = [self.inputs.size + setup.actions.size, *hidden]
         self.norms = nn.ModuleList(BatchRenorm(width, momentum, warmup) for width in widths)
         self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([*widths, 1]))
@@ -83,7 +83,7 @@ class RenormCritic(nn.Module):
 class CrossQ(Algorithm):
     learns_from = "replay"
     action_kinds = ("bounded numbers",)
-    takes_priorities = True
+    takes_priorities = takes_privileged = True
 
     def __init__(
         self,

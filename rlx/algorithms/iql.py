@@ -32,7 +32,7 @@ class TwinActionValues(nn.Module):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
-        encoders = [setup.network.encoder(setup.observation) for _ in range(2)]
+        encoders = [setup.network.encoder(setup.critic_observation) for _ in range(2)]
         self.twins = nn.ModuleList(Actor(e, QHead(e.size, setup.actions)) for e in encoders)
 
     def forward(self, observation: Any, action: Tensor) -> Tensor:
@@ -42,7 +42,7 @@ class TwinActionValues(nn.Module):
 class IQL(Algorithm):
     learns_from = "dataset"
     action_kinds = ("one choice", "bounded numbers", "unbounded numbers")
-    takes_masks = goes_online = True
+    takes_masks = goes_online = takes_privileged = True
 
     def __init__(
         self,
@@ -68,9 +68,9 @@ class IQL(Algorithm):
             head, self.critic = CategoricalHead(encoder.size, actions), TwinActionValues(setup)
         else:
             head = GaussianHead(encoder.size, actions, squash=actions.kind == "bounded numbers")
-            self.critic = TwinCritic(setup.network, setup.observation, actions.size)
+            self.critic = TwinCritic(setup.network, setup.critic_observation, actions.size)
         self.policy = Policy(setup.normalizer, Actor(encoder, head, actions), actions)
-        self.value = Critic(setup.network, setup.observation)
+        self.value = Critic(setup.network, setup.critic_observation)
         self.target = frozen_copy(self.critic)
 
         self.learn_critic = Learner(

@@ -13,6 +13,7 @@ from rlx.algorithms import (
     Algorithm,
     Annealed,
     Cadence,
+    ConfigError,
     Data,
     Learner,
     Scalars,
@@ -55,7 +56,7 @@ class PPO(Algorithm):
         "unbounded numbers",
         "nested parts",
     )
-    takes_masks = trains_memory = True
+    takes_masks = trains_memory = takes_privileged = True
     clip_now: Tensor
 
     def __init__(
@@ -83,8 +84,12 @@ class PPO(Algorithm):
         encoder = setup.network.encoder(setup.observation)
         head = head_for(encoder.size, setup.actions, partial(GaussianHead, log_std=log_std))
         self.policy = Policy(setup.normalizer, Actor(encoder, head, setup.actions), setup.actions)
-        self.value_encoder = None if share_encoder else setup.network.encoder(setup.observation)
-        self.value_head = nn.Linear(encoder.size, 1)
+        if share_encoder and setup.privileged is not None:
+            raise ConfigError("For spec.privileged, PPO needs algo.share_encoder=false.")
+        self.value_encoder = (
+            None if share_encoder else setup.network.encoder(setup.critic_observation)
+        )
+        self.value_head = nn.Linear((self.value_encoder or encoder).size, 1)
         # With a shared CNN, store values while acting, so the update need not compute them again.
         self.values_as_it_acts = share_encoder and setup.has_images and not setup.normalizer_moves
         # Values are computed in parts, whose activations stay in the cache.

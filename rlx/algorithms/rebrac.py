@@ -15,7 +15,7 @@ from rlx.ranges import Count, Fraction, NonNegative, Positive
 class ReBRAC(Algorithm):
     learns_from = "dataset"
     action_kinds = ("bounded numbers",)
-    takes_next_actions = True
+    takes_next_actions = takes_privileged = True
 
     def __init__(
         self,
@@ -39,7 +39,10 @@ class ReBRAC(Algorithm):
         actor = Actor(encoder, DeterministicHead(encoder.size, setup.actions))
         self.policy = Policy(setup.normalizer, actor, setup.actions)
         self.critic = TwinCritic(
-            setup.network, setup.observation, setup.actions.size, layer_norm=critic_layer_norm
+            setup.network,
+            setup.critic_observation,
+            setup.actions.size,
+            layer_norm=critic_layer_norm,
         )
         self.target_actor, self.target_critic = frozen_copy(actor), frozen_copy(self.critic)
 

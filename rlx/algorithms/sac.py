@@ -29,7 +29,7 @@ from rlx.ranges import Count, Fraction, Natural, Positive, Repeats
 class SAC(Algorithm):
     learns_from = "replay"
     action_kinds = ("bounded numbers",)
-    takes_priorities = True
+    takes_priorities = takes_privileged = True
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class SAC(Algorithm):
         self.policy = Policy(setup.normalizer, actor, setup.actions)
         self.critic = TwinCritic(
             setup.network,
-            setup.observation,
+            setup.critic_observation,
             setup.actions.size,
             critics,
             critic_layer_norm,

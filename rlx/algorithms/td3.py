@@ -24,7 +24,7 @@ from rlx.ranges import Count, Fraction, Natural, NonNegative, Positive, Repeats
 class TD3(Algorithm):
     learns_from = "replay"
     action_kinds = ("bounded numbers",)
-    takes_priorities = True
+    takes_priorities = takes_privileged = True
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class TD3(Algorithm):
         encoder = setup.network.encoder(setup.observation)
         actor = Actor(encoder, DeterministicHead(encoder.size, setup.actions))
         self.policy = Policy(setup.normalizer, actor, setup.actions)
-        self.critic = TwinCritic(setup.network, setup.observation, setup.actions.size)
+        self.critic = TwinCritic(setup.network, setup.critic_observation, setup.actions.size)
         self.target_actor, self.target_critic = frozen_copy(actor), frozen_copy(self.critic)
 
         self.learn_critic = Learner("critic", self.critic_loss, self.critic.parameters(), lr)

@@ -31,7 +31,7 @@ from rlx.ranges import Count, Fraction, Natural, Positive, Repeats
 class TQC(Algorithm):
     learns_from = "replay"
     action_kinds = ("bounded numbers",)
-    takes_priorities = True
+    takes_priorities = takes_privileged = True
 
     def __init__(
         self,
@@ -62,7 +62,11 @@ class TQC(Algorithm):
         actor = Actor(encoder, SquashedGaussianHead(encoder.size, setup.actions))
         self.policy = Policy(setup.normalizer, actor, setup.actions)
         self.critic = TwinCritic(
-            setup.network, setup.observation, setup.actions.size, critics, quantiles=quantiles
+            setup.network,
+            setup.critic_observation,
+            setup.actions.size,
+            critics,
+            quantiles=quantiles,
         )
         self.target = frozen_copy(self.critic)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(temperature)))
@@ -89,7 +93,7 @@ class TQC(Algorithm):
         return average(rows)
 
     def critic_loss(self, batch: TimeStepBatch, noise: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """Equations 9 to 14: every critic against the lowest of all the critics' next quantiles."""
+        """Every critic against the lowest of all the critics' next quantiles."""
         normalizer = self.policy.normalizer
         with torch.no_grad():
             following = normalizer(batch.next_observation)
@@ -104,7 +108,7 @@ class TQC(Algorithm):
         return loss, errors | {"train/q": quantiles.mean()}
 
     def actor_loss(self, batch: TimeStepBatch, noise: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """Equation 15, on all quantiles, with the temperature tuned as in SAC."""
+        """SAC's loss of actor and temperature, on the mean of all quantiles."""
         observation = self.policy.normalizer(batch.observation)
         action, log_prob = self.policy.actor(observation).reparameterized(noise)
         temperature, entropy = self.log_temperature.detach().exp(), -log_prob.detach().mean()

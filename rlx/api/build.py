@@ -8,6 +8,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from rlx.api.teacher import teacher_for
 from rlx.config import registry
 from rlx.config.compose import install, settle
 from rlx.config.instantiate import instantiated
@@ -86,14 +87,19 @@ def plan_for(config: dict[str, Any], folder: Path, origin: Path | None = None) -
     if config["debug"] and config["env"].get("vector") == "async":
         config = config | {"env": config["env"] | {"vector": "sync"}}
     with parts_of(config) as parts:
-        return make_plan(config, parts, folder, origin or folder)
+        origin = origin or folder
+        return make_plan(config, parts, folder, origin, teacher_for(config, origin))
+
+
+def fitted_parts(config: dict[str, Any], origin: Path) -> Parts:
+    """Settled and checked as by `plan_for`, but without a buffer or a look at the memory."""
+    with parts_of(config) as parts:
+        return fitted(config, parts, origin, teacher_for(config, origin)).parts
 
 
 def check_parts(config: dict[str, Any], folder: Path) -> None:
-    """The refusals of `plan_for` that need no buffer, and so no look at this machine's memory."""
     require_whole_sequence(config)
-    with parts_of(config) as parts:
-        fitted(config, parts, folder)
+    fitted_parts(config, folder)
 
 
 @contextmanager

@@ -180,6 +180,7 @@ def _beyond_gymnasiums_record(maker: EnvMaker) -> dict[str, Any]:
         "rlx_pooled_frames": maker.pooled_frames,
         "rlx_action_repeat": maker.action_repeat,
         "rlx_pixels": maker.pixels,
+        "rlx_keep_state": maker.keep_state,
         "rlx_fire_reset": maker.console.fire_reset,
         "rlx_layout_seed": maker.layout_seed,
         "rlx_set": list(values),

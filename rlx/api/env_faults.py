@@ -36,7 +36,8 @@ def faults_of(make: EnvFactory, observation: Spec, max_steps: int, seed: int) ->
     yield from islice(_outside(episodes[0], leaves), 1)
     for step, ((one, paid), (other, paid_again)) in enumerate(zip(*episodes, strict=False)):
         same = (np.array_equal(one[path], other[path], equal_nan=True) for path in leaves)
-        if not (all(same) and np.array_equal(paid, paid_again, equal_nan=True)):
+        # A sum over a set, as in PushT's reward, may differ in the last bit, which float32 drops.
+        if not (all(same) and np.isclose(paid, paid_again, 1e-12, 0, equal_nan=True)):
             yield (
                 f"ignores its seed: with the same seed and actions, two episodes differ at step "
                 f"{step}. Call super().reset(seed=seed) in reset(), and draw from self.np_random."

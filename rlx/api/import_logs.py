@@ -19,11 +19,15 @@ from rlx.datasets.logs import spaces
 from rlx.datasets.logs.arrays import read_arrays, read_hdf5, read_npz
 from rlx.datasets.logs.ends import EndKind, EndRules, KeepTerminals, TimeLimit
 from rlx.datasets.logs.episodes import Episodes, cut
+from rlx.datasets.logs.frames import Size, is_frame
+from rlx.datasets.logs.lerobot import read_lerobot
+from rlx.datasets.logs.lerobot_layout import INFO
 from rlx.datasets.logs.log import Log
-from rlx.datasets.logs.roles import USUAL, Names, parse_map
+from rlx.datasets.logs.roles import USUAL, Names
 from rlx.datasets.logs.tables import read_parquet
 from rlx.datasets.logs.text import read_text
 from rlx.datasets.logs.writer import write_episodes
+from rlx.datasets.logs.zarr_buffer import is_zarr, read_zarr
 from rlx.datasets.minari.locate import ANOTHER_FOLDER, minari_folder, require_valid_id
 from rlx.datasets.minari.storage import DATA, add_checksum, new_storage
 from rlx.envs.maker import EnvMaker, registered
@@ -31,9 +35,18 @@ from rlx.errors import ConfigError, DataError, UserError, nearest
 from rlx.util.files import NO_ROOM, require_writable, writing
 from rlx.util.progress import notice
 
-ARRAYS = {".npz": read_npz} | dict.fromkeys((".h5", ".hdf5", ".hdf"), read_hdf5)
+HDF5 = (".h5", ".hdf5", ".hdf")
 PARQUET = (".parquet", ".pq")
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".log", ".dat")
+UNREADABLE = (
+    OSError,
+    ValueError,
+    EOFError,
+    zipfile.BadZipFile,
+    zlib.error,
+    csv.Error,
+    NotImplementedError,
+)
 Reader = Callable[[Path], list[Log]]
 """It takes a folder for its spools."""
 
@@ -51,38 +64,88 @@ class Imported:
     unused: list[str]
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How files are to be read."""
+
+    given: Names
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+    size: Size | None = None  # of frames
+    mask: str | None = None  # of robomimic's
+
+    def reader(self, path: Path) -> Reader:
+        size, text = self.size, partial(read_text, decimal=self.decimal, encoding=self.encoding)
+        readers: dict[str, Any] = dict.fromkeys(TEXT, text)
+        readers |= dict.fromkeys(PARQUET, partial(read_parquet, decimal=self.decimal))
+        readers |= dict.fromkeys(HDF5, partial(read_hdf5, size=size, mask=self.mask))
+        readers[".npz"] = partial(read_npz, size=size)
+        if self.mask is not None and path.suffix.lower() not in HDF5:
+            raise ConfigError(f"--filter names a mask in robomimic's HDF5, which {path} is not.")
+        if (path / INFO).is_file():
+            read: Any = partial(read_lerobot, size=size)
+        elif path.exists() and is_zarr(path):
+            read = partial(read_zarr, size=size)
+        elif not path.is_file():
+            folders = f" A folder must be a Zarr, or a LeRobot dataset with {INFO}."
+            raise DataError(f"{path} is not a file.{folders * path.is_dir()}")
+        elif (read := readers.get(path.suffix.lower())) is None:
+            raise DataError(f"{path} is of no kind that rlx reads: {', '.join(readers)}.")
+        return partial(self._read, read, path)
+
+    def _read(self, read: Any, path: Path, folder: Path) -> list[Log]:
+        try:
+            logs: list[Log] = read(path, self.given, folder)
+        except UNREADABLE as error:
+            if isinstance(error, UserError) or getattr(error, "errno", None) in NO_ROOM:
+                raise
+            raise DataError(f"{path} cannot be read: {error}") from None
+        if self.size and not any(is_frame(x.shape) for x in logs[0].of("observation").values()):
+            raise ConfigError(f"--resize finds no frames among the observations of {path}.")
+        return logs
+
+
+@dataclass(frozen=True)
+class NamedEnv:
+    """The env whose spaces the data has."""
+
+    id: str
+    kwargs: dict[str, Any]
+    picks_leaves: bool = True  # unless the user has
+
+    def closed(self) -> gym.Env[Any, Any]:
+        import_modules([])  # its module may be in the working directory
+        env = EnvMaker(registered(self.id), self.kwargs)()
+        env.close()
+        return env
+
+
 def import_files(
     files: Sequence[str],
     id: str,
-    env: str | None,
-    mapping: Sequence[str],
+    reading: Reading,
     rules: EndRules,
-    actions: spaces.Actions = "auto",
-    decimal: str | None = None,
-    encoding: str = "utf-8-sig",
+    env: NamedEnv | None,
+    actions: spaces.Actions,
 ) -> Imported:
-    given, paths = parse_map(mapping), [Path(file).expanduser() for file in files]
+    paths = [Path(file).expanduser() for file in files]
     try:
-        "".encode(encoding)
+        "".encode(reading.encoding)
     except LookupError:
-        raise ConfigError(f"--encoding {encoding} is not known. Try utf-16 or cp1252.") from None
+        raise ConfigError(
+            f"--encoding {reading.encoding} is not known. Try utf-16 or cp1252."
+        ) from None
     for path, count in Counter(path.resolve() for path in paths).items():
-        if count > 1 or not path.is_file():
-            raise DataError(f"{path} is {'named twice' if count > 1 else 'not a file'}.")
-    as_text = partial(read_text, decimal=decimal, encoding=encoding)
-    readers: dict[str, Any] = dict.fromkeys(TEXT, as_text)
-    readers |= dict.fromkeys(PARQUET, partial(read_parquet, decimal=decimal)) | ARRAYS
-    for path in paths:
-        if path.suffix.lower() not in readers:
-            raise DataError(f"{path} is of no kind that rlx reads: {', '.join(readers)}.")
-    own = [partial(_read, readers[path.suffix.lower()], path, given) for path in paths]
-    return _imported(own, id, env, actions, rules)
+        if count > 1:
+            raise DataError(f"{path} is named twice.")
+    return _imported([*map(reading.reader, paths)], id, env, actions, rules)
 
 
 def import_arrays(
     id: str,
     *,
     env: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
     actions: spaces.Actions = "auto",
     time_limit: TimeLimit | None = None,
     ends: EndKind | None = None,
@@ -100,7 +163,10 @@ def import_arrays(
     named = dict(_leaves({role: value for role, value in arrays.items() if value is not None}))
     read = partial(read_arrays, "the arrays", named, {} if "reward" in named else {("reward",): []})
     rules = EndRules(time_limit, ends, keep_terminals, in_python=True)
-    imported = _imported([lambda folder: [read(folder)]], id, env, actions, rules)
+    if env_kwargs and env is None:
+        raise ConfigError("`env_kwargs` needs `env`.")
+    named_env = None if env is None else NamedEnv(env, dict(env_kwargs or {}), picks_leaves=False)
+    imported = _imported([lambda folder: [read(folder)]], id, named_env, actions, rules)
     for what, count in imported.counts.items():
         notice(f"{count:,} episodes {what}.")
     return imported.folder
@@ -117,52 +183,45 @@ def _leaves(arrays: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             raise DataError(f"{prefix}{name} is ragged. Put its episodes end to end.") from None
 
 
-def _read(reader: Any, path: Path, given: Names, folder: Path) -> list[Log]:
-    try:
-        logs: list[Log] = reader(path, given, folder)
-    except (
-        OSError,
-        ValueError,
-        EOFError,
-        zipfile.BadZipFile,
-        zlib.error,
-        csv.Error,
-        NotImplementedError,
-    ) as error:
-        if isinstance(error, UserError) or getattr(error, "errno", None) in NO_ROOM:
-            raise
-        raise DataError(f"{path} cannot be read: {error}") from None
-    return logs
-
-
 def _imported(
-    readers: Sequence[Reader], id: str, env: str | None, actions: spaces.Actions, rules: EndRules
+    readers: Sequence[Reader],
+    id: str,
+    env: NamedEnv | None,
+    actions: spaces.Actions,
+    rules: EndRules,
 ) -> Imported:
     require_valid_id(id)
     _require_new(folder := minari_folder(id))
     require_writable(folder.parent, ANOTHER_FOLDER)
     home = next(place for place in folder.parents if place.exists())
-    made = None if env is None else _closed_env(env)
+    made = None if env is None else env.closed()
     record = None if made is None else made.spec
     with (
         writing(folder, NO_ROOM),
         tempfile.TemporaryDirectory(prefix=".import-", dir=home) as scratch,
     ):
         logs = [log for read in readers for log in read(Path(scratch))]
+        if env is not None and made is not None and env.picks_leaves:
+            for log in (log for log in logs if log.is_demonstration):
+                spaces.fit_leaves(log, made.observation_space)
         _require_alike(logs)
         parts, counts = cut(logs, rules, record.max_episode_steps if record else None)
         if not any(len(part.lengths) for part in parts):
             raise DataError("No step has a next observation: every episode is one row, cut off.")
-        if made is None:
+        if env is None or made is None:
             both = spaces.observation_space(logs), spaces.action_space(logs, actions)
         else:
             both = made.observation_space, made.action_space
             for role in ("observation", "next_observation", "action"):
-                spaces.require_fit(logs, role, both[role == "action"], str(env))
+                spaces.require_fit(logs, role, both[role == "action"], env.id)
         imported = _summary(folder, parts, counts, *both)
         (new := Path(scratch, "dataset")).mkdir()
         sources = ", ".join(Path(log.source).name for log in logs[:10])
-        metadata = {"dataset_id": id, "description": f"Imported by rlx from {sources}."}
+        metadata: dict[str, Any] = {
+            "dataset_id": id,
+            "description": f"Imported by rlx from {sources}.",
+        }
+        metadata |= {} if ("reward",) in imported.columns else {"rlx_has_rewards": False}
         storage = new_storage(new, both, record, metadata, jpeg=False)
         write_episodes(new / DATA, parts, *both)
         totals = {"total_episodes": len(imported.returns), "total_steps": imported.steps}
@@ -171,16 +230,9 @@ def _imported(
         _require_new(folder)
         folder.parent.mkdir(parents=True, exist_ok=True)
         new.rename(folder)  # which fails, should another import have filled it meanwhile
-    if module := (env or "").rpartition(":")[0]:
-        notice(f"A dataset imports no code. To score a run in {env}, add 'imports=[{module}]'.")
+    if module := env and env.id.rpartition(":")[0]:
+        notice(f"A dataset imports no code. To score a run in {env.id}, add 'imports=[{module}]'.")
     return imported
-
-
-def _closed_env(env_id: str) -> gym.Env[Any, Any]:
-    import_modules([])  # its module may be in the working directory
-    env = EnvMaker(registered(env_id), {})()
-    env.close()
-    return env
 
 
 def _require_alike(logs: list[Log]) -> None:

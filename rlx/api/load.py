@@ -14,10 +14,12 @@ from rlx.envs.layout import with_one_layout
 from rlx.envs.tasks.variants import Variants
 from rlx.errors import ConfigError, DataError
 from rlx.evaluation.agent import Agent
+from rlx.networks import Policy
 from rlx.reproducibility.streams import stream
 from rlx.run.algorithm import build_algorithm
 from rlx.run.parts import PolicyParts
 from rlx.run.record import edits
+from rlx.spec import EnvSpec
 from rlx.store.checkpoints import Checkpoints, Which, spec_of
 from rlx.store.code import latest_code
 from rlx.store.folder import RunFolder
@@ -55,6 +57,15 @@ def saved_agent(
     _tell_of_edited_modules(folder, config)
     if found := edits(state, folder.read_config()):
         notice(f"{folder.config} was edited after training: {'; '.join(found)}.")
+    try:
+        policy, spec = rebuilt_policy(config, state)
+    except DataError as error:
+        raise DataError(f"The checkpoint does not fit {folder.config}: {error}") from None
+    rng = None if deterministic else stream(config["seed"], "loaded policy")
+    return Agent(policy, spec, config["wrapper"]["stack"], rng), state["step"]
+
+
+def rebuilt_policy(config: dict[str, Any], state: dict[str, Any]) -> tuple[Policy, EnvSpec]:
     config = check_values(config, groups=POLICY_GROUPS)
     parts = instantiated(PolicyParts, config, POLICY_GROUPS)
     spec = spec_of(state)
@@ -65,13 +76,11 @@ def saved_agent(
     name, seed = config["algo"]["name"], config["seed"]
     algorithm, schedules = build_algorithm(parts, spec, name, seed, **sizes)
     schedules.move_to(state["step"] - sizes["num_envs"])
-    policy = algorithm.policy
     try:
-        policy.load_state_dict(state["policy"])
+        algorithm.policy.load_state_dict(state["policy"])
     except RuntimeError as error:
-        raise DataError(f"The checkpoint does not fit {folder.config}: {error}") from None
-    rng = None if deterministic else stream(config["seed"], "loaded policy")
-    return Agent(policy, spec, parts.wrapper.stack, rng), state["step"]
+        raise DataError(str(error)) from None
+    return algorithm.policy, spec
 
 
 def variants_of(config: dict[str, Any], training_seed: int) -> Variants:

@@ -25,6 +25,7 @@ class Buffer(ABC):
     """
 
     gives_next_actions = False  # as `extras["next_action"]`, which means nothing where one ended
+    gives_chunks_of = 0  # so many actions from each step on, as `extras["chunk"]`
 
     def __init__(
         self, frame_spec: EnvSpec, stack: int, num_envs: int, columns: Leaves, finals: Leaves
@@ -65,6 +66,8 @@ class Buffer(ABC):
         if self.gives_next_actions:
             following = self._field("action", (last + self.num_envs) % self._rows)
             extras |= {("next_action", *path): leaf for path, leaf in following.items()}
+        if self.gives_chunks_of:
+            extras |= self._chunks(np.asarray(indices))
         return TimeStepBatch.unchecked(
             spec=self.spec,
             observation=tree.nest(self._observations(rows), size),
@@ -144,6 +147,15 @@ class Buffer(ABC):
         ended = self.columns[TERMINATED][rows] | self.columns[TRUNCATED][rows]
         mask = (ahead < len(self)) & (ended.cumsum(1) == ended)
         return np.maximum.accumulate(ahead * mask, axis=1), mask
+
+    def _chunks(self, indices: Array) -> Leaves:
+        """Past an episode's end its last action repeats. After a timeout that is only a filler."""
+        window, is_real = self.windows(indices.ravel(), self.gives_chunks_of)
+        rows = self._locate(window).reshape(*indices.shape, -1)
+        chunks = {("chunk", *path): leaf for path, leaf in self._field("action", rows).items()}
+        return chunks | {
+            ("chunk_known",): is_real.reshape(rows.shape) | self.columns[TERMINATED][rows]
+        }
 
     def _field(self, name: str, rows: Array) -> Leaves:
         return {

@@ -32,6 +32,7 @@ class Mirror(Buffer):
         super().__init__(*layout, source.columns, source.finals)
         self._source, self._device = source, device
         self.gives_next_actions = source.gives_next_actions
+        self.gives_chunks_of = source.gives_chunks_of
         self._frames = {
             path: torch.tensor(column[:0], device=device).new_empty(column.shape)
             for path, column in observation_columns(source).items()

@@ -27,7 +27,7 @@ COMMANDS = {
     "import": "turn your own logs into a Minari dataset",
     "inspect": "check a dataset and sum it up",
     "export": "write a saved policy as ONNX",
-    "new": "copy a shipped algorithm or continual method into your project, to edit it",
+    "new": "copy a shipped algorithm, add-on or continual method into your project, to edit it",
     "list": "show every group's options",
     "info": "show the record of this system",
 }

@@ -27,6 +27,7 @@ def main(arguments: list[str]) -> None:
     ends = (
         f"{found['terminated']:,} terminated, {found['episodes'] - found['terminated']:,} timed out"
     )
+    returns = f"{_spread(found['return'])}\n{_histogram(found['returns'])}"
     rows = [
         ("Dataset", f"{found['id']}, {size_text(found['bytes'])} in {found['folder']}"),
         ("Env", f"{env['id']} {json.dumps(env['kwargs'])}" if env else "none named"),
@@ -35,7 +36,7 @@ def main(arguments: list[str]) -> None:
         ("Episodes", f"{found['episodes']:,} ({ends}), {found['steps']:,} steps"),
         ("References", "{:g} to {:g}".format(*references) if references else "none"),
         ("Length", _spread(found["length"])),
-        ("Return", f"{_spread(found['return'])}\n{_histogram(found['returns'])}"),
+        ("Return", returns if found["has_rewards"] else "it has no rewards"),
     ]
     show(json.dumps(found) if args.json else table(rows))
 

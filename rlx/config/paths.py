@@ -11,8 +11,9 @@ from rlx.util.secrets import with_texts
 def with_absolute_paths(config: dict[str, Any], changes_directory: bool) -> dict[str, Any]:
     """With `hydra.job.chdir`, also the env's and wrappers' arguments that name a file."""
     config = config.copy()
-    if isinstance(config["init_from"], str):
-        config["init_from"] = str(Path(config["init_from"]).expanduser().absolute())
+    for run in ("init_from", "teacher"):
+        if isinstance(config[run], str):
+            config[run] = str(Path(config[run]).expanduser().absolute())
     if "id" in config["dataset"]:
         config["dataset"] = config["dataset"] | {"id": absolute_folders(config["dataset"]["id"])}
     if config["network"]["name"] in SHIPPED["network"]:

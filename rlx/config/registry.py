@@ -23,6 +23,8 @@ SHIPPED = {
         "td3": "algorithms.td3:TD3",
         "crossq": "algorithms.crossq:CrossQ",
         "bc": "algorithms.bc:BC",
+        "flow": "algorithms.flow:Flow",
+        "dagger": "algorithms.dagger:DAgger",
         "iql": "algorithms.iql:IQL",
         "td3_bc": "algorithms.td3_bc:TD3BC",
         "rebrac": "algorithms.rebrac:ReBRAC",

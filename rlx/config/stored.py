@@ -139,3 +139,12 @@ def _foreign_code(config: dict[str, Any]) -> list[str]:
     imports = [str(config["imports"])] if config.get("imports") else []
     imports += [f"the variable {name}" for name in config.get("secrets") or ()]
     return imports + named + [env_id for env_id in env_ids(config) if ":" in env_id]
+
+
+def keyword_arguments(words: Sequence[str]) -> dict[str, Any]:
+    """Words such as `size=4`, with their values as an override's."""
+    with explained():
+        parsed = OverridesParser.create().parse_overrides(list(words))
+    if odd := [each.input_line for each in parsed if each.is_sweep_override()]:
+        raise ConfigError(f"{odd[0]} has several values. For a list, write them in brackets.")
+    return {each.key_or_group: each.value() for each in parsed}

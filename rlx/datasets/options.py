@@ -6,11 +6,19 @@ from typing import Annotated
 from annotated_types import Interval
 
 from rlx.datasets.demos import record
+from rlx.datasets.minari.locate import minari_folder
 from rlx.datasets.minari.reader import StoredDataset
 from rlx.datasets.selection import Collection, Selection
 from rlx.errors import ConfigError
 from rlx.ranges import Count
 from rlx.util.progress import notice
+
+# The datasets of shipped experiments that others publish.
+TO_IMPORT = {
+    "rlx/pusht/human-v0": "Its demonstrations are published with Diffusion Policy, as "
+    "https://diffusion-policy.cs.columbia.edu/data/training/pusht.zip. Unpack that, and run: "
+    "rlx import pusht/pusht_cchi_v7_replay.zarr --id rlx/pusht/human-v0 --env gym_pusht/PushT-v0"
+}
 
 
 class DatasetOption:
@@ -39,6 +47,8 @@ class Minari(DatasetOption):
         return Collection(stored, Selection(self.min_return, self.best_fraction, self.episodes))
 
     def _stored(self, name: str) -> StoredDataset:
+        if name in TO_IMPORT and not minari_folder(name).exists():
+            raise ConfigError(f"The dataset {name} is not on this machine. {TO_IMPORT[name]}")
         return StoredDataset(name)
 
 

@@ -50,6 +50,9 @@ class Collection:
             hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
         )
 
+    def without_rewards(self) -> list[str]:
+        return [dataset.name for dataset in self.datasets if not dataset.has_rewards]
+
     def recorded_envs(self) -> list[dict[str, Any]]:
         return [env for dataset in self.datasets if (env := dataset.recorded_env()) is not None]
 
@@ -58,6 +61,8 @@ class Collection:
         every = [(dataset, n) for dataset in self.datasets for n in range(dataset.size)]
         kept, selection = np.arange(len(every)), self.selection
         if selection.min_return is not None or selection.best_fraction is not None:
+            if lacking := self.without_rewards():
+                raise ConfigError(f"{lacking[0]} has no rewards to choose its episodes by.")
             returns = np.array([dataset.episode_return(number) for dataset, number in every])
             if selection.min_return is not None:
                 kept = kept[returns >= selection.min_return]

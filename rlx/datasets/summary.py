@@ -37,6 +37,7 @@ def describe(dataset: StoredDataset) -> dict[str, Any]:
         "episodes": dataset.size,
         "steps": sum(lengths),
         "terminated": terminated,
+        "has_rewards": dataset.has_rewards,
         "return": _spread(returns),
         "length": _spread(lengths),
         "returns": returns,

@@ -7,13 +7,21 @@ from typing import TYPE_CHECKING
 
 from rlx.util.lazy import lazy_attributes
 
-__all__ = ["EnvDataset", "IterableWrapper", "MeasurePerformance", "PassiveDataset"]
+__all__ = [
+    "EnvDataset",
+    "IterableWrapper",
+    "MeasurePerformance",
+    "PartialState",
+    "PassiveDataset",
+    "SineCosine",
+]
 
 if TYPE_CHECKING:
     from rlx.envs.iterable.base import IterableWrapper
     from rlx.envs.iterable.env_dataset import EnvDataset
     from rlx.envs.iterable.measure import MeasurePerformance
     from rlx.envs.iterable.passive import PassiveDataset
+    from rlx.envs.state_wrappers import PartialState, SineCosine
 else:
     __getattr__ = lazy_attributes(
         __name__,
@@ -22,5 +30,7 @@ else:
             "IterableWrapper": "rlx.envs.iterable.base",
             "MeasurePerformance": "rlx.envs.iterable.measure",
             "PassiveDataset": "rlx.envs.iterable.passive",
+            "PartialState": "rlx.envs.state_wrappers",
+            "SineCosine": "rlx.envs.state_wrappers",
         },
     )

@@ -15,11 +15,11 @@ from rlx.util.config_keys import differing, flat, within
 from rlx.util.progress import notice
 
 NAME_AN_ENV = "To evaluate, name one with env=gym env.id=..., or register it through imports=[...]."
-AS_RECORDED = ("pooled_frames", "fire_reset", "action_repeat", "pixels")
+AS_RECORDED = ("pooled_frames", "fire_reset", "action_repeat", "pixels", "keep_state")
 
 Recording = dict[str, Any]
 NO_RECORDING: Recording = {"kwargs": {}, "set": {}, "pooled_frames": 1, "fire_reset": False}
-NO_RECORDING |= {"action_repeat": 1, "pixels": None}
+NO_RECORDING |= {"action_repeat": 1, "pixels": None, "keep_state": False}
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class FromDataset(Gym):
     clip_rewards: bool = False
     action_repeat: Frames | Literal["auto"] = "auto"  # type: ignore[assignment]
     pixels: Side | Literal["auto"] | None = "auto"  # type: ignore[assignment]
+    keep_state: bool | Literal["auto"] = "auto"  # type: ignore[assignment]
 
     @property
     def is_optional(self) -> bool:

@@ -27,6 +27,7 @@ ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 gym.register("rlx/PointMass-v0", vector_entry_point="rlx.envs.native.point_mass:PointMass")
 gym.register("rlx/CartPoleNoVel-v0", "rlx.envs.hidden_velocity:cartpole", max_episode_steps=500)
 gym.register("rlx/HalfCheetahCost-v0", "rlx.envs.speed_cost:half_cheetah", max_episode_steps=200)
+gym.register("rlx/Obstacle-v0", "rlx.envs.obstacle:Obstacle", max_episode_steps=100)
 gym.register("rlx/PendulumNoVel-v0", "rlx.envs.hidden_velocity:pendulum", max_episode_steps=200)
 
 
@@ -49,6 +50,10 @@ def registered(env_id: str) -> EnvSpec:
         if find_spec("minatar") is None:
             raise ConfigError(f"env.id={env_id} needs MinAtar. {install_hint('minatar')}")
         import_module("minatar.gym").register_envs()  # importing it registers nothing
+    if name.startswith("gym_pusht/"):
+        if find_spec("gym_pusht") is None:
+            raise ConfigError(f"env.id={env_id} needs gym-pusht. {install_hint('pusht')}")
+        import_module("gym_pusht")
     if versions := [s for s in gym.registry.values() if s.id == f"{name}-v{s.version}"]:
         return max(versions, key=lambda registration: registration.version or 0)
     if name.startswith(NAMESPACE) and name not in gym.registry:
@@ -98,6 +103,7 @@ class EnvMaker:
     assignments: dict[str, Assignment] = field(default_factory=dict)
     action_repeat: int = 1
     pixels: int | None = None  # the side of the rendered frame, if that is the observation
+    keep_state: bool = False
 
     @property
     def frames_a_step(self) -> int:
@@ -142,7 +148,7 @@ class EnvMaker:
         except BaseException:
             env.close()  # a simulator may allow one open instance
             raise
-        return Pixels(env, self.pixels) if self.pixels else env
+        return Pixels(env, self.pixels, self.keep_state) if self.pixels else env
 
     def _made(self, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
         creator = loaded(self.registration.entry_point)

@@ -128,16 +128,21 @@ class Gym(Registered):
     layout_seed: LayoutSeed = "auto"
     action_repeat: Frames = 1
     pixels: Side | None = None
+    keep_state: bool = False
 
     def maker(self, seed: int, varied: dict[str, Assignment] | None = None) -> EnvMaker | None:
         maker = super().maker(seed, varied)
+        if self.keep_state is True and self.pixels is None:
+            raise ConfigError("env.keep_state keeps the observation beside env.pixels. Set that.")
         if maker is None or (self.action_repeat == 1 and self.pixels is None):
             return maker
         if isinstance(maker, NativeMaker):
             raise ConfigError(
                 "env.action_repeat and env.pixels need single envs. Use env.vector=sync or async."
             )
-        return replace(maker, action_repeat=self.action_repeat, pixels=self.pixels)
+        return replace(
+            maker, action_repeat=self.action_repeat, pixels=self.pixels, keep_state=self.keep_state
+        )
 
     def settled(self, layout_seed: int | None, recordings: Sequence[dict[str, Any]]) -> Self:
         env = super().settled(layout_seed, recordings)

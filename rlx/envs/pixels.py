@@ -10,6 +10,8 @@ import numpy as np
 from rlx.errors import ConfigError, install_hint
 from rlx.util.arrays import as_number
 
+PIXELS = "pixels"
+
 
 class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
     """Takes each action `count` times, or until the episode ends. It sums the rewards."""
@@ -29,14 +31,29 @@ class ActionRepeat(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class Pixels(gym.ObservationWrapper[Any, Any, Any]):
-    """Shows the rendered frame, as a square of `side` pixels, in place of the observation."""
+    """Shows the rendered frame, as a square of `side` pixels, in place of the observation.
 
-    def __init__(self, env: gym.Env[Any, Any], side: int) -> None:
+    With `keep_state` it is the leaf `pixels`, beside a Dict's own leaves, or else beside `state`.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], side: int, keep_state: bool) -> None:
         super().__init__(env)
-        self._sides = side, side
-        self.observation_space = gym.spaces.Box(0, 255, (side, side, 3), np.uint8)
+        self._sides, self._keep_state = (side, side), keep_state
+        self.observation_space = frame = gym.spaces.Box(0, 255, (side, side, 3), np.uint8)
+        if keep_state:
+            if PIXELS in (leaves := self._as_leaves(env.observation_space)):
+                raise ConfigError("env.keep_state would replace the env's own leaf `pixels`.")
+            self.observation_space = gym.spaces.Dict(leaves | {PIXELS: frame})
 
     def observation(self, observation: Any) -> Any:
+        frame = self._frame()
+        return self._as_leaves(observation) | {PIXELS: frame} if self._keep_state else frame
+
+    def _as_leaves(self, value: Any) -> dict[str, Any]:
+        is_dict = isinstance(self.env.observation_space, gym.spaces.Dict)
+        return dict(value.items()) if is_dict else {"state": value}
+
+    def _frame(self) -> Any:
         try:
             frame: Any = self.env.render()
         except gym.error.DependencyNotInstalled:

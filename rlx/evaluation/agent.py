@@ -28,8 +28,8 @@ class Agent:
         self, policy: Policy, spec: EnvSpec, stack: int, rng: np.random.Generator | None = None
     ) -> None:
         self.module, self._rng, self._action = policy.eval(), rng, spec.action
-        self.spec = EnvSpec(stacked(spec.observation, stack), spec.action)  # as the env has it
-        self._leaves = tensor_leaves(stacked(narrowed(spec.observation), stack))
+        self.spec = EnvSpec(stacked(spec.for_policy, stack), spec.action)  # as the env has it
+        self._leaves = tensor_leaves(stacked(narrowed(spec.for_policy), stack))
         self.reset()
 
     def reset(self) -> None:

@@ -98,7 +98,7 @@ class Episode:
             raise DataError(f"the reward of step {self.length} is {reward}")
         self.info.update(info)
         for path, leaves in self.kept.items():
-            for rest, value in entries({"": entry(info, path)}):
+            for rest, value in entries({"": entry({"reward": reward} | info, path)}):
                 leaves.setdefault(".".join(rest), []).append(_number_or_nan(value))
         self.add_frame()
         self.cut_short = self.length >= self.max_steps and not (terminated or truncated)

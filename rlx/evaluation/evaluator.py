@@ -20,7 +20,9 @@ from rlx.util.metric_names import info_metric
 
 def saved_policy(policy: Policy, spec: EnvSpec, step: int) -> dict[str, Any]:
     """What every checkpoint starts with: enough to act, with no env or dataset at hand."""
-    plain = {"observation": to_plain(spec.observation), "action": to_plain(spec.action)}
+    plain: dict[str, Any] = {name: to_plain(vars(spec)[name]) for name in ("observation", "action")}
+    if spec.privileged:
+        plain["privileged"] = [list(path) for path in spec.privileged]
     return {"step": step, "spec": plain, "policy": policy.state_dict()}
 
 

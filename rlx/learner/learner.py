@@ -44,8 +44,9 @@ class Learner(nn.Module):
 
     `loss` gives a scalar and a dict of scalars to log. To compile, it must take its noise as an
     input and never read a tensor's value in Python. Each (target, source) pair in `targets` moves
-    by `tau` after the step, and takes the source's statistics. Frozen parameters never move. `eps`
-    is the optimiser's, unless `optimizer.eps` is set.
+    by `tau` after the step, and takes the source's statistics. A `tau` that is a tensor may be
+    changed in place. Frozen parameters never move. `eps` is the optimiser's, unless
+    `optimizer.eps` is set.
     """
 
     def __init__(
@@ -58,10 +59,11 @@ class Learner(nn.Module):
         eps: float = 1e-8,
         max_grad_norm: float | None = None,
         targets: Sequence[tuple[nn.Module, nn.Module]] = (),
-        tau: float = 0.0,
+        tau: float | Tensor = 0.0,
     ) -> None:
         super().__init__()
-        self.name, self.loss, self.eps, self.tau = name, loss, eps, tau
+        self.name, self.loss, self.eps = name, loss, eps
+        self.tau: Any = nn.Buffer(tau, persistent=False) if isinstance(tau, Tensor) else tau
         self.descent = Descent(dict.fromkeys(parameters), Adam(eps=eps))
         self.max_grad_norm = max_grad_norm
         # Plain lists, since the modules that own these tensors save them.
@@ -213,7 +215,7 @@ class Learner(nn.Module):
         with torch.no_grad():
             norm = self.descent.descend(gradients, self.max_grad_norm)
             if self.followers:
-                tau: Any = self.tau  # a tensor, if it follows a schedule
+                tau = self.tau
                 each = [tau] * len(self.followers) if isinstance(tau, Tensor) else tau
                 torch._foreach_lerp_(self.followers, self.leaders, each)
             for target, source, name in self._statistics:

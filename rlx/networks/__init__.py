@@ -3,6 +3,7 @@
 from rlx.networks.actions import ActionMap, ContinuousActions, DiscreteActions, NestedActions
 from rlx.networks.augment import Augment, RandomShift
 from rlx.networks.carry import Carry
+from rlx.networks.chunks import ChunkHead, ChunkPolicy, Origin
 from rlx.networks.critics import Critic, TwinCritic, observation_features
 from rlx.networks.distributions import (
     ActionQuantiles,
@@ -14,6 +15,7 @@ from rlx.networks.distributions import (
     SquashedGaussian,
 )
 from rlx.networks.encoders import Encoder, Network, orthogonal_
+from rlx.networks.flow import FlowField, FlowHead, FlowPolicy
 from rlx.networks.heads import (
     CategoricalHead,
     DeterministicHead,
@@ -25,7 +27,8 @@ from rlx.networks.heads import (
 )
 from rlx.networks.images import ImageEncoder, ImageSetup
 from rlx.networks.options import Auto
-from rlx.networks.policy import Actor, Policy, frozen_copy
+from rlx.networks.policy import Actor, Policy, averaged_copy, frozen_copy
+from rlx.networks.teacher import Teacher
 
 __all__ = [
     "ActionMap",
@@ -37,17 +40,23 @@ __all__ = [
     "Carry",
     "Categorical",
     "CategoricalHead",
+    "ChunkHead",
+    "ChunkPolicy",
     "ContinuousActions",
     "Critic",
     "DeterministicHead",
     "DiscreteActions",
     "Encoder",
+    "FlowField",
+    "FlowHead",
+    "FlowPolicy",
     "Gaussian",
     "GaussianHead",
     "ImageEncoder",
     "ImageSetup",
     "NestedActions",
     "Network",
+    "Origin",
     "Point",
     "Policy",
     "Product",
@@ -56,7 +65,9 @@ __all__ = [
     "RandomShift",
     "SquashedGaussian",
     "SquashedGaussianHead",
+    "Teacher",
     "TwinCritic",
+    "averaged_copy",
     "frozen_copy",
     "head_for",
     "observation_features",

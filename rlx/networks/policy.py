@@ -23,6 +23,13 @@ def frozen_copy(module: ModuleT) -> ModuleT:
     return target
 
 
+def averaged_copy(module: ModuleT) -> ModuleT:
+    """A copy that acts as the running average of `module`. `init_from` loads both from it."""
+    average = copy.deepcopy(module).requires_grad_(False)
+    vars(module)["copied_from"] = average
+    return average
+
+
 def refresh_copies(owner: nn.Module) -> None:
     """Makes every `frozen_copy` within `owner` equal to its source again."""
     for module in owner.modules():
@@ -82,6 +89,10 @@ class Policy(nn.Module):
         """
         distribution, carry = self.distribution(observation, carry)
         return distribution.mode() if rng is None else distribution.sample(rng), carry
+
+    def overruled(self, carry: Carry) -> Carry:
+        """The carry to go on with if another acts in its place, as a student does for a teacher."""
+        return carry
 
     def distribution(self, observation: Any, carry: Carry) -> tuple[Any, Carry]:
         """What `step` chooses from, and the carry with the encoder's next memory."""

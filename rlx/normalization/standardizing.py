@@ -62,7 +62,8 @@ class Standardizer(Normalizer):
         if self.paths:
             observation = observation.clone(recurse=False)
         for path, moments in zip(self.paths, self.moments, strict=True):
-            observation[path] = self._standardized(observation[path], moments)
+            if (leaf := observation.get(path, None)) is not None:  # acting needs no privileged one
+                observation[path] = self._standardized(leaf, moments)
         return observation
 
     def reward(self, reward: Tensor) -> Tensor:

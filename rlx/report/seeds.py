@@ -15,7 +15,7 @@ def with_seeds_named(runs: Sequence[Found]) -> list[Found]:
     seeds_with: dict[tuple[str, str], set[str]] = {}
     for run in runs:
         for key, value in run.setting.items():
-            if key in ("init_from", "dataset.id") or "seed" in key.rpartition(".")[2]:
+            if key in ("init_from", "teacher", "dataset.id") or "seed" in key.rpartition(".")[2]:
                 seeds_with.setdefault((key, value), set()).add(run.keys["seed"])
     options = {
         (key, value): _templates(value, *seeds)

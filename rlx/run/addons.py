@@ -92,7 +92,7 @@ class Addons:
                 learner.switch_modes(modes)
 
     def add_terms(self, tasks_ended: int) -> None:
-        actors = set(self._algorithm.policy.actor.parameters())
+        actors = set(self._algorithm.trained_actor.parameters())
         learners = [x for x in learners_of(self._algorithm) if actors & set(x.descent.weights)]
         for name, addon in self.by_name.items():
             if (term := addon.term(self._data[name].sample, tasks_ended)) is None:

@@ -22,7 +22,9 @@ def build_algorithm(
     parts: PolicyParts, spec: EnvSpec, name: str, seed: int, **facts: Any
 ) -> tuple[Algorithm, Schedules]:
     """On the CPU. `spec` is of one frame, as a `Task` has it. `facts` are the rest of `Setup`."""
-    observation = stacked(narrowed(spec.observation), parts.wrapper.stack)
+    stack = parts.wrapper.stack
+    whole, observation = (stacked(narrowed(x), stack) for x in (spec.observation, spec.for_policy))
+    facts |= {"stack": stack, "privileged": whole if spec.privileged else None}
     action, mask, kind = narrowed(spec.action), parts.wrapper.mask, parts.algo.kind
     actions = ActionMap.of(action, None if mask is None else mask.path)
     if actions.kind not in kind.action_kinds:
@@ -32,12 +34,21 @@ def build_algorithm(
             algo=lambda other: actions.kind in other.action_kinds and learns_alike(other, kind),
         )
 
+    if spec.privileged and not kind.takes_privileged:
+        raise Unsuited(
+            f"algo={name} has no critic that takes spec.privileged. To hide leaves, there is "
+            "spec.exclude.",
+            algo=lambda other: other.takes_privileged and learns_alike(other, kind),
+        )
+
     def built(**changed: Any) -> Algorithm:
         # On one thread, since orthogonal weights come out differently on more.
         with seeded_globals(seed, "weights"), torch_threads(1):
-            normalizer = parts.normalization(EnvSpec(observation, action))
+            normalizer = parts.normalization(EnvSpec(whole, action))
             rng = stream(seed, "algorithm")
             network = parts.network.for_algorithm()
+            if network.shares_inputs and spec.privileged:
+                raise ConfigError("For spec.privileged, use network.share_encoder=false.")
             algorithm = parts.algo(
                 Setup(observation, actions, network, normalizer, rng, **facts), **changed
             )
@@ -53,12 +64,14 @@ def build_algorithm(
         learner.switch_modes(modes)
     if facts.get("online") and not algorithm.keeps_own_memory():
         algorithm.carry.add(algorithm.policy.initial_carry(facts["num_envs"]))
+    if (teacher := facts.get("teacher")) is not None:
+        algorithm.carry.add(teacher.initial_carry(facts["num_envs"]))
     return algorithm, schedules
 
 
 def _leave_to_critics(shared: list[nn.Parameter], algorithm: Algorithm, name: str) -> None:
     """An actor's gradient would spoil the features that critics need: Yarats et al. (2021)."""
-    head = set(algorithm.policy.actor.head.parameters())
+    head = set(algorithm.trained_actor.head.parameters())
     trained = {weight for weight in shared if weight.requires_grad}
     learners = [each for each in learners_of(algorithm) if trained & set(each.descent.weights)]
     of_actor = [each for each in learners if head & set(each.descent.weights)]

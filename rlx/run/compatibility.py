@@ -68,6 +68,13 @@ def check_sources(parts: Parts, names: dict[str, str]) -> None:
     if parts.env.needs_dataset and not has_dataset:
         raise ConfigError("env=dataset needs a dataset. Use dataset=minari, or env=gym.")
 
+    if kind.needs_teacher and parts.teacher is None:
+        raise ConfigError(f"{algo} learns from another run's policy. Add teacher=RUN.")
+    if parts.teacher is not None and not kind.needs_teacher:
+        raise Unsuited(f"{algo} would ignore teacher.", algo=lambda other: other.needs_teacher)
+    if kind.needs_teacher and share is not None:
+        raise ConfigError(f"A dataset has no teacher's labels, so {algo} takes no offline_share.")
+
     if parts.wrapper.mask and not kind.takes_masks:
         raise Unsuited(
             f"{algo} would ignore spec.action_mask.",
@@ -126,6 +133,18 @@ def _check_data_of_addon(name: str, kind: type[Addon], parts: Parts, names: dict
         raise ConfigError(f"The add-on {name} needs a dataset. Add dataset=minari dataset.id=...")
 
 
+def check_rewards(parts: Parts, names: dict[str, str], task: Task) -> None:
+    if task.dataset is None or not (lacking := task.dataset.without_rewards()):
+        return
+    is_learnt_from = parts.learns_from == "dataset" or parts.batch.offline_share
+    if is_learnt_from and parts.algo.kind.needs_rewards:
+        raise Unsuited(
+            f"The dataset {lacking[0]} has no rewards, which algo={names['algo']} needs. An "
+            "algorithm of your own can declare needs_rewards = False.",
+            algo=lambda other: other.learns_from == "dataset" and not other.needs_rewards,
+        )
+
+
 def check_addon(addon: Addon, parts: Parts, names: dict[str, str], task: Task) -> None:
     name = f"The add-on {addon.setup.name}"
     if isinstance(addon.info_keys, str):
@@ -162,7 +181,8 @@ def check_memory_of_network(algorithm: Algorithm, parts: Parts, names: dict[str,
             "has memory.",
             continual=lambda other: not other.calls_policy,
         )
-    if not online and parts.batch.layout != "sequences":
+    samples_them = algorithm.takes_sequences and parts.learns_from != "rollouts"
+    if samples_them and parts.batch.layout != "sequences":
         raise Unsuited(
             f"{network} learns from sequences.", batch=lambda other: other.layout == "sequences"
         )
@@ -194,9 +214,11 @@ def check_memory_of_update(algorithm: Algorithm, parts: Parts) -> None:
     require_memory(8 * rows * row, f"A batch of {rows:,} rows", "Lower batch.size.")
 
 
-def check_policy(algorithm: Algorithm, names: dict[str, str], seed: int, stochastic: bool) -> None:
+def check_policy(algorithm: Algorithm, parts: Parts, names: dict[str, str], task: Task) -> None:
     """Tries a copy of the policy on random observations."""
-    policy, specs = copy.deepcopy(algorithm.policy).eval(), tensor_leaves(algorithm.observation)
+    policy, seed = copy.deepcopy(algorithm.policy).eval(), parts.seed
+    specs = tensor_leaves(algorithm.observation)
+    specs = {path: leaf for path, leaf in specs.items() if path not in task.spec.privileged}
     with seeded_globals(seed, "probe"), torch.no_grad():
         seen, other = (
             tree.nest({path: leaf.rand([ROWS]) for path, leaf in specs.items()}, (ROWS,))
@@ -219,7 +241,7 @@ def check_policy(algorithm: Algorithm, names: dict[str, str], seed: int, stochas
                 "initial_carry does not declare, which a resume and an export would lose. Keep it "
                 "in the carry, with the same names, shapes and dtypes at every step."
             )
-        if stochastic:
+        if parts.eval.stochastic:
             policy.step(seen, policy.initial_carry(ROWS), rng := stream(seed, "probe"))
             if rng.random() == stream(seed, "probe").random():
                 notice(

@@ -86,6 +86,7 @@ class Parts(PolicyParts):
     init_checkpoint: Which
     init_parts: Literal["policy", "all"]
     init_warmup: Literal["policy", "random"]
+    teacher: str | None
     imports: list[str]
     label: Annotated[str, MaxLen(200)] | int | None
     jobs_per_gpu: Count | None

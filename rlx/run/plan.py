@@ -19,7 +19,7 @@ from rlx.evaluation.fitted_q import FittedQ
 from rlx.evaluation.scored_envs import ScoredEnvs
 from rlx.fastpath.tricks import Tricks
 from rlx.learner.schedules import Schedules
-from rlx.networks import Policy
+from rlx.networks import Policy, Teacher
 from rlx.normalization.normalizer import defines
 from rlx.reproducibility.streams import seeded_globals, stream
 from rlx.run import compatibility
@@ -93,7 +93,7 @@ class Fitted(NamedTuple):
     tricks: Tricks
 
 
-def fitted(config: dict[str, Any], given: Parts, origin: Path) -> Fitted:
+def fitted(config: dict[str, Any], given: Parts, origin: Path, teacher: Teacher | None) -> Fitted:
     """`origin` may hold a copy of the run's starting point."""
     names = {
         k: node["name"] for k, node in config.items() if isinstance(node, dict) and "name" in node
@@ -106,7 +106,8 @@ def fitted(config: dict[str, Any], given: Parts, origin: Path) -> Fitted:
     if given.init_from is not None:
         start = starting_point(given, Checkpoints(RunFolder(origin).checkpoints))
 
-    _bind_sampler(given, task := open_task(given, start))
+    _bind_sampler(given, task := open_task(given, start, teacher))
+    compatibility.check_rewards(given, names, task)
     observation = stacked(task.inner_spec.observation, task.wrappers.stack)
     normalizes_images = bool(given.normalization.keys.get("images"))
     given.network.check(task.inner_spec.observation, task.wrappers.stack, normalizes_images)
@@ -120,7 +121,7 @@ def fitted(config: dict[str, Any], given: Parts, origin: Path) -> Fitted:
     algorithm, schedules = _algorithm(config, parts, task, parts.seed, tricks)
     compatibility.check_memory_of_network(algorithm, parts, names)
     compatibility.check_masking(algorithm, names)
-    compatibility.check_policy(algorithm, names, parts.seed, parts.eval.stochastic)
+    compatibility.check_policy(algorithm, parts, names, task)
     if start is not None:
         start_from(start, algorithm, task.spec, _settled(config, given, parts), network)
     addons, stopping = Addons(algorithm, schedules), Stopping(parts.stop)
@@ -134,10 +135,12 @@ def fitted(config: dict[str, Any], given: Parts, origin: Path) -> Fitted:
     return Fitted(parts, task, algorithm, schedules, addons, stopping, start, tricks)
 
 
-def make_plan(config: dict[str, Any], given: Parts, folder: Path, origin: Path) -> Plan:
+def make_plan(
+    config: dict[str, Any], given: Parts, folder: Path, origin: Path, teacher: Teacher | None
+) -> Plan:
     with keeping_notices() as notices, seeded_globals(given.seed, "setup"):
         parts, task, algorithm, schedules, addons, stopping, start, tricks = fitted(
-            config, given, origin
+            config, given, origin, teacher
         )
         task = _with_frame_features(task, parts, algorithm)
         evaluator = _evaluator(config, parts, task, algorithm.policy)
@@ -149,6 +152,8 @@ def make_plan(config: dict[str, Any], given: Parts, folder: Path, origin: Path) 
         compatibility.check_memory_of_update(algorithm, parts)
         algorithm.to(parts.device.torch)
         schedules.to(parts.device.torch)
+        if task.teacher is not None:
+            task.teacher.policy.to(parts.device.torch)
         boundaries = None
         if parts.tasks.order:
             assert isinstance(experience, Online)
@@ -166,6 +171,7 @@ def make_plan(config: dict[str, Any], given: Parts, folder: Path, origin: Path) 
     saved = [
         algorithm.rng,
         tricks,
+        task.teacher,
         *(x for addon in addons for x in (addon.setup, addon.setup.rng)),
     ]
     unsaved = UnsavedState(schedules, [algorithm, *addons], saved)
@@ -232,7 +238,8 @@ def _with_info_kept(task: Task, parts: Parts, addons: Addons) -> Task:
 
 def _with_frame_features(task: Task, parts: Parts, algorithm: Algorithm) -> Task:
     """Buffers hold a frozen model's features, unless some part may need the frames."""
-    if parts.augments or algorithm.changes_images or parts.addons or parts.batch.changes_steps:
+    others = parts.augments, parts.addons, parts.batch.changes_steps, parts.teacher
+    if algorithm.changes_images or any(others):
         return task
     frame, device = task.inner_spec.observation, parts.device.torch
     return replace(task, features=parts.network.frame_features(frame, device))
@@ -246,13 +253,15 @@ def _facts(parts: Parts, tricks: Tricks) -> dict[str, Any]:
         "pretrained": parts.init_from is not None and parts.init_warmup == "policy",
         "online": parts.learns_from != "dataset",
         "tricks": tricks,
+        "stack": parts.wrapper.stack,
     }
 
 
 def _algorithm(
     config: dict[str, Any], parts: Parts, task: Task, seed: int, tricks: Tricks
 ) -> tuple[Algorithm, Schedules]:
-    return build_algorithm(parts, task.spec, config["algo"]["name"], seed, **_facts(parts, tricks))
+    facts = _facts(parts, tricks) | {"teacher": task.teacher}
+    return build_algorithm(parts, task.spec, config["algo"]["name"], seed, **facts)
 
 
 def _addon_setup(
@@ -298,6 +307,8 @@ def estimator_for(config: dict[str, Any], parts: Parts, task: Task, policy: Poli
             "Fitted Q evaluation asks the policy about single steps, but it has "
             f"{', '.join(carry)} between steps. Score it in an env."
         )
+    if task.dataset and (lacking := task.dataset.without_rewards()):
+        raise ConfigError(f"The dataset {lacking[0]} has no rewards to estimate a return from.")
     if (gamma := parts.eval.offline_gamma) is None:
         own = parts.gamma.values[-1] if isinstance(parts.gamma, Schedule) else parts.gamma
         gamma = 0.99 if own is None else min(own, 0.999)
@@ -334,17 +345,19 @@ def _experience(
     reads_dataset = bool(parts.batch.offline_share) or parts.has_demonstrations
     if is_offline or fits or reads_dataset:
         steps, returns = load_dataset(task, parts, config)
+        assert task.dataset is not None
+        mean_return = None if task.dataset.without_rewards() else float(returns.mean())
 
     if is_offline:
         parts = replace(parts, buffer=parts.buffer.settled(len(steps), is_dataset=True))
         offline = Offline(parts, algorithm, addons.change(), parts.buffer.fixed(steps))
         if fits:
             normalizer.fit(offline.buffer.in_order())
-        return parts, offline, float(returns.mean())
+        return parts, offline, mean_return
     if fits:
         normalizer.fit(steps.in_order())
     parts = replace(parts, buffer=parts.buffer.settled(parts.steps))
     online = Online(
         parts, algorithm, addons.change(), task, folder, steps if reads_dataset else None
     )
-    return parts, online, float(returns.mean()) if parts.has_demonstrations else None
+    return parts, online, mean_return if parts.has_demonstrations else None

@@ -222,6 +222,8 @@ class Run:
                 self._not_exact(f"{self._files.metrics} has lost rows, or they were changed")
             if self.plan.start is not None and not self._is_tentative:
                 self._checkpoints.put_initial(self.plan.start)
+            if (teacher := self.plan.task.teacher) is not None and not self._is_tentative:
+                self._checkpoints.put_teacher(teacher.saved)
             self.plan.stopping.start()
             tensor_files.storable(self._state())  # a state that cannot be saved is refused now
             self._saved_at = self._logged_at = time.monotonic()
@@ -345,6 +347,8 @@ class Run:
         setting = setting_of(self.config)
         if source := (self.plan.start or {}).get("source"):  # the same for each seed's own source
             setting["init_from"] = source
+        if teacher := self.plan.task.teacher:
+            setting["teacher"] = teacher.saved["source"]
         label = self._occasion.label if self.config["label"] is None else str(self.config["label"])
         return Opening(self.folder, self.config, system, self.step, label, digest(setting))
 

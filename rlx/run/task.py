@@ -1,6 +1,7 @@
 """What a run learns from and is scored in: env, dataset, and the one spec that they share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -23,6 +24,7 @@ from rlx.envs.tasks.variants import Stage, Variants, variant_named
 from rlx.envs.time_limits import overruled_limits
 from rlx.envs.wrappers import Wrappers
 from rlx.errors import ConfigError, DataError, UserError
+from rlx.networks import Teacher
 from rlx.networks.encoders import FrameFeatures
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run.parts import Parts
@@ -47,6 +49,7 @@ class Task:
     variants: dict[str, EnvFactory] = field(default_factory=dict)  # the tasks and `eval.variants`
     info: KeptInfo = field(default_factory=KeptInfo)
     features: FrameFeatures | None = None  # which buffers hold in place of frames
+    teacher: Teacher | None = None
 
     @property
     def inner_spec(self) -> EnvSpec:
@@ -63,8 +66,14 @@ class Task:
         return self.make_env.for_evaluation(render)
 
 
-def open_task(parts: Parts, start: dict[str, Any] | None = None) -> Task:
+def open_task(
+    parts: Parts, start: dict[str, Any] | None = None, teacher: Teacher | None = None
+) -> Task:
     """`start` is what `init_from` gave."""
+    if teacher is not None:
+        option = partial(teacher.keeping_its_leaves, parts.spec)
+        task = open_task(replace(parts, spec=option), start)
+        return replace(task, teacher=teacher.placed_in(task.spec))
     dataset, start, is_optional = parts.dataset.open(), start or {}, parts.env.is_optional
     recordings = dataset.recorded_envs() if dataset else []
     seeds = (source.get("layout_seed") for source in (start, *recordings[:1]))
@@ -201,8 +210,9 @@ def _seen(parts: Parts, found: EnvSpec, source: str) -> EnvSpec:
         spec = parts.spec(found)
     except DataError as error:
         raise DataError(f"{source} does not fit: {error}") from None
-    if (mask := parts.wrapper.mask) and mask.path not in dict(spec.observation.leaves()):
-        raise ConfigError(f"spec.exclude hides {'.'.join(mask.path)}, which holds the action mask.")
+    if (mask := parts.wrapper.mask) and mask.path not in dict(spec.for_policy.leaves()):
+        key = "spec.privileged" if mask.path in spec.privileged else "spec.exclude"
+        raise ConfigError(f"{key} hides {'.'.join(mask.path)}, which holds the action mask.")
     for path, leaf in spec.observation.leaves():
         if isinstance(leaf, Text):
             hide = f"Hide it with spec.exclude=[{'.'.join(path)}]"

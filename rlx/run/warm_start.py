@@ -25,6 +25,7 @@ from rlx.util.progress import notice
 # A policy acts the same without these: how it explores, and how it scales rewards.
 OPTIONAL = ("actor.head.log_std", "actor.head.spread", "normalizer.returns", "normalizer._extra")
 SQUASH = "actor.head._extra_state"
+UNITS = ("chunk", "relative_to", "relative_indices")  # of what an actor predicts
 FIRST_SPREAD = 0.2
 
 
@@ -94,6 +95,12 @@ def start_from(
             f"{source} does not fit {part}={config[part]['name']}: only one of the two policies "
             f"has {odd[0].removesuffix('._extra_state')}."
         )
+    for name, value in given.items():
+        if isinstance(value, Tensor) and value.shape != own[name].shape:
+            raise ConfigError(
+                f"{source} does not fit: its {name} has the shape {tuple(value.shape)}, and this "
+                f"run's {tuple(own[name].shape)}."
+            )
     if (
         "unbounded numbers" not in algorithm.action_kinds
         and SQUASH in given
@@ -172,6 +179,7 @@ def _settings(config: dict[str, Any]) -> dict[str, Any]:
     settings |= {f"network.{k}": v for k, v in config["network"].items() if k != "name"}
     if config["tasks"].get("label"):  # a task's label is its place among these
         settings["tasks.order"] = list(dict.fromkeys(config["tasks"]["order"]))
+    settings |= {f"algo.{key}": x for key, x in config["algo"].items() if key in UNITS}
     shaping = config["normalization"].keys() & {"observations", "images", "clip"}
     return settings | {
         f"normalization.{key}": config["normalization"][key] for key in sorted(shaping)

@@ -21,6 +21,7 @@ class EnvSpec:
 
     observation: Spec
     action: Spec
+    privileged: tuple[tuple[str, ...], ...] = ()  # the observation's leaves that no policy sees
 
     def __post_init__(self) -> None:
         for name in ("observation", "action"):
@@ -32,7 +33,15 @@ class EnvSpec:
                 object.__setattr__(self, name, frozen)
 
     def to(self, device: torch.device | str) -> "EnvSpec":
-        return EnvSpec(self.observation.to(device), self.action.to(device))
+        return EnvSpec(self.observation.to(device), self.action.to(device), self.privileged)
+
+    @property
+    def for_policy(self) -> Spec:
+        """The observation without its privileged leaves."""
+        if not self.privileged:
+            return self.observation
+        seen: Spec = map_specs(self.observation, lambda p, x: None if p in self.privileged else x)
+        return seen
 
 
 def tensor_leaves(spec: Spec) -> dict[tuple[str, ...], TensorSpec]:

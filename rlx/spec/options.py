@@ -17,11 +17,15 @@ Excluded = Sequence[str | int | list[str | int]]
 class Infer:
     """Takes the spec as the env or dataset states it."""
 
-    def __init__(self, exclude: Excluded = (), action_mask: str | None = None) -> None:
-        self.exclude, self.action_mask = exclude, action_mask
+    def __init__(
+        self, exclude: Excluded = (), action_mask: str | None = None, privileged: Excluded = ()
+    ) -> None:
+        self.exclude, self.action_mask, self.privileged = exclude, action_mask, privileged
 
     def __call__(self, found: EnvSpec) -> EnvSpec:
-        return EnvSpec(without(found.observation, self.exclude), found.action)
+        observation = without(found.observation, self.exclude)
+        privileged = _named(observation, self.privileged, "spec.privileged")
+        return EnvSpec(observation, found.action, tuple(sorted(privileged)))
 
 
 class Declared(Infer):
@@ -33,8 +37,9 @@ class Declared(Infer):
         action: dict[str, Any],
         exclude: Excluded = (),
         action_mask: str | None = None,
+        privileged: Excluded = (),
     ) -> None:
-        super().__init__(exclude, action_mask)
+        super().__init__(exclude, action_mask, privileged)
         self.declared = EnvSpec(
             from_plain(observation, "spec.observation"), from_plain(action, "spec.action")
         )
@@ -60,27 +65,32 @@ def require_match(
 
 
 def without(observation: Spec, exclude: Excluded) -> Spec:
-    """Leaves out leaves and whole branches, each named by dotted keys or by a list of keys."""
+    hidden = _named(observation, exclude, "spec.exclude")
+    kept: Spec = map_specs(observation, lambda path, leaf: None if path in hidden else leaf)
+    return kept
+
+
+def _named(observation: Spec, entries: Excluded, key: str) -> set[Path]:
+    """The leaves of `entries`: leaves or whole branches, by dotted keys or by a list of keys."""
     leaves = [path for path, _ in observation.leaves()]
     branches = {path[:depth] for path in leaves for depth in range(1, len(path) + 1)}
     hidden: set[Path] = set()
-    for entry in exclude:
+    for entry in entries:
         if isinstance(entry, list):
             named = branches & {tuple(map(str, entry))}
         else:
             named = {branch for branch in branches if ".".join(branch) == str(entry)}
         if not named:
             hint = nearest(str(entry), map(".".join, branches))
-            raise ConfigError(f"spec.exclude names {entry}, which the observation lacks. {hint}")
+            raise ConfigError(f"{key} names {entry}, which the observation lacks. {hint}")
         if len(named) > 1:
             choices = " or ".join(str(list(branch)) for branch in sorted(named))
-            raise ConfigError(f"In spec.exclude, {entry} is ambiguous. Write {choices}.")
+            raise ConfigError(f"In {key}, {entry} is ambiguous. Write {choices}.")
         (branch,) = named
         hidden |= {path for path in leaves if path[: len(branch)] == branch}
     if len(hidden) == len(leaves):
-        raise ConfigError("With this spec.exclude, the policy has nothing left to observe.")
-    kept: Spec = map_specs(observation, lambda path, leaf: None if path in hidden else leaf)
-    return kept
+        raise ConfigError(f"With this {key}, the policy has nothing left to observe.")
+    return hidden
 
 
 def _same_box(one: Spec, other: Spec) -> bool:

@@ -27,13 +27,16 @@ Which = Literal["last", "best"] | Natural
 
 
 def spec_of(state: dict[str, Any]) -> EnvSpec:
-    return EnvSpec(**{name: from_plain(plain, name) for name, plain in state["spec"].items()})
+    plain = state["spec"]
+    observation, action = (from_plain(plain[name], name) for name in ("observation", "action"))
+    return EnvSpec(observation, action, tuple(map(tuple, plain.get("privileged", ()))))
 
 
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.best, self.initial = folder / "best.pt", folder / "initial.pt"
+        self.teacher = folder / "teacher.pt"
         self._pieces: list[Span] = []
         self._needs: dict[Path, list[Span]] = {}
         self._later: list[Path] = []  # than the one resumed from
@@ -89,6 +92,10 @@ class Checkpoints:
     def put_initial(self, state: dict[str, Any]) -> None:
         self._make(self.folder)
         tensor_files.save(self.initial, state)
+
+    def put_teacher(self, state: dict[str, Any]) -> None:
+        self._make(self.folder)
+        tensor_files.save(self.teacher, state)
 
     def best_so_far(self) -> dict[str, Any] | None:
         try:

@@ -26,6 +26,7 @@ DEFAULTS: dict[str, Any] = {
     "init_checkpoint": "last",
     "init_parts": "policy",
     "init_warmup": "policy",
+    "teacher": None,
 }
 SECTIONS: dict[str, dict[str, Any]] = {
     "eval": {
@@ -41,7 +42,7 @@ SECTIONS: dict[str, dict[str, Any]] = {
 NATURE_CNN = {"image": "nature", "share_encoder": False} | dict.fromkeys(
     ("model", "model_size", "model_lr", "model_revision", "model_hash")
 )
-OWN_VIEW = {"action_repeat": 1, "pixels": None}
+OWN_VIEW = {"action_repeat": 1, "pixels": None, "keep_state": False}
 # By group and option, where None is every option: the values that keep a stored run's behaviour.
 AS_IT_RAN: dict[tuple[str, str | None], dict[str, Any]] = {
     ("device", None): {"fastpath": True},
@@ -65,8 +66,9 @@ AS_IT_RAN: dict[tuple[str, str | None], dict[str, Any]] = {
         "set": {},
         **OWN_VIEW,
     },
-    ("spec", "infer"): {"action_mask": None},
-    ("spec", "declared"): {"action_mask": None},
+    ("spec", "infer"): {"action_mask": None, "privileged": []},
+    ("spec", "declared"): {"action_mask": None, "privileged": []},
+    ("algo", "bc"): {"chunk": 1} | dict.fromkeys(("execute", "relative_to", "relative_indices")),
     ("algo", "ppo"): {"sequence_length": 16},
     ("algo", "iql"): {"warmup_steps": 1000},
     ("algo", "sac"): {

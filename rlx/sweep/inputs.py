@@ -1,4 +1,4 @@
-"""Giving all jobs of a sweep the same dataset and `init_from`, however far apart they start."""
+"""Giving all jobs of a sweep the same dataset, `init_from` and teacher, whenever they start."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -23,22 +23,29 @@ def dataset_of(config: dict[str, Any]) -> str | None:
 
 
 def kept_source(sweep: Path, config: dict[str, Any]) -> Path:
-    """A folder that holds what `init_from` gave, in the place where a run keeps its own copy."""
+    """A folder that holds what `init_from` and `teacher` gave, where a run keeps its own copy."""
     keys = {key: config[key] for key in ("init_from", "init_checkpoint", "init_parts")}
+    keys |= {"teacher": config["teacher"]} if config["teacher"] else {}
     return sweep / SOURCES / digest(flat(keys))
 
 
 def keep_source(sweep: Path, config: dict[str, Any]) -> None:
-    """Copies `init_from` once, since that run may be trained further or deleted."""
+    """Copies `init_from` and the teacher once, since they may be trained further or deleted."""
     from rlx.api.build import parts_of
+    from rlx.api.teacher import saved_teacher
     from rlx.run.warm_start import starting_point
     from rlx.store.checkpoints import Checkpoints
 
     kept = Checkpoints(RunFolder(kept_source(sweep, config)).checkpoints)
+    if config["teacher"] and not kept.teacher.exists():
+        with suppress(UserError):  # the job tells of a source that cannot be read
+            teacher = saved_teacher(config["teacher"], kept)
+            with writing(kept.folder):
+                kept.folder.mkdir(parents=True, exist_ok=True)
+            kept.put_teacher(teacher)
     if not config["init_from"] or kept.initial.exists():
         return
     on_cpu = config | {"device": config["device"] | {"name": "cpu"}}
-    # The job tells of a source that cannot be read.
     with suppress(UserError), muted(), parts_of(on_cpu) as parts:
         start = starting_point(parts, kept)
         with writing(kept.folder):

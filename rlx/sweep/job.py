@@ -129,14 +129,13 @@ def _first_plan(job: RunFolder, order: Order) -> "Plan":
 
 def _would_use_gpu(job: RunFolder, order: Order) -> bool:
     """What `device=auto` comes to, found without putting anything on a GPU."""
-    from rlx.api.build import parts_of
-    from rlx.run.plan import fitted
+    from rlx.api.build import fitted_parts
 
     try:
         config = check_values(order.config_of(job))
         origin = job.path if job.config.exists() else kept_source(order.sweep, config)
-        with muted(), parts_of(config) as parts:
-            return fitted(config, parts, origin).parts.device.name == "cuda"
+        with muted():
+            return fitted_parts(config, origin).device.name == "cuda"
     except (Exception, SystemExit):
         return True  # it fails again in its turn, and records why
 

@@ -102,7 +102,7 @@ class Launcher:
     def _settle_inputs(self, names: Sequence[str]) -> None:
         for job in map(self.sweep.job, names):
             first = job.read_job()["config"]
-            if dataset_of(first) or first["init_from"]:
+            if dataset_of(first) or first["init_from"] or first["teacher"]:
                 config = check_values(self.order.config_of(job))
                 self._datasets.require_same(first, config)
                 if not job.config.exists():

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from rlx.networks.encoders import Auto
-from rlx.networks.inputs import Cnn
+from rlx.networks import Auto
+from rlx.networks.images import Nature
 from rlx.spec import Binary, Bounded, Unbounded
 
 from helpers import build, toy, train
@@ -22,12 +22,12 @@ def test_a_grid_gets_convolutions_over_its_cells(name):
     encoder = Auto([8], grid_channels=[5, 6]).encoder(spec)
     assert encoder.inputs.leaves[0].convolutions[0].weight.shape == (5, channels, 3, 3)
     assert encoder(spec.rand([2, 3])).shape == (2, 3, 8)
-    assert not isinstance(Auto(grid_channels=[]).encoder(spec).inputs.leaves[0], Cnn)
+    assert not isinstance(Auto(grid_channels=[]).encoder(spec).inputs.leaves[0], Nature)
 
 
 @pytest.mark.parametrize("spec", [Unbounded((4, 5, 5)), Binary((3, 3, 2)), Unbounded((10, 10))])
 def test_a_table_stays_flat(spec):
-    assert not isinstance(Auto().encoder(spec).inputs.leaves[0], Cnn)
+    assert not isinstance(Auto().encoder(spec).inputs.leaves[0], Nature)
 
 
 def chosen(*keys):

@@ -9,7 +9,7 @@ import torch
 import rlx
 from rlx.datasets.minari.writer import stacked_values
 from rlx.networks import ActionMap
-from rlx.networks.inputs import Cnn
+from rlx.networks.images import ImageSetup, Nature
 from rlx.spec import Bounded
 
 from helpers import (
@@ -140,7 +140,7 @@ def test_excluded_leaves_never_reach_the_network(exclude, inputs):
 )
 def test_only_a_channel_last_image_is_transposed(shape, order):
     spec, seen = Bounded(0, 255, shape, torch.uint8), []
-    cnn, image = Cnn(spec, [1, 1, 1], 1, False), spec.rand()
+    cnn, image = Nature(ImageSetup(spec, [1, 1, 1], 1, False)), spec.rand()
     cnn.convolutions.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
     cnn(image[None])
     assert torch.equal(seen[0][0], image.permute(order).flatten(0, -3) / 255)

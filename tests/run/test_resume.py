@@ -30,7 +30,7 @@ from helpers import (
 )
 
 COMMON = ["imports=[saboteur]", "steps=160", "checkpoint.every=26", "eval.every=50"]
-PPO, DQN, PQN, SAC, TD3, _ = ALGOS.values()
+PPO, DQN, PQN, SAC, TD3 = map(ALGOS.get, ("ppo", "dqn", "pqn", "sac", "td3"))
 WALK = [*DQN, *toy("Walk")]
 ATARI = ["env=atari", "env.id=ALE/Breakout-v5", "wrapper.size=36", *SMALL_CNN]
 SETTINGS = {

@@ -12,6 +12,7 @@ from minari.dataset.minari_storage import is_image_space
 
 from rlx.datasets.demos.scripted import (
     CartPolePlayer,
+    ObstaclePlayer,
     PendulumPlayer,
     PongPlayer,
     SkilledPendulumPlayer,
@@ -73,6 +74,12 @@ DEMOS = {
         CartPolePlayer,
         steps=5000,
         description="Ten episodes of CartPole, balanced by a script.",
+    ),
+    "rlx/obstacle/scripted-v0": Demo(
+        "rlx/Obstacle-v0",
+        ObstaclePlayer,
+        steps=8000,
+        description="Paths of a script that passes the wall on a side of its own choice.",
     ),
 }
 

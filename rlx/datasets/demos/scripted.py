@@ -5,6 +5,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlx.envs import obstacle
+
 
 class PongPlayer:
     """Follows the ball a few steps ahead, and meets it with the paddle's inner edge.
@@ -99,3 +101,28 @@ class CartPolePlayer:
 
     def __call__(self, observation: Any) -> int:
         return int(np.dot(self.GAINS, observation) > 0)
+
+
+class ObstaclePlayer:
+    """Heads for the wall, swerves at some point to a side that it draws, and goes to the goal."""
+
+    SWERVES_BETWEEN, CLEARANCE = (0.2, 0.35), 0.12
+
+    def __init__(self, env: gym.Env[Any, Any], rng: np.random.Generator) -> None:
+        self._swerves_at = rng.uniform(*self.SWERVES_BETWEEN)
+        self._side = rng.choice([-1, 1]) * (obstacle.WALL_HALF_WIDTH + self.CLEARANCE)
+
+    def __call__(self, observation: Any) -> Any:
+        x, y = observation
+        if y < self._swerves_at:
+            aim = x, 1.0
+        elif y < obstacle.WALL_Y + self.CLEARANCE / 2:
+            is_clear = abs(x) > abs(self._side) - self.CLEARANCE / 2
+            aim = (
+                self._side,
+                y + self.CLEARANCE if is_clear else obstacle.WALL_Y - self.CLEARANCE / 2,
+            )
+        else:
+            aim = obstacle.GOAL
+        way = np.subtract(aim, observation)
+        return (way / np.linalg.norm(way)).astype(np.float32)

@@ -9,10 +9,11 @@ from typing import Any
 import h5py
 import numpy as np
 
+from rlx.datasets.logs.frames import Size, with_frames_resized
 from rlx.datasets.logs.groups import episode_groups, in_natural_order
 from rlx.datasets.logs.log import BLOCK_BYTES, Array, Log, Spool
 from rlx.datasets.logs.roles import Names, marks_of, resolved
-from rlx.errors import DataError
+from rlx.errors import ConfigError, DataError, nearest
 
 
 class ZippedArray:
@@ -40,38 +41,70 @@ class ZippedArray:
         return np.frombuffer(content, self.dtype).reshape(stop - start, *self.shape[1:])
 
 
-def read_npz(path: Path, given: Names, folder: Path) -> list[Log]:
+def read_npz(path: Path, given: Names, folder: Path, size: Size | None) -> list[Log]:
     with zipfile.ZipFile(path) as archive:
         members = [name for name in archive.namelist() if name.endswith(".npy")]
         arrays = {name.removesuffix(".npy"): ZippedArray(archive, name) for name in members}
-        return _read_file(str(path), list(arrays), arrays.__getitem__, given, folder)
+        return _read_file(str(path), list(arrays), arrays.__getitem__, given, folder, size)
 
 
-def read_hdf5(path: Path, given: Names, folder: Path) -> list[Log]:
+def read_hdf5(
+    path: Path, given: Names, folder: Path, size: Size | None, mask: str | None
+) -> list[Log]:
+    """`mask` names one of robomimic's lists of demonstrations."""
     with h5py.File(path, "r", locking=False) as file:
         if "episode_0" in file and path.with_name("metadata.json").is_file():
             raise DataError(f"{path} is part of a Minari dataset. Give its folder as dataset.id.")
         names: list[str] = []
         file.visititems(lambda name, x: names.append(name) if isinstance(x, h5py.Dataset) else None)
-        return _read_file(str(path), in_natural_order(names), file.__getitem__, given, folder)
+        names = in_natural_order(names if mask is None else _masked(file, names, mask))
+        logs = _read_file(str(path), names, file.__getitem__, given, folder, size)
+        is_robomimic = "data" in file and "env_args" in file["data"].attrs
+    for log in logs:
+        log.is_demonstration |= is_robomimic
+    return logs
+
+
+def _masked(file: Any, names: list[str], mask: str) -> list[str]:
+    masks = [name.removeprefix("mask/") for name in names if name.startswith("mask/")]
+    if mask not in masks:
+        hint = nearest(mask, masks) if masks else "It has none."
+        raise ConfigError(f"--filter {mask} is not a mask of {file.filename}. {hint}")
+    demos = {f"data/{demo}" for demo in file["mask"][mask][()].astype(str)}
+    if (lacking := sorted(demo for demo in demos if demo not in file)) or not demos:
+        what = f"names {lacking[0]}, which the file lacks" if demos else "is empty"
+        raise DataError(f"In {file.filename}, mask/{mask} {what}.")
+    return [name for name in names if "/".join(name.split("/")[:2]) in demos]
 
 
 def _read_file(
-    source: str, names: list[str], array: Callable[[str], Any], given: Names, folder: Path
+    source: str,
+    names: list[str],
+    stored: Callable[[str], Any],
+    given: Names,
+    folder: Path,
+    size: Size | None,
 ) -> list[Log]:
     """One log, or one for each group, whose arrays are open only while it is read."""
+
+    def array(name: str) -> Any:
+        return with_frames_resized(stored(name), size) if size else stored(name)
+
     if (groups := episode_groups(names, given)) is None:
         return [read_arrays(source, {name: array(name) for name in names}, given, folder)]
     logs = []
     for group, members in groups.members.items():
         arrays = {name: array(f"{group}/{name}") for name in members}
-        logs.append(log := read_arrays(f"{source}:{group}", arrays, groups.given, folder))
+        logs.append(log := read_arrays(f"{source}:{group}", arrays, groups.given, folder, False))
         log.is_episode = len(groups.members) > 1 and log.ids is None and log.boundaries is None
+        log.is_demonstration = log.is_episode and not log.of("reward")
     return logs
 
 
-def read_arrays(source: str, arrays: Mapping[str, Any], given: Names, folder: Path) -> Log:
-    names = resolved(given, list(arrays), source)
+def read_arrays(
+    source: str, arrays: Mapping[str, Any], given: Names, folder: Path, needs_reward: bool = True
+) -> Log:
+    names = resolved(given, list(arrays), source, needs_reward)
     used = [name for each in names.values() for name in each]
     for name in used:
         is_id = name in names.get(("episode",), ()) and not arrays[name].dtype.hasobject

@@ -15,6 +15,7 @@ from rlx.errors import DataError
 SHORTENED = "were cut off without a last observation, and lose their last step"
 EMPTIED = "of these had no other step, and are left out"
 JUMPED = "end where a next observation is not the following observation"
+KEPT_WHOLE = "have terminal flags before their last step, which are ignored"
 TRIMMED = "go on after their first terminal step, and lose those steps"
 
 
@@ -39,6 +40,12 @@ def cut(
 ) -> tuple[list[Episodes], Counter[str]]:
     """Each log's episodes, and counts of the episodes that something happened to."""
     each, counts = [read_steps(log) for log in logs], Counter[str]()
+    if logs[0].is_demonstration and rules.keep_terminals is None:
+        # Their flag is true from the first success on, and cloning wants the steps after it too.
+        counts[KEPT_WHOLE] += sum(map(_with_early_terminals, each))
+        each = [replace(steps, terminated=steps.terminated & steps.breaks) for steps in each]
+    if logs[0].is_demonstration and not (logs[0].of("reward") or rules.ends or rules.time_limit):
+        rules = replace(rules, ends="terminated", time_limit="none")  # which loses no step
     if rules.keep_terminals is None:
         refuse_lasting_terminals(each, rules)
     parts, ends = zip(*(_split(steps, rules, counts) for steps in each), strict=True)
@@ -48,6 +55,10 @@ def cut(
     by_log = np.split(terminated, np.cumsum([len(part.lengths) for part in parts])[:-1])
     closed = [_closed(part, own, counts) for part, own in zip(parts, by_log, strict=True)]
     return closed, +counts
+
+
+def _with_early_terminals(steps: Steps) -> int:
+    return len(np.unique(steps.breaks.cumsum()[steps.terminated & ~steps.breaks]))
 
 
 def _split(steps: Steps, rules: EndRules, counts: Counter[str]) -> tuple[Episodes, Ends]:

@@ -79,6 +79,7 @@ class Log:
     ids: Array | None = None  # a number for each row's episode id
     boundaries: Array | None = None  # the steps at which episodes begin or end
     is_episode: bool = False  # it is one of a file's groups, each of which holds an episode
+    is_demonstration: bool = False  # in a robot's format, whose episodes are kept whole
 
     def of(self, role: str) -> dict[Field, Spool]:
         """By the leaf's path."""

@@ -35,7 +35,7 @@ MARKS = {
     "length": {"len", "lens", "length", "lengths"},
 }
 NESTED = ("observation", "action", "next_observation")
-NEEDED = ("observation", "action", "reward")
+NEEDED = ("observation", "action")
 
 
 def parse_map(entries: Sequence[str]) -> Names:
@@ -55,7 +55,7 @@ def parse_map(entries: Sequence[str]) -> Names:
     return given
 
 
-def resolved(given: Names, header: Sequence[str], source: str) -> Names:
+def resolved(given: Names, header: Sequence[str], source: str, needs_reward: bool = True) -> Names:
     """The file's own names for each field: those that `given` asks for, or else the usual ones."""
     found: Names = {}
     for field, names in given.items():
@@ -67,7 +67,7 @@ def resolved(given: Names, header: Sequence[str], source: str) -> Names:
             found |= next(filter(None, (_usual(role, name, free) for name in usual)), {})
     if any(field[0] == "next_observation" for field in found.keys() - given.keys()):
         found = _with_matching_next(found, header)
-    for role in NEEDED:
+    for role in (*NEEDED, *["reward"] * needs_reward):
         if not any(
             field[0] == role and (names or role == "reward") for field, names in found.items()
         ):

@@ -33,6 +33,26 @@ def action_space(logs: Sequence[Log], kind: Actions) -> Space:
     return _nested({path: _actions(each, kind) for path, each in _spools(logs, "action").items()})
 
 
+def fit_leaves(log: Log, space: Space) -> None:
+    """Gives the observation an env's leaves, if their names or their shapes leave no doubt."""
+    own, chosen = log.of("observation"), dict[Field, Field]()
+    for path, leaf in leaves_of(space).items():
+        alike = [other for other, spool in own.items() if spool.shape == leaf.shape]
+        if path not in own and len(alike) != 1:
+            return
+        chosen[path] = path if path in own else alike[0]
+    if len(set(chosen.values())) < len(chosen) or chosen.keys() == own.keys():
+        return
+    for role in ("observation", "next_observation"):
+        spools = {path: log.fields.pop((role, *path)) for path in log.of(role)}
+        for path, spool in spools.items():
+            del log.names[role, *path]
+            log.unused += [] if path in chosen.values() else spool.names
+        for path in (path for path, source in chosen.items() if source in spools):
+            log.fields[role, *path] = spool = spools[chosen[path]]
+            log.names[role, *path] = spool.names
+
+
 def require_fit(logs: Sequence[Log], role: str, space: Space, source: str) -> None:
     outside = sum((_rows_outside(log, role, space, source) for log in logs), Counter[str]())
     # They are kept as they are: envs overstep their own bounds, and clip the actions they get.

@@ -54,7 +54,7 @@ def spooled(
                     parts.append(
                         _labels(column)
                         if field == EPISODE and not marks
-                        else _numbers(column, decimal)
+                        else numbers_of(column, decimal)
                     )
                 except NotANumber as error:
                     where = f"{path}, {place(done + error.row)}"
@@ -86,14 +86,14 @@ def _labels(column: Any) -> Any:
     return text
 
 
-def _numbers(column: Any, decimal: str | None) -> Array:
+def numbers_of(column: Any, decimal: str | None) -> Array:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if hasattr(column.type, "value_type"):  # a list in each row
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
         if (odd := np.flatnonzero((lengths != lengths.max()) & (lengths > 0))).size:
             raise NotANumber(odd[0], f"has {lengths[odd[0]]} numbers, and others {lengths.max()}")
-        values = _numbers(column.flatten(), decimal)
+        values = numbers_of(column.flatten(), decimal)
         rows = np.full((len(column), lengths.max(), *values.shape[1:]), np.nan)
         if not rows.size:
             raise NotANumber(0, "is empty")

@@ -76,6 +76,7 @@ class StoredDataset:
             self.key_order = _recorded_order(described)
             self.action_space = deserialize_space(self.metadata["action_space"])
             self.spec = EnvSpec(from_space(self.observation_space), from_space(self.action_space))
+            self.has_rewards = self.metadata.get("rlx_has_rewards", True)
             self.size = int(self.metadata["total_episodes"])
             if (format := self.metadata.get("data_format", "hdf5")) not in READERS:
                 raise DataError(f"the format {format!r} is not one of {', '.join(READERS)}")
@@ -136,6 +137,7 @@ class StoredDataset:
                 "pooled_frames": pooled_frames,
                 "action_repeat": action_repeat,
                 "pixels": int(self.metadata.get("rlx_pixels") or 0) or None,
+                "keep_state": bool(self.metadata.get("rlx_keep_state")),
                 "fire_reset": bool(self.metadata.get("rlx_fire_reset")),
             } | ({"layout_seed": int(seed)} if seed is not None else {})
 

@@ -38,6 +38,7 @@ class Offline(Experience):
             self.buffer = steps.subset(np.sort(order[count:]))
         for buffer in filter(None, (self.buffer, self.held_out)):
             buffer.gives_next_actions = algorithm.takes_next_actions
+            buffer.gives_chunks_of = algorithm.takes_chunks_of
 
     @torch.no_grad()
     def completed(self, row: dict[str, float]) -> Scalars:

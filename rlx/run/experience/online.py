@@ -60,7 +60,7 @@ class Online(Experience):
         self._normalizer = algorithm.policy.normalizer
         self._follows = defines(type(self._normalizer), "observe")
         self._observes_batches = self._follows and (self._is_mixed or self.sampler.changes_steps)
-        self._has_carry = bool(algorithm.policy.initial_carry(1))
+        self._has_carry = bool(algorithm.policy.initial_carry(1) or algorithm.carry.names)
         self._step = self._stage = self._stage_began = self._refilled_at = 0
         self.returns = np.zeros((len(parts.tasks.order), 2))  # each task's sum and count
         self._parked: dict[str, Any] | None = None  # the store's state, while its envs are closed

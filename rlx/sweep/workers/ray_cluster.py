@@ -60,7 +60,7 @@ def _inputs_of(config: dict[str, Any]) -> list[Path]:
     ids = config["dataset"].get("id") or []
     root = Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari" / "datasets")
     paths = [root / name for name in ([ids] if isinstance(ids, str) else ids)]
-    paths += [Path(config["init_from"])] if config["init_from"] else []
+    paths += [Path(config[key]) for key in ("init_from", "teacher") if config[key]]
     return [path.absolute() for path in paths if path.exists()]
 
 
