@@ -14,7 +14,8 @@ import yaml
 import rlx
 from rlx.config import registry
 
-from helpers import REPOSITORY, run_process
+import robot_files
+from helpers import QUIET, REPOSITORY, SMALL_CNN, run_process
 
 PAGES = sorted([REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")])
 TUTORIAL = REPOSITORY / "docs/tutorial.md"
@@ -104,6 +105,32 @@ def test_what_rlx_new_copies_imports_only_public_names(home):
         ):
             assert node.module.removeprefix("rlx.") in rlx.PUBLIC_MODULES
             assert {alias.name for alias in node.names} <= set(import_module(node.module).__all__)
+
+
+@pytest.mark.slow
+def test_a_lerobot_folder_becomes_an_onnx_policy_in_a_control_loop():
+    robot_files.lerobot("v3.0")
+    page, names = REPOSITORY / "docs/imitation.md", {}
+    for line in blocks(page, "sh")[0].splitlines():
+        quick = [*QUIET, *SMALL_CNN, "steps=4", "batch.size=8"] * ("algo=" in line)
+        assert run_process(*shlex.split(line)[1:], *quick) == 0
+    exec(blocks(page, "py")[0], names)
+
+    class Robot:
+        policy, steps = rlx.load_policy("outputs/arm"), 0
+
+        def observe(self):
+            state, frame = robot_files.state(1, self.steps), np.full((96, 96, 3), 9, np.uint8)
+            self.wanted = self.policy({"state": state, "images": {"top": frame, "wrist": frame}})
+            cameras = dict.fromkeys([robot_files.CAMERA, robot_files.CELLS], frame)
+            return {"observation.state": state, **cameras}
+
+        def act(self, action):
+            np.testing.assert_allclose(action, self.wanted, atol=1e-4)
+            self.steps += 1
+
+    names["play"](robot := Robot(), 20)
+    assert robot.steps == 20
 
 
 @pytest.mark.slow

@@ -7,11 +7,17 @@ import torch
 from annotated_types import Le
 from torch import Tensor
 
-from rlx.algorithms import Algorithm, Annealed, ConfigError, Data, Learner, Scalars, Setup
-from rlx.algorithms.cloning import (
+from rlx.algorithms import (
+    Algorithm,
+    Annealed,
     ChunkLength,
+    ConfigError,
+    Data,
     HeldOut,
     Indices,
+    Learner,
+    Scalars,
+    Setup,
     accuracy,
     as_sequences,
     cloning_head,

@@ -8,10 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlx.algorithms import Algorithm, Annealed, Cadence, Data, Learner, Scalars, Setup, average
-from rlx.algorithms.cloning import (
+from rlx.algorithms import (
+    Algorithm,
+    Annealed,
+    Cadence,
+    Data,
+    Learner,
+    Scalars,
+    Setup,
     accuracy,
     as_sequences,
+    average,
     cloning_head,
     cloning_loss,
     masked_mean,

@@ -10,11 +10,16 @@ import torch
 from annotated_types import Le
 from torch import Tensor
 
-from rlx.algorithms import Algorithm, Annealed, Data, Learner, Scalars, Setup
-from rlx.algorithms.cloning import (
+from rlx.algorithms import (
+    Algorithm,
+    Annealed,
     ChunkLength,
+    Data,
     HeldOut,
     Indices,
+    Learner,
+    Scalars,
+    Setup,
     as_sequences,
     masked_mean,
     origin_of,

@@ -6,7 +6,7 @@ import pytest
 import rlx
 from rlx.config import registry
 
-from helpers import QUIET, offline, record, toy
+from helpers import QUIET, offline, record, toy, train
 
 FAST = [*QUIET, "network.hidden=[32,32]", "batch.size=64", "algo.lr=3e-3", "eval.episodes=20"]
 OFF_POLICY = ["algo.gamma=0.8", "algo.warmup_steps=200", "algo.update_every=4", "steps=2000"]
@@ -39,6 +39,9 @@ def algorithms(offline):
 def test_walking_to_zero(algo, continuous):
     keys = registry.parameters("algo", algo)
     setting = [f"algo={algo}", *(ON_POLICY if "rollout_steps" in keys else OFF_POLICY)]
+    if registry.component("algo", algo).needs_teacher:
+        walk = [*FAST, *ON_POLICY, *toy("Walk", continuous=continuous)]
+        setting = [f"algo={algo}", f"teacher={train(*walk)}", *OFF_POLICY[1:]]
     setting += ["algo.critic_hidden=[64,64]"] * ("critic_hidden" in keys)
     # Standing still scores about -8.5, and random play less. Fixed strides cannot beat about -3.
     assert score(*setting, *toy("Walk", continuous=continuous)) > (-2.5 if continuous else -4)
@@ -57,7 +60,9 @@ def test_walking_to_zero_from_data(algo, continuous):
     dataset = record("toy_envs:Walk-v0", 120, 17, act=act, continuous=continuous)
     gamma = ["algo.gamma=0.8"] * ("gamma" in registry.parameters("algo", algo))
     setting = *offline(dataset), f"algo={algo}", "imports=[toy_envs]", *gamma, "steps=600"
-    assert score(*setting) > -4
+    # A flow copies the walker's randomness too, unless it starts from no noise.
+    calm = ["algo.chunk=1", "algo.noise=0", "algo.width=32"] * (algo == "flow")
+    assert score(*setting, *calm) > -4
 
 
 @pytest.mark.slow

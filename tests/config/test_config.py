@@ -40,7 +40,10 @@ def test_every_option_has_a_file_that_lists_its_components_keys():
 )
 def test_every_shipped_experiment_is_sound(path):
     config = rlx.compose([f"+experiment={path.stem}", "logger=none"])
-    if config.dataset.name == "none":
+    if (
+        config.dataset.name == "none"
+        and not registry.component("algo", config.algo.name).needs_teacher
+    ):
         run = rlx.build(config)
         assert run.algorithm.cadence.calls(0, config.steps)
     methods = {"rainbow": "qrdqn", "pendulum_drq": "td3"}
