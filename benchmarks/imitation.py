@@ -22,7 +22,7 @@ WORK = {
         0.9,
         ["", "eval.stochastic=true", "algo=bc", "algo=bc algo.chunk=1 algo.execute=1"],
     ),
-    "pusht": ("reward_max", 0.88, [""]),
+    "pusht": ("reward", 0.88, [""]),
     "dagger": ("return_mean", 0, ["", "algo.beta=1"]),
 }
 EXPERIMENTS = {"obstacle": "obstacle_flow", "pusht": "pusht_flow", "dagger": "halfcheetah_dagger"}

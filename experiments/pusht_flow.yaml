@@ -1,5 +1,5 @@
 # A flow policy on people's demonstrations of PushT. It needs the pusht and zarr extras.
-# Without the dataset, it says how to import it. The score is eval.info.reward_max.
+# Without the dataset, it says how to import it. The score is eval.info.reward.
 defaults:
   - override /dataset: minari
   - override /algo: flow
