@@ -27,7 +27,7 @@ def in_plain_torch(run: Any) -> Callable[[], None]:
     policy, steps = run.algorithm.policy, run.experience.buffer
     every = steps.read(np.arange(len(steps)))
     observations, (chunks, known) = policy.normalizer(every.observation), policy.targets(every)
-    actor, average = copy.deepcopy(run.algorithm.actor), copy.deepcopy(policy.actor)
+    actor, average = copy.deepcopy(run.algorithm.trained.actor), copy.deepcopy(policy.actor)
     weights, averages = list(actor.parameters()), list(average.parameters())
     optimizer, size = torch.optim.Adam(weights, 1e-3, fused=True), run.config["batch"]["size"]
 

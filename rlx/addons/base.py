@@ -79,12 +79,11 @@ class Addon(nn.Module):
 
     @property
     def policy(self) -> Policy:
-        return self.setup.algorithm.policy
+        return self.setup.algorithm.trained_policy
 
     def features(self, observation: Any) -> Tensor:
         """What the actor's encoder makes of raw observations, with gradients."""
-        encoder = self.setup.algorithm.trained_actor.encoder
-        features: Tensor = encoder(self.policy.normalizer(observation))
+        features: Tensor = self.policy.actor.encoder(self.policy.normalizer(observation))
         return features
 
     def normal(self, *shape: int) -> Tensor:

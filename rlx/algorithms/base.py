@@ -15,7 +15,7 @@ from rlx.device import sent
 from rlx.fastpath.numpy_policy import NumpyPolicy, translated
 from rlx.fastpath.tricks import Tricks
 from rlx.learner.scalars import Scalars
-from rlx.networks import ActionMap, Actor, Network, Policy, RandomShift, Teacher
+from rlx.networks import ActionMap, Network, Policy, RandomShift, Teacher
 from rlx.networks.actions import ActionKind
 from rlx.networks.carry import EnvCarries
 from rlx.normalization import Normalizer
@@ -125,9 +125,9 @@ class Algorithm(nn.Module, ABC):
         return (cls.trains_memory or cls.keeps_own_memory()) if online else cls.takes_sequences
 
     @property
-    def trained_actor(self) -> Actor:
-        """The one that takes gradients, where the policy's is an `averaged_copy`."""
-        return self.policy.actor
+    def trained_policy(self) -> Policy:
+        """The one that takes gradients, where `policy` acts by an `averaged_copy` of its actor."""
+        return self.policy
 
     @property
     def changes_images(self) -> bool:

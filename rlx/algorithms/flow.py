@@ -26,7 +26,7 @@ from rlx.algorithms import (
     without_padding,
 )
 from rlx.batch import TimeStepBatch
-from rlx.networks import Actor, FlowHead, FlowPolicy, averaged_copy
+from rlx.networks import Actor, FlowHead, FlowPolicy, Policy, averaged_copy
 from rlx.ranges import Count, Fraction, NonNegative, Positive, Width
 
 
@@ -58,24 +58,24 @@ class Flow(Algorithm):
 
         encoder, actions = setup.network.encoder(setup.observation), setup.actions
         head = FlowHead(encoder.size, (chunk, actions.size), width, blocks, flow_steps)
-        self.actor = Actor(encoder, head)
-        average, origin = averaged_copy(self.actor), origin_of(setup, relative_to, relative_indices)
+        self.trained = Policy(setup.normalizer, actor := Actor(encoder, head), actions)
+        average, origin = averaged_copy(actor), origin_of(setup, relative_to, relative_indices)
         self.policy = FlowPolicy(
             setup.normalizer, average, actions, chunk, execute, origin, noise=noise
         )
         self.learn = Learner(
             "flow",
             self.loss,
-            self.actor.parameters(),
+            actor.parameters(),
             lr.at(0),
             max_grad_norm=max_grad_norm,
-            targets=[(average, self.actor)],
+            targets=[(average, actor)],
             tau=torch.ones(()),
         )
 
     @property
-    def trained_actor(self) -> Actor:
-        return self.actor
+    def trained_policy(self) -> Policy:
+        return self.trained
 
     def update(self, data: Data, step: int) -> Scalars:
         if not self.learn.steps:
@@ -101,7 +101,7 @@ class Flow(Algorithm):
     def loss(
         self, batch: TimeStepBatch, noise: Tensor, time: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        return self.error(self.actor, batch, noise, time), {}
+        return self.error(self.trained.actor, batch, noise, time), {}
 
     def error(self, actor: Actor, batch: TimeStepBatch, noise: Tensor, time: Tensor) -> Tensor:
         """At a point on the line from noise to chunk, the velocity should be chunk - noise."""

@@ -23,7 +23,8 @@ from rlx.store.checkpoints import Which
 from rlx.store.folder import RunFolder
 from rlx.util.files import require_writable
 
-EVAL_MAY_CHANGE = ("eval", "seed", "env", "variants")
+ACTING = ("algo.execute", "algo.flow_steps", "algo.noise")  # no weight depends on them
+EVAL_MAY_CHANGE = ("eval", "seed", "env", "variants", *ACTING)
 
 
 def evaluate_run(
@@ -69,7 +70,7 @@ def estimate_run(
     config["device"]["name"], config["eval"]["variants"] = "cpu", []
     with parts_of(config := check_values(config)) as parts:
         task = open_task(parts)
-        seen = EnvSpec(stacked(task.spec.observation, task.wrappers.stack), task.spec.action)
+        seen = EnvSpec(stacked(task.spec.for_policy, task.wrappers.stack), task.spec.action)
         require_match(seen, agent.spec, "the policy", observation_bounds=False)
         estimator = estimator_for(config, parts, task, agent.module)
     return estimator.estimate(agent.module, label="Fitting")

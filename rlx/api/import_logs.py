@@ -19,7 +19,7 @@ from rlx.datasets.logs import spaces
 from rlx.datasets.logs.arrays import read_arrays, read_hdf5, read_npz
 from rlx.datasets.logs.ends import EndKind, EndRules, KeepTerminals, TimeLimit
 from rlx.datasets.logs.episodes import Episodes, cut
-from rlx.datasets.logs.frames import Size, is_frame
+from rlx.datasets.logs.frames import Size
 from rlx.datasets.logs.lerobot import read_lerobot
 from rlx.datasets.logs.lerobot_layout import INFO
 from rlx.datasets.logs.log import Log
@@ -100,7 +100,8 @@ class Reading:
             if isinstance(error, UserError) or getattr(error, "errno", None) in NO_ROOM:
                 raise
             raise DataError(f"{path} cannot be read: {error}") from None
-        if self.size and not any(is_frame(x.shape) for x in logs[0].of("observation").values()):
+        shapes = [spool.shape for spool in logs[0].of("observation").values()]
+        if self.size and not any(self.size[::-1] in (x[:2], x[-2:]) for x in shapes):
             raise ConfigError(f"--resize finds no frames among the observations of {path}.")
         return logs
 
@@ -127,7 +128,10 @@ def import_files(
     rules: EndRules,
     env: NamedEnv | None,
     actions: spaces.Actions,
+    bounds: str | None = None,
 ) -> Imported:
+    if bounds is not None and (env is not None or actions == "discrete"):
+        raise ConfigError("--action-bounds is for continuous actions without --env.")
     paths = [Path(file).expanduser() for file in files]
     try:
         "".encode(reading.encoding)
@@ -138,7 +142,7 @@ def import_files(
     for path, count in Counter(path.resolve() for path in paths).items():
         if count > 1:
             raise DataError(f"{path} is named twice.")
-    return _imported([*map(reading.reader, paths)], id, env, actions, rules)
+    return _imported([*map(reading.reader, paths)], id, env, actions, rules, bounds)
 
 
 def import_arrays(
@@ -189,6 +193,7 @@ def _imported(
     env: NamedEnv | None,
     actions: spaces.Actions,
     rules: EndRules,
+    bounds: str | None = None,
 ) -> Imported:
     require_valid_id(id)
     _require_new(folder := minari_folder(id))
@@ -209,7 +214,12 @@ def _imported(
         if not any(len(part.lengths) for part in parts):
             raise DataError("No step has a next observation: every episode is one row, cut off.")
         if env is None or made is None:
-            both = spaces.observation_space(logs), spaces.action_space(logs, actions)
+            acted = (
+                spaces.action_space(logs, actions)
+                if bounds is None
+                else spaces.bounded_actions(logs, bounds)
+            )
+            both = spaces.observation_space(logs), acted
         else:
             both = made.observation_space, made.action_space
             for role in ("observation", "next_observation", "action"):

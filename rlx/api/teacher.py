@@ -12,7 +12,7 @@ from rlx.store import tensor_files
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder
 from rlx.store.migrations import migrated
-from rlx.util.config_keys import digest, flat, setting_of, targets
+from rlx.util.config_keys import digest, flat, setting_of, targets, typed
 from rlx.util.progress import notice
 
 # They change what an observation or an action means, and not its spec.
@@ -42,8 +42,10 @@ def saved_teacher(run: str, own: Checkpoints) -> dict[str, Any]:
         notice(f"{error}, so the teacher is taken from {run} again.")
     folder = RunFolder(run)
     config, state = folder.read_config(), Checkpoints(folder.checkpoints).chosen("last")
+    layout_seed = config["env"].get("layout_seed")
     return {key: state[key] for key in ("spec", "policy", "step")} | {
         "config": yaml.safe_dump(config, sort_keys=False),
+        "layout_seed": config["seed"] if layout_seed == "seed" else layout_seed,
         "source": digest(setting_of(config)),
     }
 
@@ -71,6 +73,9 @@ def _view(config: dict[str, Any]) -> dict[str, str]:
     wrapper["apply"] = {name: each for name, each in wrapper["apply"].items() if each}
     env = {key: config["env"][key] for key in SHARED_ENV_KEYS if key in config["env"]}
     view = flat({"env": env, "wrapper": wrapper})
+    view["spec.action_mask"] = typed(config["spec"].get("action_mask"))
+    if config["tasks"].get("label"):  # a task's label is its place among these
+        view["tasks.order"] = typed(list(dict.fromkeys(config["tasks"]["order"])))
     return {key.removesuffix(".name"): x for key, x in view.items() if key != "wrapper.apply"}
 
 

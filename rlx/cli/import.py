@@ -41,6 +41,11 @@ def main(arguments: list[str]) -> None:
         help="without --env; auto takes small whole numbers for discrete",
     )
     flag(
+        "--action-bounds",
+        metavar="LOW:HIGH,...",
+        help="without --env, in place of the data's own; write it as --action-bounds=-1:1",
+    )
+    flag(
         "--time-limit",
         type=lambda text: int(text) if text.isdecimal() else text,
         metavar="STEPS",
@@ -83,7 +88,7 @@ def main(arguments: list[str]) -> None:
     env = NamedEnv(args.env[0], keyword_arguments(keywords), picks_leaves) if args.env else None
     before = signal.signal(signal.SIGTERM, _leave)  # so that what is half written is removed
     try:
-        made = import_files(files, args.id, reading, rules, env, args.actions)
+        made = import_files(files, args.id, reading, rules, env, args.actions, args.action_bounds)
     finally:
         signal.signal(signal.SIGTERM, before)
     returns, episodes = made.returns, len(made.returns)

@@ -17,7 +17,7 @@ class Obstacle(gym.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._place = np.array([self.np_random.uniform(-0.15, 0.15), 0], np.float32)
+        self._place = np.array([self.np_random.uniform(-0.01, 0.01), 0], np.float32)
         return self._place.copy(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:

@@ -19,6 +19,7 @@ from rlx.reproducibility.streams import seeded_globals, stream
 from rlx.run.algorithm import learners_of
 from rlx.run.experience.base import Change, Experience
 from rlx.run.stale_values import refuse_stale_values
+from rlx.spec import tree
 from rlx.util.deferred import Deferred
 
 
@@ -92,7 +93,7 @@ class Addons:
                 learner.switch_modes(modes)
 
     def add_terms(self, tasks_ended: int) -> None:
-        actors = set(self._algorithm.trained_actor.parameters())
+        actors = set(self._algorithm.trained_policy.actor.parameters())
         learners = [x for x in learners_of(self._algorithm) if actors & set(x.descent.weights)]
         for name, addon in self.by_name.items():
             if (term := addon.term(self._data[name].sample, tasks_ended)) is None:
@@ -114,11 +115,17 @@ class Addons:
         @torch.no_grad()
         def changed(batch: TimeStepBatch) -> TimeStepBatch:
             for addon in changing:
+                before = _writes(batch) if self._algorithm.takes_chunks_of else None
                 size, batch = batch.batch_size, type(addon).batch(addon, batch)
                 if not isinstance(batch, TimeStepBatch) or batch.batch_size != size:
                     raise ConfigError(
                         f"The `batch` of the add-on {addon.setup.name} must return the batch, with "
                         "as many steps as it got."
+                    )
+                if before and (after := _writes(batch))[0] != before[0] and after[1] == before[1]:
+                    raise ConfigError(
+                        f"The add-on {addon.setup.name} changes batch.action, but this algorithm "
+                        "learns from batch.extras['chunk']. Change that too."
                     )
             return batch
 
@@ -171,6 +178,12 @@ class Addons:
         taken = {weight for learner in learners for weight in learner.descent.weights}
         taken.update(self._algorithm.parameters())
         return [weight for weight in addon.parameters() if weight not in taken]
+
+
+def _writes(batch: TimeStepBatch) -> list[Any]:
+    """It changes whenever the actions, or their chunks, are replaced or written to."""
+    fields = batch.action, batch.extras["chunk"]
+    return [[(x.data_ptr(), x._version) for _, x in tree.walk(field)] for field in fields]
 
 
 def _logged_twice(metric: str, name: str, other: str) -> ConfigError:

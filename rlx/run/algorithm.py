@@ -71,7 +71,7 @@ def build_algorithm(
 
 def _leave_to_critics(shared: list[nn.Parameter], algorithm: Algorithm, name: str) -> None:
     """An actor's gradient would spoil the features that critics need: Yarats et al. (2021)."""
-    head = set(algorithm.trained_actor.head.parameters())
+    head = set(algorithm.trained_policy.actor.head.parameters())
     trained = {weight for weight in shared if weight.requires_grad}
     learners = [each for each in learners_of(algorithm) if trained & set(each.descent.weights)]
     of_actor = [each for each in learners if head & set(each.descent.weights)]

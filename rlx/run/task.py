@@ -72,7 +72,8 @@ def open_task(
     """`start` is what `init_from` gave."""
     if teacher is not None:
         option = partial(teacher.keeping_its_leaves, parts.spec)
-        task = open_task(replace(parts, spec=option), start)
+        layout = {"layout_seed": teacher.saved["layout_seed"]}
+        task = open_task(replace(parts, spec=option), (start or {}) | layout)
         return replace(task, teacher=teacher.placed_in(task.spec))
     dataset, start, is_optional = parts.dataset.open(), start or {}, parts.env.is_optional
     recordings = dataset.recorded_envs() if dataset else []

@@ -11,6 +11,7 @@ from rlx.algorithms import Algorithm, Learner
 from rlx.envs.inspection import checksum_of, held_by
 from rlx.learner.schedules import Schedules
 from rlx.reproducibility.generators import is_generator, state_of
+from rlx.spec import Spec
 from rlx.util.progress import notice
 
 TORCHS_OWN = vars(nn.Module()).keys()
@@ -61,6 +62,7 @@ class UnsavedState:
 def _summary(value: Any, skipped: list[Any]) -> int | None:
     if isinstance(value, int | float | str | None):
         return hash(repr(value))
-    others = {id(each) for each in skipped}
-    generators = [x for x in held_by([value], skipped) if is_generator(x) and id(x) not in others]
-    return checksum_of([value, [*map(state_of, generators)]], skipped)
+    others, held = {id(each) for each in skipped}, held_by([value], skipped)
+    specs = [x for x in held if isinstance(x, Spec)]  # which change only in what they cache
+    generators = [x for x in held if is_generator(x) and id(x) not in others]
+    return checksum_of([value, [*map(state_of, generators)]], [*skipped, *specs])

@@ -52,7 +52,8 @@ class Sampler:
     def suits(cls, algorithm: type[Algorithm], learns_from: str) -> bool:
         fits = cls.layout == "steps" or algorithm.takes_sequences
         is_fed = algorithm.takes_priorities or not cls.takes_feedback
-        return fits and is_fed and learns_from != "rollouts"
+        keeps_labels = not (cls.changes_steps and algorithm.needs_teacher)
+        return fits and is_fed and keeps_labels and learns_from != "rollouts"
 
     def bind(self, setup: Setup) -> None:
         """Called once before training. A `ValueError` refuses the run."""

@@ -30,7 +30,7 @@ class Hindsight(Sampler):
 
     @classmethod
     def suits(cls, algorithm: type[Algorithm], learns_from: str) -> bool:
-        return learns_from == "replay"
+        return learns_from == "replay" and not algorithm.needs_teacher  # who saw the old goal
 
     def bind(self, setup: Setup) -> None:
         if setup.clips_rewards:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rlx.errors import ConfigError, mismatch, nearest
+from rlx.errors import ConfigError, DataError, mismatch, nearest
 from rlx.spec.base import Spec
 from rlx.spec.composite import map_specs
 from rlx.spec.env_spec import EnvSpec, narrowed
@@ -11,6 +11,7 @@ from rlx.spec.leaves import Bounded, Unbounded
 from rlx.spec.plain import from_plain
 from rlx.spec.tree import Path, leaf_name
 
+SAME_BOUNDS = "Imported data has the bounds of its own actions, unless given --action-bounds."
 Excluded = Sequence[str | int | list[str | int]]
 
 
@@ -61,7 +62,10 @@ def require_match(
             lenient = name == "observation" and not observation_bounds
             if leaf != needs[path] and not (lenient and _same_box(leaf, needs[path])):
                 thing = leaf_name(name, path)
-                raise mismatch(thing, f"spec {leaf!r}", f"spec {needs[path]!r}", source)
+                error = mismatch(thing, f"spec {leaf!r}", f"spec {needs[path]!r}", source)
+                if name == "action" and _same_box(leaf, needs[path]):
+                    raise DataError(f"{str(error).rstrip('.')}. {SAME_BOUNDS}")
+                raise error
 
 
 def without(observation: Spec, exclude: Excluded) -> Spec:

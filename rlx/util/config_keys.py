@@ -80,7 +80,8 @@ def setting_of(config: Mapping[str, Any]) -> Setting:
         setting.pop("buffer.capacity", None)  # it follows from the dataset
     if config.get("env", {}).get("vector") == "native":  # it is another implementation of the env
         setting["env.vector"] = "native"
-    if not setting.get("env.layout_seed", "").isdecimal() or config.get("init_from"):
+    has_source = config.get("init_from") or config.get("teacher")
+    if not setting.get("env.layout_seed", "").isdecimal() or has_source:
         setting.pop("env.layout_seed", None)  # it follows the seed, or the source's
     if len(order := config.get("wrapper", {}).get("apply") or ()) > 1:
         setting["wrapper.apply"] = typed(list(order))

@@ -1,5 +1,6 @@
 """Action chunks and the flow policy, on data whose right chunks are known."""
 
+import json
 from pathlib import Path
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 import rlx
 from rlx.buffers.fixed import FixedBuffer
+from rlx.config import registry
 from rlx.errors import ConfigError
 from rlx.evaluation.agent import Agent
 from rlx.networks import FlowField
@@ -110,7 +112,7 @@ def test_the_flow_loss_against_worked_numbers():
 
 
 def test_euler_steps_against_worked_numbers(monkeypatch):
-    head = build(*counting([2], [False]), *FLOW, "algo.flow_steps=2").algorithm.actor.head
+    head = build(*counting([2], [False]), *FLOW, "algo.flow_steps=2").algorithm.policy.actor.head
     monkeypatch.setattr(FlowField, "velocity", lambda _, x, time: x + time[:, None, None])
     # 2 + (2 + 0) / 2 = 3, and 3 + (3 + .5) / 2.
     assert head(torch.zeros(1, 16)).carried(torch.full((1, 1, 1), 2.0)).item() == 4.75
@@ -121,9 +123,9 @@ def test_the_weights_that_act_are_the_running_average(walk):
     flow, average = run.algorithm, 0
     for step, tau in enumerate([1, 10 / 11, 10 / 12, 10 / 13, 10 / 14, 0.7, 0.7], 1):
         flow.update(run.experience, step)
-        average += tau * (flow.actor.head.layers[0].weight.detach() - average)
+        average += tau * (flow.trained.actor.head.layers[0].weight.detach() - average)
         torch.testing.assert_close(flow.policy.actor.head.layers[0].weight, average)
-    assert not torch.allclose(flow.actor.head.layers[0].weight, average)
+    assert not torch.allclose(flow.trained.actor.head.layers[0].weight, average)
 
 
 def test_init_from_goes_on_from_the_averaged_weights_and_their_units(walk):
@@ -208,6 +210,34 @@ def test_load_policy_collect_and_onnx_act_alike(algo, walk, cli):
             exported, *following = session.run(None, {"observation": seen[None], **carry})
             np.testing.assert_allclose(exported[0], action, atol=1e-5)
             carry = dict(zip(carry, following, strict=True))
+
+
+class Calm(rlx.Addon):
+    def loss(self, batch):
+        return 100 * self.policy(batch.observation).mode().square().mean()
+
+
+class Mirror(rlx.Addon):
+    def batch(self, batch):
+        batch.action.neg_()
+        return batch
+
+
+def test_an_addon_trains_a_flow_and_must_not_forget_its_chunks(walk, monkeypatch):
+    monkeypatch.setattr(registry, "_registered", {group: {} for group in registry.SHIPPED})
+    rlx.register("addon", "calm", Calm)
+    rlx.register("addon", "mirror", Mirror)
+    runs = [train(*walk, *FLOW, "steps=30", "algo.lr=0.01", f"addons=[{x}]") for x in ("", "calm")]
+    free, calm = (rlx.load_policy(run).module(torch.ones(1, 2)).mode().norm() for run in runs)
+    assert calm < 0.3 * free
+    with pytest.raises(ConfigError, match=r"learns from batch.extras\['chunk'\]"):
+        train(*walk, "steps=1", "addons=[mirror]")
+
+
+def test_eval_tries_another_way_to_play_the_same_weights(walk, cli):
+    runs = [train(*walk, *FLOW, "steps=3", f"algo.execute={n}") for n in (3, 1)]
+    scored = json.loads(cli("eval", runs[0], "algo.execute=1", "--json").out)["returns"]
+    assert result(runs[0])["eval"]["returns"] != scored == result(runs[1])["eval"]["returns"]
 
 
 def test_scores_do_not_depend_on_the_episodes_played_beside(walk):

@@ -31,6 +31,7 @@ WALK = toy("Walk", continuous=True)
 DAGGER = ["algo=dagger", *OFF_POLICY, "steps=60"]
 PARTIAL = wrapper("rlx.envs.PartialState", indices="[1]")
 PRIVILEGED = [PARTIAL, "spec.privileged=[state]"]
+LABELLED = ["tasks=mixture", "tasks.label=true", "+variants={a:null,b:null}"]
 
 
 def teacher(*more):
@@ -115,6 +116,8 @@ def test_a_sweep_keeps_one_copy_of_the_teacher(cli):
         ([], ["algo=sac"], "would ignore teacher. Use algo=dagger"),
         ([], ["env.kwargs.continuous=false"], "The teacher's actions are"),
         ([], ["network=gru"], "learns from sequences"),
+        ([], ["batch=hindsight"], "cannot learn from batch=hindsight"),
+        ([*LABELLED, "tasks.order=[a,b]"], [*LABELLED, "tasks.order=[b,a]"], "with tasks.order="),
         (["wrapper.stack=2"], [], "needs wrapper.stack=2"),
         (["env.action_repeat=2"], [], "trained with env.action_repeat=2"),
         ([wrapper("toy_envs.Scaled", factor=2)], [], "trained with wrapper.apply.w._target_"),
@@ -144,6 +147,17 @@ def test_privileged_leaves_reach_the_critics_alone(algo):
             is_actor = "actor" in name
             assert module.paths == [("partial",), *[("state",)] * (not is_actor)], name
     assert rlx.load_policy(run.folder)({"partial": np.float32([0.5])}).shape == (1,)
+
+
+def test_the_student_gets_its_teachers_layout():
+    run = build(*DAGGER, *WALK, f"teacher={teacher('steps=1', 'seed=5')}", "seed=1")
+    assert run.config["env"]["layout_seed"] == 5
+
+
+def test_a_run_with_privileged_leaves_is_estimated_offline(cli):
+    data = offline(record("toy_envs:Walk-v0", 2, 9, continuous=True))
+    run = train(*data, "algo=iql", *PRIVILEGED, "steps=2")
+    assert cli("eval", run, "--offline", "eval.offline_steps=2").status == 0
 
 
 def test_a_privileged_critic_learns_what_only_it_can_see():

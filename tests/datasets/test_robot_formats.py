@@ -10,12 +10,14 @@ import minari
 import numpy as np
 import pyarrow.parquet
 import pytest
+import zarr
 
-from helpers import SMALL, offline, result, train
+from helpers import SMALL, build, offline, result, train
 from robot_files import (
     CAMERA,
     LENGTHS,
     action,
+    frame,
     lerobot,
     read_frame,
     replay_buffer,
@@ -77,7 +79,7 @@ def assert_whole(episodes, vector, *cameras, numbers=(0, 1, 2)):
         np.testing.assert_array_equal(vector(episode)[:-1], [state(*each) for each in steps])
         for camera in cameras:
             assert camera(episode).dtype == np.uint8
-            assert [read_frame(frame) for frame in camera(episode)[:-1]] == steps
+            assert [*map(read_frame, camera(episode)[:-1])] == steps
 
 
 def leaf(*path):
@@ -182,16 +184,48 @@ def test_any_groups_need_no_rewards_and_no_flags(imported):
     assert_whole(imported("own.h5"), leaf("qpos"))
 
 
-@pytest.mark.parametrize("zipped", [False, True])
+def test_aloha_has_a_file_for_each_episode(imported):
+    for n in range(3):
+        with h5py.File(f"episode_{n}.hdf5", "w") as file:
+            for name, value in {"qpos": state, "images/top": frame}.items():
+                file[f"observations/{name}"] = [value(*each) for each in steps_of([n])]
+            file["observations/depth"] = np.ones((LENGTHS[n], 40, 40), np.float16)
+            file["action"] = [action(*each) for each in steps_of([n])]
+    episodes = imported(*sorted(Path().glob("*.hdf5")), "--resize", "16")
+    assert_whole(episodes, leaf("qpos"), leaf("images", "top"))
+    assert episodes[0].observations["depth"].shape[1:] == (16, 16)
+
+
+def test_imports_with_the_same_action_bounds_combine(cli, refused):
+    assert "goes from 0.5 to 11.5, beyond" in refused(robomimic(), "--action-bounds=-5:5")
+    assert "or 2 such pairs" in refused("lift.hdf5", "--action-bounds=0:9,0:9,0:9")
+    arm = ["import", "lift.hdf5", "--map", "observation=obs/robot0_eef_pos"]
+    for name, bounds in {"own": [], "given": ["--action-bounds=-5:5,0:20"]}.items():
+        assert cli(*arm, *bounds, "--id", f"{name}-v0").status == 0
+        assert cli(*arm, *bounds, "--id", f"{name}_train-v0", "--filter", "train").status == 0
+    assert "--action-bounds" in cli(*SMALL, *offline("[own-v0,own_train-v0]")).err
+    actions = build(*offline("[given-v0,given_train-v0]")).algorithm.policy.actions
+    assert (actions.low.tolist(), actions.high.tolist()) == ([-5, 0], [5, 20])
+
+
+@pytest.mark.parametrize("zipped", [None, "content", "folder"])
 def test_a_zarr_replay_buffer(zipped, imported):
     path = replay_buffer()
-    path = shutil.make_archive(path, "zip", path) if zipped else path
+    if zipped:
+        path = shutil.make_archive(path, "zip", *([path] if zipped == "content" else [".", path]))
     assert_whole(imported(path), leaf("state"), leaf("img"))
 
 
 def test_a_zarr_that_has_lost_a_file_is_refused(refused):
     Path(replay_buffer(), "data/action/2.0").unlink()
-    assert "action lacks some of its files" in refused("pusht.zarr")
+    assert "action lacks 1 of its 5 files" in refused("pusht.zarr")
+
+
+def test_a_zarr_may_have_blank_chunks_and_begin_with_a_black_frame(imported):
+    arrays = zarr.open_group(replay_buffer())["data"]
+    arrays["state"][:5] = arrays["img"][0] = 0
+    assert arrays["state"].nchunks_initialized == 4
+    assert imported("pusht.zarr")[0].observations["img"].dtype == np.uint8
 
 
 def test_an_env_takes_keywords_and_its_leaves_are_found_by_shape(imported):

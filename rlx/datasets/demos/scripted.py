@@ -104,25 +104,15 @@ class CartPolePlayer:
 
 
 class ObstaclePlayer:
-    """Heads for the wall, swerves at some point to a side that it draws, and goes to the goal."""
+    """Heads for a point beside the wall, on a side that it draws, and from there to the goal."""
 
-    SWERVES_BETWEEN, CLEARANCE = (0.2, 0.35), 0.12
+    CLEARANCES = 0.05, 0.15
 
     def __init__(self, env: gym.Env[Any, Any], rng: np.random.Generator) -> None:
-        self._swerves_at = rng.uniform(*self.SWERVES_BETWEEN)
-        self._side = rng.choice([-1, 1]) * (obstacle.WALL_HALF_WIDTH + self.CLEARANCE)
+        width = obstacle.WALL_HALF_WIDTH + rng.uniform(*self.CLEARANCES)
+        self._beside = rng.choice([-width, width]), obstacle.WALL_Y + obstacle.SPEED
 
     def __call__(self, observation: Any) -> Any:
-        x, y = observation
-        if y < self._swerves_at:
-            aim = x, 1.0
-        elif y < obstacle.WALL_Y + self.CLEARANCE / 2:
-            is_clear = abs(x) > abs(self._side) - self.CLEARANCE / 2
-            aim = (
-                self._side,
-                y + self.CLEARANCE if is_clear else obstacle.WALL_Y - self.CLEARANCE / 2,
-            )
-        else:
-            aim = obstacle.GOAL
+        aim = self._beside if observation[1] < obstacle.WALL_Y else obstacle.GOAL
         way = np.subtract(aim, observation)
         return (way / np.linalg.norm(way)).astype(np.float32)

@@ -58,6 +58,13 @@ def read_hdf5(
         names: list[str] = []
         file.visititems(lambda name, x: names.append(name) if isinstance(x, h5py.Dataset) else None)
         names = in_natural_order(names if mask is None else _masked(file, names, mask))
+        if {"observations/qpos", "action"} <= set(names):  # ALOHA's, with a file an episode
+            arrays = {name: with_frames_resized(file[name], size) for name in names}
+            log = read_arrays(str(path), arrays, given, folder, needs_reward=False)
+            log.is_episode = log.is_demonstration = log.names.keys().isdisjoint(
+                [("reward",), ("episode",)]
+            )
+            return [log]
         logs = _read_file(str(path), names, file.__getitem__, given, folder, size)
         is_robomimic = "data" in file and "env_args" in file["data"].attrs
     for log in logs:
@@ -88,7 +95,7 @@ def _read_file(
     """One log, or one for each group, whose arrays are open only while it is read."""
 
     def array(name: str) -> Any:
-        return with_frames_resized(stored(name), size) if size else stored(name)
+        return with_frames_resized(stored(name), size)
 
     if (groups := episode_groups(names, given)) is None:
         return [read_arrays(source, {name: array(name) for name in names}, given, folder)]

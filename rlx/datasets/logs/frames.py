@@ -10,6 +10,8 @@ from rlx.datasets.logs.log import Array
 from rlx.errors import ConfigError, DataError
 
 CHANNELS, SMALLEST_SIDE, LARGEST_SIDE, FRAMES_AT_ONCE = (1, 3, 4), 8, 4096, 32
+SMALLEST_PLANE, FRAMES_LOOKED_AT = 32, 16
+RESIZABLE = "uint8", "uint16", "int16", "float16", "float32", "float64"
 
 
 class Size(NamedTuple):
@@ -29,7 +31,9 @@ def parse_size(text: str) -> Size:
 
 
 def is_frame(shape: tuple[int, ...]) -> bool:
-    """With its channels last, or first."""
+    """With its channels last, or first. Without channels, only a large plane is taken for one."""
+    if len(shape) == 2:
+        return min(shape) >= SMALLEST_PLANE
     return len(shape) == 3 and (
         (shape[2] in CHANNELS and min(shape[:2]) >= SMALLEST_SIDE)
         or (shape[0] in CHANNELS and min(shape[1:]) >= SMALLEST_SIDE)
@@ -39,10 +43,12 @@ def is_frame(shape: tuple[int, ...]) -> bool:
 def resized(frame: Array, size: Size | None) -> Array:
     if size is None:
         return frame
-    if frame.shape[2] not in CHANNELS:
+    if frame.dtype == np.float16:  # which OpenCV cannot resize
+        frame = frame.astype(np.float32)
+    if frame.ndim == 3 and frame.shape[2] not in CHANNELS:
         return np.moveaxis(resized(np.moveaxis(frame, 0, 2), size), 2, 0)
     small = cv2.resize(np.ascontiguousarray(frame), size, interpolation=cv2.INTER_AREA)
-    return small.reshape(size.height, size.width, -1)
+    return small.reshape(size.height, size.width, *frame.shape[2:])
 
 
 class Frames:
@@ -52,9 +58,12 @@ class Frames:
     """
 
     def __init__(self, array: Any, size: Size | None, to_bytes: bool = False) -> None:
-        self._array, self._size, first = array, size, np.asarray(array[:1])
-        self._to_bytes = to_bytes and _holds_bytes(first) and first.max() > 1
-        self.dtype = np.dtype(np.uint8) if self._to_bytes else first.dtype
+        self._array, self._size, self._to_bytes = array, size, False
+        if to_bytes and array.dtype.kind == "f":
+            rows = np.linspace(0, array.shape[0] - 1, FRAMES_LOOKED_AT).astype(int).tolist()
+            some = np.stack([array[row] for row in rows])
+            self._to_bytes = _holds_bytes(some) and some.max() > 1
+        self.dtype = np.dtype(np.uint8 if self._to_bytes else array.dtype)
         self.shape = array.shape[0], *self[:1].shape[1:]
 
     def __getitem__(self, rows: slice) -> Array:
@@ -70,8 +79,9 @@ class Frames:
 
 def with_frames_resized(array: Any, size: Size | None, to_bytes: bool = False) -> Any:
     """Any other array stays as it is."""
-    has_frames = is_frame(array.shape[1:]) and array.shape[0] and array.dtype.kind in "uf"
-    return Frames(array, size, to_bytes) if has_frames and (size or to_bytes) else array
+    if not ((size or to_bytes) and is_frame(array.shape[1:]) and array.shape[0]):
+        return array
+    return Frames(array, size, to_bytes) if array.dtype in RESIZABLE else array
 
 
 def _holds_bytes(values: Array) -> bool:

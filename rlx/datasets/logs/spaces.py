@@ -11,7 +11,7 @@ import numpy as np
 from rlx.datasets.logs.log import Array, Log, Spool
 from rlx.datasets.logs.roles import Field
 from rlx.envs.gym_values import leaves_of
-from rlx.errors import DataError
+from rlx.errors import ConfigError, DataError
 from rlx.util.progress import notice
 
 Space = gym.Space[Any]
@@ -31,6 +31,24 @@ def observation_space(logs: Sequence[Log]) -> Space:
 
 def action_space(logs: Sequence[Log], kind: Actions) -> Space:
     return _nested({path: _actions(each, kind) for path, each in _spools(logs, "action").items()})
+
+
+def bounded_actions(logs: Sequence[Log], bounds: str) -> Space:
+    """`bounds` is LOW:HIGH for all elements, or a list with one such for each."""
+    found = action_space(logs, "continuous")
+    if not isinstance(found, gym.spaces.Box):
+        raise ConfigError("--action-bounds needs actions that are one array.")
+    try:
+        pairs = np.array([pair.split(":") for pair in bounds.split(",")], np.float32)
+        low, high = np.broadcast_to(pairs, (found.low.size, 2)).T.reshape(2, *found.shape)
+    except ValueError:
+        raise ConfigError(
+            f"Write --action-bounds=LOW:HIGH, or {found.low.size} such pairs with commas between."
+        ) from None
+    if (beyond := np.flatnonzero(~((low <= found.low) & (found.high <= high)))).size:
+        span = f"{found.low.flat[beyond[0]]:g} to {found.high.flat[beyond[0]]:g}"
+        raise DataError(f"Element {beyond[0]} of the actions goes from {span}, beyond {bounds}.")
+    return gym.spaces.Box(low, high)
 
 
 def fit_leaves(log: Log, space: Space) -> None:

@@ -1,14 +1,17 @@
 """Reading Diffusion Policy's Zarr: arrays in `data`, and `meta/episode_ends`."""
 
+import zipfile
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from rlx.datasets.logs.arrays import read_arrays
-from rlx.datasets.logs.frames import Size, with_frames_resized
+from rlx.datasets.logs.frames import Size, is_frame, with_frames_resized
 from rlx.datasets.logs.log import Log
 from rlx.datasets.logs.roles import USUAL, Names
 from rlx.errors import ConfigError, DataError, install_hint
+from rlx.util.progress import notice
 
 ENDS, MARKERS = "meta/episode_ends", (".zgroup", "zarr.json")
 
@@ -26,7 +29,9 @@ def read_zarr(path: Path, given: Names, folder: Path, size: Size | None) -> list
 
     with ExitStack() as stack:
         store = stack.enter_context(zarr.storage.ZipStore(path)) if path.is_file() else path
-        members = dict(zarr.open_group(store, mode="r").members(max_depth=None))
+        members = dict(
+            zarr.open_group(store, mode="r", path=_inner_folder(path)).members(max_depth=None)
+        )
         found = {name: x for name, x in sorted(members.items()) if isinstance(x, zarr.Array)}
         if ENDS not in found:
             raise DataError(f"{path} has no {ENDS}, as Diffusion Policy's replay buffers do.")
@@ -38,13 +43,37 @@ def read_zarr(path: Path, given: Names, folder: Path, size: Size | None) -> list
             log = read_arrays(str(path), arrays | {ENDS: found[ENDS]}, given, folder, False)
         except RuntimeError as error:  # from a codec
             raise DataError(f"{path} is damaged: {error}") from None
-        for name in (name for own in log.names.values() for name in own):
-            # Zarr would fill in zeros for a chunk whose file has gone.
-            array = found.get(f"data/{name}", found[ENDS])
-            if array.metadata.zarr_format == 2 and array.nchunks_initialized < array.nchunks:
-                raise DataError(f"In {path}, {name} lacks some of its files. Is it complete?")
+        for field, names in log.names.items():
+            for name in names:
+                array = steps.get(name, found[ENDS])
+                may_be_blank = field[0] not in ("action", "episode") and not is_frame(
+                    array.shape[1:]
+                )
+                _require_chunks(f"In {path}, {name}", array, may_be_blank)
     log.is_demonstration = True
     return [log]
+
+
+def _inner_folder(path: Path) -> str:
+    """A zip file may hold the Zarr's folder, and not just its content."""
+    if not path.is_file():
+        return ""
+    with zipfile.ZipFile(path) as archive:
+        parts = [name.rpartition("/") for name in archive.namelist()]
+    return min((folder for folder, _, name in parts if name in MARKERS), key=len, default="")
+
+
+def _require_chunks(place: str, array: Any, may_be_blank: bool) -> None:
+    """Zarr reads a lost file as its fill value, and may write no file for a chunk of only that."""
+    if lacking := array.nchunks - array.nchunks_initialized:
+        fault = f"{place} lacks {lacking:,} of its {array.nchunks:,} files"
+        fault += f", which read as {array.fill_value}."
+        if not may_be_blank:
+            raise DataError(
+                f"{fault} Is it complete? If those are its values, save it with Zarr's "
+                "write_empty_chunks=True."
+            )
+        notice(f"{fault} That is right only if they were left out for holding nothing else.")
 
 
 def _observed(names: list[str], given: Names) -> Names:
@@ -52,7 +81,7 @@ def _observed(names: list[str], given: Names) -> Names:
     if any(field[0] == "observation" for field in given):
         return {}
     taken = {name for role, usual in USUAL.items() if role != "observation" for name in usual}
-    taken |= {name for own in given.values() for name in own}
+    taken |= {name for own in given.values() for name in own} | {"timestamp", "timestamps"}
     rest = [name for name in names if not {name, name.partition("/")[0]} & taken]
     if len(rest) == 1:
         return {("observation",): rest}
