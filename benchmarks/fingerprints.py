@@ -16,9 +16,9 @@ DATASET = "dataset=demo dataset.id=rlx/pendulum/mixed-v0 steps=100"
 ALGORITHMS = {
     "ppo": "steps=512 algo.rollout_steps=128 algo.lr_final=0 algo.clip_final=0.1",
     "pqn": "steps=512 algo.rollout_steps=128",
-    "dqn": f"{REPLAY} algo.lr_final=0",
-    **dict.fromkeys(("sac", "td3", "crossq"), f"{REPLAY} {PENDULUM}"),
-    **dict.fromkeys(("bc", "iql", "td3_bc", "rebrac", "cql"), DATASET),
+    **dict.fromkeys(("dqn", "qrdqn"), f"{REPLAY} algo.lr_final=0"),
+    **dict.fromkeys(("sac", "td3", "crossq", "tqc"), f"{REPLAY} {PENDULUM}"),
+    **dict.fromkeys(("bc", "iql", "td3_bc", "rebrac", "cql", "flow"), DATASET),
 }
 TASKS = "variants.a.set.length=0.4 variants.b.set.length=0.8 tasks.order=[a,b]"
 # Other parts with state, which are run eagerly.
@@ -32,6 +32,7 @@ PARTS = [
     ("dqn", "batch=prioritized batch.n=3"),
     ("sac", "batch=nstep wrapper.stack=2"),
     ("bc", "network=gru batch=slices"),
+    ("bc", "algo.chunk=4"),
 ]
 
 

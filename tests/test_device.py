@@ -95,7 +95,7 @@ def test_without_a_compiler_updates_run_eagerly(monkeypatch, capsys):
 def test_an_accelerator_trains_and_resumes_exactly(name, compile, algo, cli):
     if name not in device.available():
         pytest.skip(f"no {name} device")
-    by_values = algo in ("dqn", "pqn")
+    by_values = "qn" in algo
     spaces = toy("Spaces", observation="float64", action="discrete" if by_values else "float64")
     setting = [*ALGOS[algo], *spaces, "normalization=running", f"device={name}"]
     setting.append(f"device.compile={compile}")

@@ -70,6 +70,13 @@ FEATURES = {
         *("algo=bc", "CHOICES", "batch=slices", "batch.length=3", "network=gru"),
         *("network.memory=4", "normalization=dataset"),
     ],
+    "relative chunks": [
+        "algo=bc",
+        "NUMBERS",
+        "algo.chunk=3",
+        "algo.relative_to=observation",
+        "algo.relative_indices=[2]",
+    ],
     "episodes": ["algo=bc", "NUMBERS", "batch=episodes", "batch.size=2"],
     "LSTM, masks, info": [
         *(*PPO, *research("Doors"), "network=lstm", "network.memory=4", "algo.sequence_length=3"),
@@ -154,6 +161,8 @@ def assert_resumes_exactly(machine, step):
 @pytest.mark.parametrize("name", SETTINGS)
 def test_it_trains_and_resumes_exactly(name, machine, on_cuda):
     setting = SETTINGS[name]
+    if "algo=dagger" in setting:
+        setting = [*setting, f"teacher={train(setting[-1], 'network=gru', 'steps=1')}"]
     steps, checkpoint = (6, 4) if learns_from(setting) == "dataset" else (48, 30)
     traffic = on_cuda(*setting, f"steps={steps}", f"checkpoint.every={checkpoint}")
     assert traffic.bytes_sent  # or the run was not on the device

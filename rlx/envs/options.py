@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from annotated_types import Interval, Le
+from annotated_types import Ge, Interval, Le
 from gymnasium.envs.registration import EnvSpec
 
 from rlx.envs.atari import Console
@@ -24,7 +24,7 @@ from rlx.util.progress import notice
 Vector = Literal["sync", "async", "native"]
 Workers = Annotated[Count, Le(1024)] | Literal["auto"]
 Frames = Annotated[Count, Le(1000)]
-Side = Annotated[int, Interval(ge=8, le=4096)]
+Side = Annotated[int, Ge(8), Le(4096)]
 IdleFrames = Annotated[Natural, Le(100_000)]
 LayoutSeed = Annotated[int, Interval(ge=0, lt=2**63)] | Literal["auto", "seed"] | None
 

@@ -122,15 +122,17 @@ class ChunkPolicy(Policy):
     @torch.no_grad()
     def fit(self, sample: Callable[[], TimeStepBatch]) -> None:
         """Measures the targets. Relative ones are tiny, and would drown in a flow's noise."""
-        if not self.is_standardized or self.center.any() or (self.spread != 1).any():
-            return  # a policy from `init_from` keeps its units
+        if not self.is_standardized:
+            return
+        is_fitted = self.center.any() | (self.spread != 1).any()  # it came from `init_from`
         batches = [self.targets(sample()) for _ in range(BATCHES_TO_FIT)]
         chunks = torch.cat([chunk.flatten(0, -3) for chunk, _ in batches])
         known = torch.cat([known.flatten(0, -2) for _, known in batches]).unsqueeze(-1)
         count = known.sum(0).clamp(min=1)
-        self.center.copy_((chunks * known).sum(0) / count)
-        variance = ((chunks - self.center).square() * known).sum(0) / count
-        self.spread.copy_(variance.sqrt().clamp(min=SMALLEST_SPREAD))
+        center = (chunks * known).sum(0) / count
+        spread = (((chunks - center).square() * known).sum(0) / count).sqrt()
+        self.center.copy_(self.center.where(is_fitted, center))
+        self.spread.copy_(self.spread.where(is_fitted, spread.clamp(min=SMALLEST_SPREAD)))
 
     def initial_carry(self, rows: int) -> Carry:
         dtype = torch.int64 if isinstance(self.actions, DiscreteActions) else torch.float32

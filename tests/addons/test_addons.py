@@ -10,6 +10,7 @@ from rlx.config import registry
 
 from helpers import (
     ALGOS,
+    ONLINE,
     REPOSITORY,
     SMALL,
     assert_same_run,
@@ -23,6 +24,7 @@ from helpers import (
     run_process,
     toy,
     train,
+    walking,
     wrapper,
 )
 
@@ -37,7 +39,7 @@ def pendulum():
 
 
 def online(name):
-    return [*ALGOS[name], *toy("Walk", continuous="qn" not in name), OWN]
+    return [*walking(name), OWN]
 
 
 def fingerprint(*overrides):
@@ -95,9 +97,10 @@ def test_a_rollout_on_the_device_gets_the_bonus_once():
 
 
 @pytest.mark.parametrize("name", registry.SHIPPED["algo"])
+@pytest.mark.slow
 def test_with_every_algorithm_a_term_trains_the_encoder_and_resumes_exactly(name, pendulum, cli):
-    setting = online(name) if name in ALGOS else [*pendulum, f"algo={name}", OWN]
-    steps, saved = (48, 30) if name in ALGOS else (6, 4)
+    setting = online(name) if name in ONLINE else [*pendulum, f"algo={name}", OWN]
+    steps, saved = (48, 30) if name in ONLINE else (6, 4)
     setting += [f"steps={steps}", f"checkpoint.every={saved}", "algo.lr=0.01"]
     run = build(*setting, "addons=[noisy,decode]")
     first = run.plan.addons.by_name["decode"].head.weight.clone()

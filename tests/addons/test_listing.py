@@ -61,6 +61,7 @@ def test_the_shown_config_has_their_defaults(cli):
     assert shown["addons"] == {"rnd": {"weight": 0.5, "lr": 1e-4, "hidden": [64, 64]}}
 
 
+@pytest.mark.slow
 def test_a_sweep_compares_them_and_grows(cli):
     setting = *SMALL, *ALGOS["ppo"], *toy("Walk"), "steps=24", "imports=[own_addons]"
     axes = "addons=[],[bonus],[double]", "addons.bonus.weight=1,2"

@@ -189,6 +189,7 @@ SETTINGS = {
 
 
 @pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.slow
 def test_they_resume_exactly(name, cli):
     run = train(*SETTINGS[name], "steps=96", "checkpoint.every=62")
     plain = [key for key in SETTINGS[name] if not key.startswith(("addons", "dataset"))]

@@ -100,6 +100,7 @@ def test_it_resumes_and_repeats_without_its_teachers_folder(cli):
     assert cli("reproduce", whole).status == 0
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_one_copy_of_the_teacher(cli):
     setting = *SMALL, *DAGGER, *WALK, f"teacher={(source := teacher())}", "steps=24"
     assert cli("-m", *setting, "seed=0", "hydra.sweep.dir=sweep").status == 0
@@ -129,6 +130,7 @@ def test_a_teacher_that_would_mislabel_is_refused(of_teacher, of_student, messag
 
 
 @pytest.mark.parametrize("algo", sorted(registry.SHIPPED["algo"].keys() - {"dagger"}))
+@pytest.mark.slow
 def test_privileged_leaves_reach_the_critics_alone(algo):
     kind = registry.component("algo", algo)
     continuous = "bounded numbers" in kind.action_kinds
@@ -160,6 +162,7 @@ def test_a_run_with_privileged_leaves_is_estimated_offline(cli):
     assert cli("eval", run, "--offline", "eval.offline_steps=2").status == 0
 
 
+@pytest.mark.slow
 def test_a_privileged_critic_learns_what_only_it_can_see():
     """A step's reward is the distance from zero, which the actor does not see."""
     setting = *ALGOS["td3"], *WALK, "algo.gamma=0", "algo.lr=0.01", "steps=400", "batch.size=64"

@@ -44,6 +44,7 @@ def test_ppo_learns_them_and_bc_clones_that(cli):
     assert result(tuned)["eval"]["return_mean"] > 2.8
 
 
+@pytest.mark.slow
 def test_every_back_end_takes_them(cli):
     setting = [*PANEL, "steps=96", "network=gru", "network.memory=4"]
     assert result(train(*setting)) == result(train(*setting, "env.vector=async"))

@@ -84,7 +84,7 @@ def test_discrete_cql_loss():
 
 
 def test_discrete_cql_copies_to_its_target_and_leaves_it_alone_in_between():
-    cql, spec = offline_algorithm("cql", "algo.target_every=3", continuous=False)
+    cql, spec = offline_algorithm("cql", "algo.target_every=3", "steps=7", continuous=False)
     data = SimpleNamespace(sample=lambda: two_steps(spec, [0, 1]))
     copied = cql.target.head.values.bias.clone()
     for step in range(1, 8):

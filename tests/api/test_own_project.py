@@ -7,14 +7,14 @@ import pytest
 
 from rlx.config import registry
 
-from helpers import ALGOS, SMALL, offline, record, result, toy, train
+from helpers import ALGOS, ONLINE, SMALL, offline, record, result, toy, train, walking
 
 
 @pytest.mark.parametrize("shipped", registry.SHIPPED["algo"])
 def test_an_unedited_copy_of_an_algorithm_gives_its_fingerprint(shipped, cli):
     assert cli("new", "algo", f"my_{shipped}", "--from", shipped).status == 0
-    if shipped in ALGOS:
-        setting = [*ALGOS[shipped], *toy("Walk", continuous="qn" not in shipped), "steps=48"]
+    if shipped in ONLINE:
+        setting = [*walking(shipped), "steps=48"]
     else:
         setting = [*offline(record("Pendulum-v1", 2, 20)), "steps=4"]
     copy = train(*setting, f"algo=my_{shipped}", "imports=[toy_envs]")

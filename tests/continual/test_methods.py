@@ -8,7 +8,7 @@ import torch
 from torch import distributions, nn
 
 from rlx.config import registry
-from rlx.continual import Setup, divergence, outputs
+from rlx.continual import divergence, outputs
 from rlx.continual.ewc import EWC
 from rlx.continual.l2 import L2
 from rlx.networks import Categorical, Gaussian, Point, Product
@@ -31,7 +31,8 @@ class Linear(nn.Module):
 
 def setup_of(policy, observations=()):
     steps = SimpleNamespace(observation=torch.tensor(observations).reshape(-1, 1))
-    return Setup(SimpleNamespace(policy=policy), np.random.default_rng(0), lambda _: steps, None)
+    algorithm, rng = SimpleNamespace(policy=policy, trained_policy=policy), np.random.default_rng(0)
+    return SimpleNamespace(algorithm=algorithm, rng=rng, sample=lambda _: steps)
 
 
 def softmax(logits):

@@ -143,6 +143,7 @@ def test_a_game_from_the_snapshot_is_ales_own_but_for_who_draws_the_sticky_actio
     assert late.mean(0)[:2] == pytest.approx([0.25, 0.25**2], abs=0.04)
 
 
+@pytest.mark.slow
 def test_ales_vector_env_gives_lost_lives_and_clipped_rewards_but_whole_raw_scores(cli):
     native = [*INVADERS, "env.vector=native", "env.num_envs=2", "buffer.capacity=2000"]
     run = build(*native, "steps=1600", "algo.warmup_steps=1590", "eval.max_steps=9999")

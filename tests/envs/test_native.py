@@ -40,6 +40,7 @@ def assert_as_single_envs_give(steps, lengths=(3, 4, 7)):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("name", "tensors"), FORMS)
+@pytest.mark.slow
 def test_no_filler_step_is_stored_or_counted(name, tensors, mode):
     env = native(name, mode=mode, tensors=tensors)
     replay = build(*DQN, *env, "steps=90", "wrapper.stack=2")

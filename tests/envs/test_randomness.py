@@ -36,6 +36,7 @@ def test_a_layout_that_is_drawn_at_construction_is_the_same_in_every_instance(so
     assert len(set.union(*goals)) > 1
 
 
+@pytest.mark.slow
 def test_a_policy_is_scored_on_the_layout_that_it_learnt_whatever_the_seed(cli):
     setting = [*PPO, *odd("Guess"), "algo.lr=0.03", "env.num_envs=2", "env.vector=async"]
     run = train(*setting, "steps=600")

@@ -120,6 +120,7 @@ def test_a_failing_worker_fails_the_run_by_name(fault, message, cli):
     assert not workers_of(os.getpid())
 
 
+@pytest.mark.slow
 def test_the_number_of_workers_changes_nothing_and_may_change_on_resume(cli):
     setting = [*ALGOS["dqn"], *toy("Walk"), "env.num_envs=5", "algo.epsilon_steps=9"]
     setting.append("algo.schedule_steps=9")

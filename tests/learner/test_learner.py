@@ -13,6 +13,7 @@ from rlx.networks import frozen_copy
 
 from helpers import (
     ALGOS,
+    ONLINE,
     SMALL,
     assert_same_run,
     build,
@@ -22,8 +23,8 @@ from helpers import (
     record,
     research,
     result,
-    toy,
     train,
+    walking,
 )
 
 
@@ -101,9 +102,9 @@ def test_jobs_that_differ_in_seed_and_learning_rate_compile_once(tmp_path):
     assert compiled_after("-m", "seed=1", "algo.lr=0.01,0.02") == first
 
 
-@pytest.mark.parametrize("name", ALGOS)
+@pytest.mark.parametrize("name", ONLINE)
 def test_bfloat16_stays_close_to_float32(name):
-    setting = [*ALGOS[name], *toy("Walk", continuous=name not in ("dqn", "pqn")), "steps=48"]
+    setting = [*walking(name), "steps=48"]
     full, half = (train(*setting, f"device.precision={kind}") for kind in ("float32", "bfloat16"))
     assert result(full)["fingerprint"] != result(half)["fingerprint"]
     losses = [

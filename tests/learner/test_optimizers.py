@@ -99,6 +99,7 @@ def test_it_agrees_with_torch_optim(name, compile, capsys):
         pytest.param("optimizer=layer_scaled imports=[own_optimizers]", True, marks=COMPILING),
     ],
 )
+@pytest.mark.slow
 def test_it_changes_a_run_and_resumes_exactly(keys, compile, cli):
     Path("own_optimizers.py").write_text(LAYER_SCALED)
     setting = [*ALGOS["dqn"], *toy("Walk"), "algo.epsilon_steps=9", "algo.schedule_steps=9"]

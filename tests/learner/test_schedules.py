@@ -8,13 +8,26 @@ from rlx.config.scheduled_keys import hints_of, is_schedule
 from rlx.errors import ConfigError
 from rlx.util.schedule import Schedule, schedule_of
 
-from helpers import ALGOS, build, metrics, needs_compiler, offline, record, result, train
+from helpers import (
+    ALGOS,
+    ONLINE,
+    build,
+    metrics,
+    needs_compiler,
+    offline,
+    record,
+    result,
+    train,
+    walking,
+)
 
 AT_THE_START = {
     "ppo": {"log_std"},
     "sac": {"temperature", "critic_dropout"},
     "crossq": {"temperature"},
+    "tqc": {"temperature"},
     "bc": {"validation"},
+    "flow": {"validation"},
 }
 
 
@@ -25,10 +38,9 @@ def test_values_against_worked_numbers():
 
 @pytest.mark.parametrize("algo", registry.SHIPPED["algo"])
 def test_every_real_key_takes_a_schedule_and_a_flat_one_changes_nothing(algo):
-    overrides = [*ALGOS.get(algo, ()), "steps=48", "eval.episodes=0"]
-    if algo in ("sac", "td3", "crossq"):
-        overrides += ["env.id=Pendulum-v1"]
-    elif algo not in ALGOS:
+    if algo in ONLINE:
+        overrides = [*walking(algo), "steps=48", "eval.episodes=0"]
+    else:
         overrides = [*offline(record("Pendulum-v1", 3, 10)), f"algo={algo}", "steps=4"]
     keys, hints = rlx.compose(overrides).algo, hints_of(registry.component("algo", algo))
     real = [k for k in keys if is_schedule([], hints.get(k)) and keys[k] is not None]

@@ -14,7 +14,7 @@ from rlx.run.algorithm import learners_of
 from rlx.store.checkpoints import Checkpoints
 
 from helpers import (
-    ALGOS,
+    ONLINE,
     REPOSITORY,
     SMALL,
     assert_same_run,
@@ -22,7 +22,7 @@ from helpers import (
     needs_compiler,
     record,
     run_process,
-    toy,
+    walking,
     write_minari,
 )
 from own_networks import PRETRAINED, Backboned
@@ -40,9 +40,8 @@ def walks():
 
 
 def setting(algo, walks, steps=1):
-    if algo in ALGOS:
-        env = toy("Walk", continuous=algo not in ("dqn", "pqn"))
-        return [*OWN, *ALGOS[algo], *env, "env.num_envs=2", f"steps={48 * steps}"]
+    if algo in ONLINE:
+        return [*OWN, *walking(algo), "env.num_envs=2", f"steps={48 * steps}"]
     plain = ["algo.critic_layer_norm=false"] * (algo == "rebrac")
     return [
         *OWN,

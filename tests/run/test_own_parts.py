@@ -67,6 +67,7 @@ def test_a_loaded_a_scored_and_a_recorded_policy_play_the_queue(cli):
         assert episode.actions.ravel() == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_an_export_keeps_the_queue(cli):
     run = train(*CHUNKS, "steps=8")
     assert cli("export", run, "--out", "policy.onnx").status == 0

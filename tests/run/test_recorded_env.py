@@ -28,6 +28,7 @@ def first_frames(*overrides):
         return {env.reset(seed=seed)[1]["episode_frame_number"] for seed in range(12)}
 
 
+@pytest.mark.slow
 def test_atari_starts_differ_by_whole_steps_and_fire_as_the_recordings_did(cli):
     farama = offline(record("ALE/Pong-v5", 1, 3, repeat_action_probability=0.0))
     starts = first_frames(*farama)
@@ -71,6 +72,7 @@ def test_an_env_that_lacks_the_recordings_wrapper_is_not_taken_for_it(capsys):
 
 
 @pytest.mark.parametrize("choice", ["best_fraction=0.1", "min_return=1"])
+@pytest.mark.slow
 def test_the_offline_estimate_is_fitted_on_all_episodes(choice):
     gambles = record("paired_envs:Gamble-v0", 300, 1, act=lambda _: 1)
     truth = np.mean([float(each.reward.sum()) for each in rlx.datasets.read_episodes(gambles)])

@@ -16,6 +16,7 @@ from rlx.run.run import Occasion
 
 from helpers import (
     ALGOS,
+    ONLINE,
     SMALL,
     SMALL_CNN,
     assert_same_run,
@@ -27,6 +28,7 @@ from helpers import (
     run_process,
     toy,
     train,
+    walking,
 )
 
 COMMON = ["imports=[saboteur]", "steps=160", "checkpoint.every=26", "eval.every=50"]
@@ -95,14 +97,14 @@ def test_offline_after_two_kills(cli):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
-@pytest.mark.parametrize("algo", [*ALGOS, "bc", "images"])
+@pytest.mark.parametrize("algo", [*ONLINE, "bc", "images"])
 def test_compiled_updates_resume_exactly_and_agree_with_eager_ones(algo, cli):
     if algo == "bc":
         setting = offline(record("CartPole-v1", 5, 20))
     elif algo == "images":
         setting = [*PPO, *ATARI]
     else:
-        setting = [*ALGOS[algo], *toy("Walk", continuous="qn" not in algo), "normalization=running"]
+        setting = [*walking(algo), "normalization=running"]
     straight = train(*COMMON, *setting, "device.compile=true")
     assert "cannot be compiled" not in (straight / "run.log").read_text()
     folder = killed([*setting, "device.compile=true"], "SIGKILL step 73")
@@ -200,6 +202,7 @@ def test_overrides_that_can_apply_do(cli):
 
 
 @pytest.mark.parametrize("damaged", ["step_*.pt", "buffer/*.pt"])
+@pytest.mark.slow
 def test_a_damaged_newest_checkpoint_gives_way_to_the_one_before(damaged, cli):
     folder = killed(WALK, "SIGKILL step 90")
     newest = max(Path(folder, "checkpoints").glob(damaged))

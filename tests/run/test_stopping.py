@@ -77,6 +77,7 @@ def test_a_rule_that_came_with_a_resume_is_reproduced(cli):
     assert (result(run)["steps"], cli("reproduce", run).status) == (50, 0)
 
 
+@pytest.mark.slow
 def test_minutes_count_over_resumes_and_the_run_can_be_repeated(cli):
     run = train(*COUNTER, "steps=1e9", "eval.every=null", "stop.minutes=0.005")
     first = result(run)
@@ -114,6 +115,7 @@ def test_a_metric_that_was_never_logged_is_named(cli):
     assert "train/retrun was never logged. Did you mean train/return?" in done.err
 
 
+@pytest.mark.slow
 def test_a_sweep_counts_stopped_runs_and_can_take_them_further(cli):
     sweep = "-m", *SMALL, *COUNTER, "stop.patience=1,9", "hydra.sweep.dir=sweep"
     assert cli(*sweep).status == 0

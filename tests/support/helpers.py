@@ -35,6 +35,7 @@ ALGOS = {
     "td3": ["algo=td3", *OFF_POLICY],
     "crossq": ["algo=crossq", *OFF_POLICY, "algo.critic_hidden=[8]", "algo.renorm_warmup=3"],
 }
+ONLINE = [*ALGOS, "dagger"]
 SMALL_CNN = ["network.channels=[2,2,2]", "network.image_features=8"]
 needs_compiler = pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
 
@@ -59,6 +60,14 @@ def train(*overrides, folder=None):
 def toy(name, **kwargs):
     settings = [f"env.kwargs.{key}={value}" for key, value in kwargs.items()]
     return [f"env.id=toy_envs:{name}-v0", *settings]
+
+
+def walking(algo):
+    """An online algorithm on the toy Walk, with actions that it takes, and a teacher if need be."""
+    env = toy("Walk", continuous="qn" not in algo)
+    if algo == "dagger":
+        return ["algo=dagger", *OFF_POLICY, *env, f"teacher={train(*env, 'steps=1')}"]
+    return [*ALGOS[algo], *env]
 
 
 def odd(name, **kwargs):

@@ -113,6 +113,7 @@ def test_a_key_that_is_added_twice_gets_both_values(cli):
     assert [job["overrides"][-1] for job in jobs(cli)] == ["seed=0", "seed=1", "seed=2"]
 
 
+@pytest.mark.slow
 def test_a_key_applies_to_the_jobs_whose_option_has_it(cli):
     both = ["-m", *SMALL, "steps=5", "hydra.sweep.dir=sweep", "algo=ppo,dqn"]
     assert cli(*both, "algo.clipp=0.1,0.3").status == 2
@@ -210,6 +211,7 @@ def test_the_memory_check_reads_the_jobs_own_limit(membership, file, cli, monkey
     )
 
 
+@pytest.mark.slow
 def test_an_override_applies_when_the_only_job_left_is_a_deleted_one(cli):
     assert cli(*SWEEP, "seed=0").status == 0
     shutil.rmtree("sweep/0")

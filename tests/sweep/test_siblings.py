@@ -53,6 +53,7 @@ def test_an_extension_outlives_a_kill(cli):
 
 
 @pytest.mark.parametrize("recorded", [True, False])
+@pytest.mark.slow
 def test_an_added_job_is_the_run_that_it_would_have_been_from_the_start(recorded, cli):
     assert cli(*GRID, *TASKS, "seed=0").status == 0
     alone = train(*TASKS, "seed=1")
@@ -78,6 +79,7 @@ def test_a_job_that_had_not_started_is_extended_as_the_others_are(cli):
     assert config(1) == config(0) | {"seed": 1}
 
 
+@pytest.mark.slow
 def test_a_later_resume_of_one_job_stands_and_a_refused_one_leaves_no_trace(cli):
     assert cli(*GRID, *WALK, "seed=0,1").status == 0
     assert cli("resume", "sweep", "steps=72", "eval.episodes=2").status == 0
@@ -89,6 +91,7 @@ def test_a_later_resume_of_one_job_stands_and_a_refused_one_leaves_no_trace(cli)
     assert contents("sweep") == before
 
 
+@pytest.mark.slow
 def test_an_added_job_ignores_a_variable_that_has_changed_or_is_refused(cli, monkeypatch):
     monkeypatch.setenv("RATE", "0.01")
     rate = "algo.lr='${oc.decode:${oc.env:RATE}}'"
@@ -102,6 +105,7 @@ def test_an_added_job_ignores_a_variable_that_has_changed_or_is_refused(cli, mon
     assert (config(2)["algo"]["lr"], config(2)["algo"]["clip"]) == (0.5, 0.012)
 
 
+@pytest.mark.slow
 def test_an_added_job_starts_from_the_policy_that_the_others_did(cli):
     source = train(*WALK, folder="source")
     alone = train(*WALK, "init_from=source", "seed=1")
@@ -116,6 +120,7 @@ def test_an_added_job_starts_from_the_policy_that_the_others_did(cli):
     assert_same_run("sweep/1", alone)
 
 
+@pytest.mark.slow
 def test_a_dataset_may_move_but_not_change(cli):
     first, other = (
         minari.load_dataset(record("CartPole-v1", count, 5)).storage.data_path.parent
@@ -134,6 +139,7 @@ def test_a_dataset_may_move_but_not_change(cli):
     assert_same_run("sweep/2", train(*offline("moved"), "steps=4", "seed=2"))
 
 
+@pytest.mark.slow
 def test_deleted_jobs_run_again_in_their_own_folders(cli):
     assert cli(*GRID, *WALK, "algo.lr=0.01,0.02", "seed=0").status == 0
     assert cli("resume", "sweep", "steps=72", "--add", "seed=1").status == 0

@@ -206,6 +206,7 @@ def test_a_study_that_dies_while_it_prunes_ends_the_same(owner, method, shown, c
     assert result(f"cut/trial_{number}/seed_0") == result(f"study/trial_{number}/seed_0")
 
 
+@pytest.mark.slow
 def test_later_trials_and_deleted_ones_get_the_first_ones_settings(cli, monkeypatch):
     monkeypatch.setenv("LENGTH", "3")
     length = "env.kwargs.length='${oc.decode:${oc.env:LENGTH}}'"
@@ -218,6 +219,7 @@ def test_later_trials_and_deleted_ones_get_the_first_ones_settings(cli, monkeypa
     assert score("study/trial_2/seed_0") == pytest.approx(3 * trials()[2][0]["env.kwargs.level"])
 
 
+@pytest.mark.slow
 def test_a_study_keeps_a_default_that_has_changed_since(cli):
     assert cli(*LEVELS, *tuning(n_trials=1, seeds=1)).status == 0
     # With no snapshot of it, the file stands for one that an upgrade of rlx has changed.

@@ -104,15 +104,15 @@ class CartPolePlayer:
 
 
 class ObstaclePlayer:
-    """Heads for a point beside the wall, on a side that it draws, and from there to the goal."""
+    """Goes straight past the wall, on a side that it draws, and then to the goal."""
 
-    CLEARANCES = 0.05, 0.15
+    CLEARANCES = 0.1, 0.2
 
     def __init__(self, env: gym.Env[Any, Any], rng: np.random.Generator) -> None:
         width = obstacle.WALL_HALF_WIDTH + rng.uniform(*self.CLEARANCES)
-        self._beside = rng.choice([-width, width]), obstacle.WALL_Y + obstacle.SPEED
+        self._heading = np.array([rng.choice([-width, width]), obstacle.WALL_Y])
 
     def __call__(self, observation: Any) -> Any:
-        aim = self._beside if observation[1] < obstacle.WALL_Y else obstacle.GOAL
-        way = np.subtract(aim, observation)
+        is_past = observation[1] > obstacle.WALL_Y + obstacle.SPEED
+        way = np.subtract(obstacle.GOAL, observation) if is_past else self._heading
         return (way / np.linalg.norm(way)).astype(np.float32)
