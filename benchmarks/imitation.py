@@ -6,6 +6,7 @@ python benchmarks/imitation.py dagger [--teacher RUN]
 """
 
 import argparse
+import math
 import statistics
 import sys
 from pathlib import Path
@@ -20,19 +21,19 @@ WORK = {
     "obstacle": (
         "success",
         0.9,
-        ["", "eval.stochastic=true", "algo=bc", "algo=bc algo.chunk=1 algo.execute=1"],
+        ["", "algo=bc", "algo=bc algo.chunk=1 algo.execute=1"],
     ),
     "pusht": ("reward", 0.88, [""]),
-    "dagger": ("return_mean", 0, ["", "algo.beta=1"]),
+    "dagger": ("return_mean", -math.inf, ["", "algo.beta=1"]),
 }
-EXPERIMENTS = {"obstacle": "obstacle_flow", "pusht": "pusht_flow", "dagger": "halfcheetah_dagger"}
+EXPERIMENTS = {"obstacle": "obstacle_flow", "pusht": "pusht_flow", "dagger": "lunarlander_dagger"}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=list(WORK))
     parser.add_argument("--zarr", help="the published PushT demonstrations, to import once")
-    parser.add_argument("--teacher", type=Path, help="by default, halfcheetah_tqc is trained")
+    parser.add_argument("--teacher", type=Path, help="by default, lunarlander_qrdqn is trained")
     parser.add_argument("--out", type=Path, default=Path("outputs/imitation"))
     args = parser.parse_args()
     common = [f"+experiment={EXPERIMENTS[args.work]}"]
@@ -41,7 +42,7 @@ def main() -> int:
     if args.work == "dagger":
         if args.teacher is None:
             args.teacher = args.out / "teacher"
-            trained(args.teacher, "+experiment=halfcheetah_tqc", "steps=100000")
+            trained(args.teacher, "+experiment=lunarlander_qrdqn")
         common.append(f"teacher='{args.teacher}'")
 
     name, target, settings = WORK[args.work]

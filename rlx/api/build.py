@@ -18,8 +18,9 @@ from rlx.envs.tasks.task_env import TaskEnv
 from rlx.errors import ConfigError, Unsuited
 from rlx.reproducibility.sources import user_sources
 from rlx.reproducibility.streams import seeded_globals
+from rlx.run.fitting import fitted
 from rlx.run.parts import Parts
-from rlx.run.plan import Plan, fitted, make_plan
+from rlx.run.plan import Plan, make_plan
 from rlx.run.run import Run
 from rlx.run.task import open_task
 from rlx.store.folder import RunFolder, unique_name

@@ -1,11 +1,8 @@
 """`rlx import`: a user's own logs as a Minari dataset."""
 
-import csv
 import tempfile
-import zipfile
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,39 +13,19 @@ import numpy as np
 
 from rlx.config.imports import import_modules
 from rlx.datasets.logs import spaces
-from rlx.datasets.logs.arrays import read_arrays, read_hdf5, read_npz
+from rlx.datasets.logs.arrays import read_arrays
 from rlx.datasets.logs.ends import EndKind, EndRules, KeepTerminals, TimeLimit
 from rlx.datasets.logs.episodes import Episodes, cut
-from rlx.datasets.logs.frames import Size
-from rlx.datasets.logs.lerobot import read_lerobot
-from rlx.datasets.logs.lerobot_layout import INFO
 from rlx.datasets.logs.log import Log
+from rlx.datasets.logs.reading import Reader, Reading
 from rlx.datasets.logs.roles import USUAL, Names
-from rlx.datasets.logs.tables import read_parquet
-from rlx.datasets.logs.text import read_text
 from rlx.datasets.logs.writer import write_episodes
-from rlx.datasets.logs.zarr_buffer import is_zarr, read_zarr
 from rlx.datasets.minari.locate import ANOTHER_FOLDER, minari_folder, require_valid_id
 from rlx.datasets.minari.storage import DATA, add_checksum, new_storage
 from rlx.envs.maker import EnvMaker, registered
-from rlx.errors import ConfigError, DataError, UserError, nearest
+from rlx.errors import ConfigError, DataError, nearest
 from rlx.util.files import NO_ROOM, require_writable, writing
 from rlx.util.progress import notice
-
-HDF5 = (".h5", ".hdf5", ".hdf")
-PARQUET = (".parquet", ".pq")
-TEXT = (".csv", ".tsv", ".tab", ".txt", ".log", ".dat")
-UNREADABLE = (
-    OSError,
-    ValueError,
-    EOFError,
-    zipfile.BadZipFile,
-    zlib.error,
-    csv.Error,
-    NotImplementedError,
-)
-Reader = Callable[[Path], list[Log]]
-"""It takes a folder for its spools."""
 
 
 @dataclass(frozen=True)
@@ -62,48 +39,6 @@ class Imported:
     counts: dict[str, int]  # of the episodes that something happened to
     columns: Names  # of the first file
     unused: list[str]
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How files are to be read."""
-
-    given: Names
-    decimal: str | None = None
-    encoding: str = "utf-8-sig"
-    size: Size | None = None  # of frames
-    mask: str | None = None  # of robomimic's
-
-    def reader(self, path: Path) -> Reader:
-        size, text = self.size, partial(read_text, decimal=self.decimal, encoding=self.encoding)
-        readers: dict[str, Any] = dict.fromkeys(TEXT, text)
-        readers |= dict.fromkeys(PARQUET, partial(read_parquet, decimal=self.decimal))
-        readers |= dict.fromkeys(HDF5, partial(read_hdf5, size=size, mask=self.mask))
-        readers[".npz"] = partial(read_npz, size=size)
-        if self.mask is not None and path.suffix.lower() not in HDF5:
-            raise ConfigError(f"--filter names a mask in robomimic's HDF5, which {path} is not.")
-        if (path / INFO).is_file():
-            read: Any = partial(read_lerobot, size=size)
-        elif path.exists() and is_zarr(path):
-            read = partial(read_zarr, size=size)
-        elif not path.is_file():
-            folders = f" A folder must be a Zarr, or a LeRobot dataset with {INFO}."
-            raise DataError(f"{path} is not a file.{folders * path.is_dir()}")
-        elif (read := readers.get(path.suffix.lower())) is None:
-            raise DataError(f"{path} is of no kind that rlx reads: {', '.join(readers)}.")
-        return partial(self._read, read, path)
-
-    def _read(self, read: Any, path: Path, folder: Path) -> list[Log]:
-        try:
-            logs: list[Log] = read(path, self.given, folder)
-        except UNREADABLE as error:
-            if isinstance(error, UserError) or getattr(error, "errno", None) in NO_ROOM:
-                raise
-            raise DataError(f"{path} cannot be read: {error}") from None
-        shapes = [spool.shape for spool in logs[0].of("observation").values()]
-        if self.size and not any(self.size[::-1] in (x[:2], x[-2:]) for x in shapes):
-            raise ConfigError(f"--resize finds no frames among the observations of {path}.")
-        return logs
 
 
 @dataclass(frozen=True)

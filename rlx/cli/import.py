@@ -75,10 +75,11 @@ def main(arguments: list[str]) -> None:
     if not (files := [*args.files, *(word for word in args.env[1:] if "=" not in word)]):
         parser.error("name a PATH to import, before --map")
 
-    from rlx.api.import_logs import NamedEnv, Reading, import_files
+    from rlx.api.import_logs import NamedEnv, import_files
     from rlx.config.stored import keyword_arguments
     from rlx.datasets.logs.ends import EndRules
     from rlx.datasets.logs.frames import parse_size
+    from rlx.datasets.logs.reading import Reading
     from rlx.datasets.logs.roles import parse_map
 
     rules, given = EndRules(args.time_limit, args.ends, args.keep_terminals), parse_map(args.map)

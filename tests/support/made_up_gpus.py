@@ -17,7 +17,7 @@ from rlx.run import plan
 
 from toy_envs import Walk
 
-settled, as_recorded, chosen = Device.settled, plan._settled, {}
+settled, as_recorded, chosen = Device.settled, plan.settled_config, {}
 
 
 def pretending(self, **sizes):
@@ -33,7 +33,7 @@ def recording(*arguments):
     return config | {"device": config["device"] | chosen}
 
 
-Device.settled, plan._settled = pretending, recording
+Device.settled, plan.settled_config = pretending, recording
 
 
 class Noting(Walk):
