@@ -57,8 +57,8 @@ def test_the_tutorial():
             path.parent.mkdir(exist_ok=True)
             path.write_text(text)
     rows = json.loads(Path("outputs/report/table.json").read_text())["rows"]
-    assert {row["group"].partition(" addons.")[0]: row["seeds"] for row in rows} == {
-        f"algo={algo} addons={listed}": 3 for algo in ("ppo", "sac") for listed in ("[]", "[bonus]")
+    assert {row["group"]: row["seeds"] for row in rows} == {
+        f"addons={listed} algo={algo}": 3 for algo in ("ppo", "sac") for listed in ("[]", "[bonus]")
     }
     assert len({tuple(row["scores"]) for row in rows}) == 4
     assert Path("outputs/bonus/3/media/debug/distance/step_2048.json").exists()

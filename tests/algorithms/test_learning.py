@@ -58,8 +58,9 @@ def test_walking_to_zero_from_data(algo, continuous):
         return push.astype(np.float32) if continuous else np.int64(push[0] > 0)
 
     dataset = record("toy_envs:Walk-v0", 120, 17, act=act, continuous=continuous)
-    gamma = ["algo.gamma=0.8"] * ("gamma" in registry.parameters("algo", algo))
-    setting = *offline(dataset), f"algo={algo}", "imports=[toy_envs]", *gamma, "steps=600"
+    keys = registry.parameters("algo", algo)
+    own = [f"algo.{key}={x}" for key, x in {"gamma": 0.8, "actor_lr": 3e-3}.items() if key in keys]
+    setting = *offline(dataset), f"algo={algo}", "imports=[toy_envs]", *own, "steps=600"
     # A flow copies the walker's randomness too, unless it starts from no noise.
     calm = ["algo.chunk=1", "algo.noise=0", "algo.width=32"] * (algo == "flow")
     assert score(*setting, *calm) > -4
