@@ -3,6 +3,7 @@ defaults:
   - _self_
   - logger: wandb
   - device: auto
+  - opponents: none
   - continual: none
   - tasks: none
   - optimizer: adam
@@ -32,6 +33,12 @@ jobs_per_gpu: null  # in a sweep, more of them wait; null: no limit. Either way 
 addons: {}  # as addons=[rnd,constraint], in the order that they run; their keys are addons.NAME.KEY
 variants: {}  # names to changes of the env: id, kwargs, set and wrappers
 secrets: {}  # rlx lists here the environment variables whose text it keeps out of all files
+
+agents:  # for env=pettingzoo
+  share: auto  # one policy for all, for each role, or none shared; auto: the first that the spaces allow
+  label: false  # a shared policy also sees which of its agents it is
+  critic: own  # central: critics also see the env's state(), or else all observations
+  game: auto  # score wins against fixed opponents; auto: with opponents, or if the returns cancel out
 
 eval:
   every: null  # in steps; the final policy is always scored

@@ -42,6 +42,7 @@ class Setup:
     stack: int = 1  # of frames; above 1 they are each leaf's first axis
     privileged: Spec | None = None  # `observation` and the leaves of `spec.privileged`, if any
     teacher: Teacher | None = None  # while the run trains
+    run_envs: int | None = None  # what the run's `steps` count, if that is not `num_envs`
 
     @property
     def critic_observation(self) -> Spec:
@@ -113,7 +114,7 @@ class Algorithm(nn.Module, ABC):
         super().__init__()
         self.observation, self.rng = setup.critic_observation, setup.rng
         self._num_envs, self._tricks, self._teacher = setup.num_envs, setup.tricks, setup.teacher
-        self.carry = EnvCarries()
+        self._run_envs, self.carry = setup.run_envs or setup.num_envs, EnvCarries()
 
     @classmethod
     def keeps_own_memory(cls) -> bool:
@@ -150,6 +151,10 @@ class Algorithm(nn.Module, ABC):
         action, carry = self._teacher.step(observation, self.carry.now())
         self.carry.keep(carry)
         return action
+
+    def rollout_began(self, step: int) -> int:
+        """The run's step at the start of the rollout that ends at `step`."""
+        return step - self.cadence.every * self._run_envs // self._num_envs
 
     def forget(self, first: Tensor) -> None:
         """For a policy with a carry. It comes before `act`, and marks the envs that begin anew."""

@@ -150,7 +150,7 @@ class PPO(Algorithm):
         return self.policy.actor.distribution(features, observation), {"value": value}
 
     def update(self, data: Data, step: int) -> Scalars:
-        began = step - self.cadence.every
+        began = self.rollout_began(step)
         self.learn.set_lr(self.lr.at(began))
         self.clip_now.fill_(self.clip.at(began))
 

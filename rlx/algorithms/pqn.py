@@ -73,7 +73,7 @@ class PQN(Algorithm):
         return torch.where(self.tensor(explores), random, best), {}
 
     def update(self, data: Data, step: int) -> Scalars:
-        self.learn.set_lr(self.lr.at(step - self.cadence.every))
+        self.learn.set_lr(self.lr.at(self.rollout_began(step)))
         samples = self.samples(data.rollout())
         orders = [self.rng.permutation(self.cadence.every) for _ in range(self.epochs)]
         minibatches = [part for order in orders for part in np.array_split(order, self.minibatches)]

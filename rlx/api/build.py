@@ -1,6 +1,5 @@
 """From a config to a `Run`."""
 
-import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from rlx.api.opponents import opponents_for
 from rlx.api.teacher import teacher_for
 from rlx.config import registry
 from rlx.config.compose import install, settle
@@ -18,6 +18,8 @@ from rlx.envs.tasks.task_env import TaskEnv
 from rlx.errors import ConfigError, Unsuited
 from rlx.reproducibility.sources import user_sources
 from rlx.reproducibility.streams import seeded_globals
+from rlx.run.agents.fitting import fitted_team
+from rlx.run.agents.plan import make_team_plan
 from rlx.run.fitting import fitted
 from rlx.run.parts import Parts
 from rlx.run.plan import Plan, make_plan
@@ -44,6 +46,8 @@ def env_dataset(config: DictConfig | dict[str, Any]) -> EnvDataset:
     require_whole_sequence(checked := _checked(config))
     checked["env"]["num_envs"] = 1
     with parts_of(checked) as parts:
+        if parts.env.has_agents:
+            raise ConfigError("rlx.env_dataset does not support env=pettingzoo.")
         if not (stages := open_task(parts).stages):
             raise ConfigError("The config has no env. Use env=gym env.id=...")
     env = TaskEnv(stages, list(parts.tasks.order), parts.steps)
@@ -57,7 +61,8 @@ def _checked(config: DictConfig | dict[str, Any]) -> dict[str, Any]:
 
 def _with_function(config: dict[str, Any], make: function.MakeEnv) -> dict[str, Any]:
     if (name := config["env"]["name"]) not in ("gym", "dataset"):
-        raise ConfigError(f"A function cannot make the env of env={name}. Use env=gym.")
+        mend = "env.id=module:function" if name == "pettingzoo" else "env=gym"
+        raise ConfigError(f"A function cannot make the env of env={name}. Use {mend}.")
     with seeded_globals(config["seed"], "trial"):
         id, modules = function.adopted(make, instantiated(dict, config, ["env"])["env"].kwargs)
     own = [module for module in sorted(modules) if module != "__main__" and user_sources([module])]
@@ -89,12 +94,17 @@ def plan_for(config: dict[str, Any], folder: Path, origin: Path | None = None) -
         config = config | {"env": config["env"] | {"vector": "sync"}}
     with parts_of(config) as parts:
         origin = origin or folder
+        if parts.env.has_agents:
+            return make_team_plan(config, parts, folder, origin, opponents_for(config, origin))
         return make_plan(config, parts, folder, origin, teacher_for(config, origin))
 
 
 def fitted_parts(config: dict[str, Any], origin: Path) -> Parts:
     """Settled and checked as by `plan_for`, but without a buffer or a look at the memory."""
     with parts_of(config) as parts:
+        if parts.env.has_agents:
+            opponents_for(config, origin)
+            return fitted_team(config, parts, origin).parts
         return fitted(config, parts, origin, teacher_for(config, origin)).parts
 
 
@@ -106,7 +116,7 @@ def check_parts(config: dict[str, Any], folder: Path) -> None:
 @contextmanager
 def parts_of(config: dict[str, Any]) -> Iterator[Parts]:
     try:
-        yield instantiated(Parts, config, [field.name for field in dataclasses.fields(Parts)])
+        yield instantiated(Parts, config, Parts.config_keys())
     except Unsuited as error:
         suited = [
             f"{group}={name}"

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 from minari.data_collector import EpisodeBuffer
 
-from rlx.api.load import env_factory, saved_agent
+from rlx.api.load import env_factory, has_agents, saved_agent
 from rlx.config.stored import overridden, stored_config
 from rlx.config.validate import check_values
 from rlx.datasets.minari.locate import ANOTHER_FOLDER, minari_folder
@@ -116,6 +116,8 @@ def collect_run(
 ) -> tuple[Path, list[float]]:
     folder = RunFolder(run)
     stored = stored_config(folder, trust)
+    if has_agents(stored):
+        raise ConfigError("`rlx collect` does not support env=pettingzoo: a dataset has one agent.")
     config = check_values(overridden(stored, overrides, COLLECT_MAY_CHANGE, "collect"), groups=())
     agent, _ = saved_agent(folder, config, checkpoint, deterministic=True)
     make_env = env_factory(config, stored["seed"], request.variant).as_scored()

@@ -5,15 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from rlx.api.build import parts_of
-from rlx.api.load import env_factory, saved_agent, variants_of
+from rlx.api.load import env_factory, has_agents, saved_agent, saved_team, variants_of
+from rlx.api.opponents import opponents_for, require_same_view, short_names
 from rlx.config.instantiate import instantiated
 from rlx.config.stored import overridden, stored_config
 from rlx.config.validate import check_values
+from rlx.envs.games.opponents import RANDOM
 from rlx.envs.maker import same_buttons
 from rlx.envs.tasks.variants import variant_named
-from rlx.errors import ConfigError
+from rlx.errors import ConfigError, UserError
 from rlx.evaluation.agent import Agent
+from rlx.evaluation.players import Lineup, lineup_of, random_lineup
 from rlx.evaluation.scored_envs import ScoredEnvs, Scores
+from rlx.networks.team import Team
+from rlx.run.agents.plan import scored_games
 from rlx.run.plan import estimator_for
 from rlx.run.task import open_task
 from rlx.spec import EnvSpec
@@ -33,6 +38,7 @@ def evaluate_run(
     checkpoint: Which,
     trust: bool,
     variant: str | None = None,
+    against: Sequence[str] = (),
 ) -> tuple[Scores, Path | None]:
     """A saved policy's scores, and the video if one was asked for."""
     folder = RunFolder(run)
@@ -43,10 +49,21 @@ def evaluate_run(
     config = check_values(overridden(config, overrides, EVAL_MAY_CHANGE, "eval"), groups=())
     if config["eval"]["episodes"] == 0:
         raise ConfigError("`rlx eval` needs eval.episodes of at least 1.")
-    agent, step = saved_agent(folder, config, checkpoint, deterministic=True)
-    envs = _envs(config, training_seed, variant, agent)
+    if has_agents(config) != has_agents(folder.read_config()):
+        raise ConfigError("`rlx eval` cannot change between one agent and several.")
+    agent: Any
+    if has_agents(config):
+        team, step = saved_team(folder, config, checkpoint)
+        others = _opponents(folder, config, team, against, trust)
+        agent, envs = lineup_of(team), _games(config, training_seed, variant, team, others, against)
+    elif against:
+        raise ConfigError(f"--against is for games, but {folder.path} has one agent.")
+    else:
+        agent, step = saved_agent(folder, config, checkpoint, deterministic=True)
+        envs = _envs(config, training_seed, variant, agent)
     settings = instantiated(dict, config, ["eval"])["eval"]
     name = f"step_{step}_seed_{config['seed']}" + (f"_{variant}" if variant else "")
+    name += f"_against_{next(iter(others))}" if against else ""
     video = folder.videos / f"{name}.mp4" if settings.video else None
     if video is not None:
         require_writable(folder.videos, "Leave eval.video out, or copy the run.")
@@ -60,6 +77,8 @@ def estimate_run(
     folder = RunFolder(run)
     stored = stored_config(folder, trust)
     config = overridden(stored, overrides, ("eval", "seed", "dataset"), "eval --offline")
+    if has_agents(config):
+        raise ConfigError("--offline does not support env=pettingzoo.")
     if config["dataset"]["name"] == "none":
         raise ConfigError("The run has no dataset. Add dataset=minari dataset.id=...")
     if config["tasks"].get("label"):
@@ -74,6 +93,39 @@ def estimate_run(
         require_match(seen, agent.spec, "the policy", observation_bounds=False)
         estimator = estimator_for(config, parts, task, agent.module)
     return estimator.estimate(agent.module, label="Fitting")
+
+
+def _opponents(
+    folder: RunFolder, config: dict[str, Any], team: Team, against: Sequence[str], trust: bool
+) -> dict[str, Lineup]:
+    """Those named, or else those that the run was scored against."""
+    if not against:
+        return {RANDOM: random_lineup(team), **opponents_for(config, folder.path).lineups}
+    lineups = {RANDOM: random_lineup(team)} if RANDOM in against else {}
+    runs = [run for run in against if run != RANDOM]
+    for run, name in zip(runs, runs and short_names(runs), strict=True):
+        try:
+            own = stored_config(other := RunFolder(run), trust)
+            require_same_view(own, config)
+            lineups[name] = lineup_of(saved_team(other, own, "last")[0])
+        except UserError as error:
+            raise ConfigError(f"--against {run} cannot be used. {error}") from None
+    return lineups
+
+
+def _games(
+    config: dict[str, Any],
+    seed: int,
+    variant: str | None,
+    team: Team,
+    opponents: dict[str, Lineup],
+    against: Sequence[str],
+) -> ScoredEnvs:
+    variants, names = variants_of(config, seed), config["eval"]["variants"]
+    variants.require(names, "eval.variants")
+    named, is_game = {name: variants.factory(name) for name in names}, config["agents"]["game"]
+    own = env_factory(config, seed, variant)
+    return scored_games(team, opponents, bool(against or is_game), own, named)
 
 
 def _envs(config: dict[str, Any], seed: int, variant: str | None, agent: Agent) -> ScoredEnvs:

@@ -59,9 +59,11 @@ class Deployed(nn.Module):
         return *outputs, *(carry[name] for name in self.carried)
 
 
-def export_run(run: str | Path, checkpoint: Which, trust: bool, out: Path) -> Names:
+def export_run(
+    run: str | Path, checkpoint: Which, trust: bool, out: Path, name: str | None = None
+) -> Names:
     folder = RunFolder(run)
-    agent, _ = saved_agent(folder, stored_config(folder, trust), checkpoint, deterministic=True)
+    agent, _ = saved_agent(folder, stored_config(folder, trust), checkpoint, True, name)
     return export(agent, out)
 
 

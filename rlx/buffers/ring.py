@@ -141,6 +141,11 @@ class RingBuffer(Buffer):
     def oldest_time(self) -> int:
         return max(self.time + 1 - self.span, 0)
 
+    @property
+    def step_bytes(self) -> int:
+        """Of one step of every env."""
+        return self.num_envs * sum(column[:1].nbytes for column in self.columns.values())
+
     def rows_between(self, start: int, stop: int) -> Array:
         return np.arange(start * self.num_envs, stop * self.num_envs) % self._rows
 

@@ -13,6 +13,13 @@ def main(arguments: list[str]) -> None:
     add_overrides(parser, "eval, seed, env or variants")
     add_variant(parser)
     add_checkpoint(parser)
+    parser.add_argument(
+        "--against",
+        action="append",
+        default=[],
+        metavar="OTHER",
+        help="in a game, play from each side against this run, or random; it can be repeated",
+    )
     parser.add_argument("--json", action="store_true", help="print the eval object of result.json")
     parser.add_argument(
         "--offline", action="store_true", help="estimate the discounted return from a dataset alone"
@@ -22,13 +29,14 @@ def main(arguments: list[str]) -> None:
     from rlx.api.evaluate import estimate_run, evaluate_run
 
     if args.offline:
-        if args.variant:
-            raise ConfigError("--offline uses no env, and so no --variant.")
+        if args.variant or args.against:
+            flag = "--variant" if args.variant else "--against"
+            raise ConfigError(f"--offline uses no env, and so no {flag}.")
         estimate = estimate_run(args.run, args.overrides, args.checkpoint, args.trust)
         show(json.dumps(estimate) if args.json else table(estimate_rows(estimate)))
         return
     (result, evals, _), video = evaluate_run(
-        args.run, args.overrides, args.checkpoint, args.trust, args.variant
+        args.run, args.overrides, args.checkpoint, args.trust, args.variant, args.against
     )
     assert result is not None
     rows = (

@@ -42,7 +42,16 @@ def score_rows(label: str, evaluation: dict[str, Any]) -> list[tuple[str, Any]]:
         len(evaluation["returns"]),
     )
     rows = [(label, f"{mean:.2f} (standard deviation {spread:.2f} over {count} episodes)")]
+    for agent, own in evaluation.get("agents", {}).items():
+        rows.append((f"  {printable(agent)}", f"{own['return_mean']:.2f}"))
+    for name, own in evaluation.get("against", {}).items():
+        rows.append((f"Against {printable(name)}", _outcomes(own)))
+        rows += [(f"  as {printable(side)}", _outcomes(x)) for side, x in own["sides"].items()]
     return rows + [(key, f"{value:.4g}") for key, value in evaluation.get("info", {}).items()]
+
+
+def _outcomes(counts: dict[str, int]) -> str:
+    return f"{counts['wins']} won, {counts['draws']} drawn, {counts['losses']} lost"
 
 
 def variant_rows(evals: dict[str, Any]) -> list[tuple[str, Any]]:

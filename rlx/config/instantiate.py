@@ -17,13 +17,19 @@ from rlx.util.secrets import revealed, with_texts
 
 def instantiated(target: Any, config: dict[str, Any], keys: list[str]) -> Any:
     """`target`, called with the config's `keys`."""
+    from rlx.envs.games.teams import AgentSettings
     from rlx.evaluation.episodes import EvalSettings
     from rlx.run.parts import CheckpointSettings
     from rlx.run.stopping import StopSettings
 
     for name in targets({key: config[key] for key in keys}):
         _require_importable(name)
-    sections = {"eval": EvalSettings, "checkpoint": CheckpointSettings, "stop": StopSettings}
+    sections = {
+        "agents": AgentSettings,
+        "eval": EvalSettings,
+        "checkpoint": CheckpointSettings,
+        "stop": StopSettings,
+    }
     literal = partial(with_texts, change=partial(_literal, secrets=config["secrets"]))
     node = {"_target_": target, "_convert_": "all"}
     for key in keys:

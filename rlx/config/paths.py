@@ -14,6 +14,8 @@ def with_absolute_paths(config: dict[str, Any], changes_directory: bool) -> dict
     for run in ("init_from", "teacher"):
         if isinstance(config[run], str):
             config[run] = str(Path(config[run]).expanduser().absolute())
+    others = [str(Path(run).expanduser().absolute()) for run in config["opponents"]["runs"]]
+    config["opponents"] = config["opponents"] | {"runs": others}
     if "id" in config["dataset"]:
         config["dataset"] = config["dataset"] | {"id": absolute_folders(config["dataset"]["id"])}
     if config["network"]["name"] in SHIPPED["network"]:

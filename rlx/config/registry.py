@@ -34,6 +34,7 @@ SHIPPED = {
         "gym": "envs.options:Gym",
         "atari": "envs.options:Atari",
         "dataset": "envs.from_dataset:FromDataset",
+        "pettingzoo": "envs.games.making:PettingZoo",
         "none": "envs.options:EnvOption",
     },
     "wrapper": {"none": "envs.wrappers:Wrappers", "atari": "envs.wrappers:AtariWrappers"},
@@ -89,6 +90,12 @@ SHIPPED = {
         "ewc": "continual.ewc:EWC",
         "cloning": "continual.cloning:Cloning",
         "shrink_perturb": "continual.shrink_perturb:ShrinkPerturb",
+    },
+    "opponents": {
+        "none": "envs.games.opponents:Opponents",
+        "self": "envs.games.opponents:Itself",
+        "pool": "envs.games.opponents:Pool",
+        "random": "envs.games.opponents:Random",
     },
     "addon": {
         "rnd": "addons.rnd:RND",

@@ -16,7 +16,7 @@ from rlx.config.secrets import withheld
 from rlx.errors import ConfigError
 from rlx.store.code import is_own_code, latest_code, read_code, use_code
 from rlx.store.folder import RunFolder
-from rlx.util.config_keys import env_ids, targets, within
+from rlx.util.config_keys import env_ids, env_modules, targets, within
 from rlx.util.secrets import PLACEHOLDER, marks, read
 
 GYMNASIUM_WRAPPER = re.compile(r"gymnasium\.wrappers\.([a-z_]+\.)?[A-Z]\w*")
@@ -136,9 +136,10 @@ def _foreign_code(config: dict[str, Any]) -> list[str]:
         for name in targets(config)
         if not GYMNASIUM_WRAPPER.fullmatch(name) or name.endswith(UNSAFE_WRAPPERS)
     ]
+    modules = tuple(env_modules(config))
     imports = [str(config["imports"])] if config.get("imports") else []
     imports += [f"the variable {name}" for name in config.get("secrets") or ()]
-    return imports + named + [env_id for env_id in env_ids(config) if ":" in env_id]
+    return imports + named + [each for each in env_ids(config) if each.startswith(modules)]
 
 
 def keyword_arguments(words: Sequence[str]) -> dict[str, Any]:

@@ -23,7 +23,7 @@ Origin = Callable[[str], str | None]
 """Gives the file or override that set a dotted key, if that is known."""
 
 SUGGESTED = "suggested"
-SECTIONS = ("eval", "checkpoint", "stop")
+SECTIONS = ("agents", "eval", "checkpoint", "stop")
 MISPLACED = {"optimizer.lr": ["algo.lr"]}
 VARIANT: dict[str, tuple[Any, str]] = {
     "id": (str, "an env's id"),
@@ -63,7 +63,8 @@ def check_values(
     """The config with each value as its parameter takes it, such as 1e6 as an int."""
     from rlx.run.parts import Parts
 
-    hints = typing.get_type_hints(Parts, include_extras=True) | {"variants": Any, "addons": Any}
+    every = typing.get_type_hints(Parts, include_extras=True) | {"variants": Any, "addons": Any}
+    hints = {key: every[key] for key in Parts.config_keys()}
     _check_variants(config["variants"], origin)
     if isinstance(config["label"], float | bool):  # 1.10 has become 1.1 by now
         raise ConfigError(f"{_named('label', origin)} must be text. Quote it: \"label='1.10'\".")

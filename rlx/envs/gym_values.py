@@ -14,9 +14,18 @@ from rlx.util.arrays import as_number, open_bounds
 Path = tuple[str, ...]
 
 
+class Nesting(gym.Env[Any, Any]):
+    """An env around another library's."""
+
+    def inner_layers(self) -> list[Any]:
+        raise NotImplementedError
+
+
 def layers(env: gym.Env[Any, Any]) -> list[Any]:
     """The env's wrappers from the outside in, and the env itself."""
-    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+    if isinstance(env, gym.Wrapper):
+        return [env, *layers(env.env)]
+    return [env, *env.inner_layers()] if isinstance(env, Nesting) else [env]
 
 
 def sampled_space(space: gym.Space[Any], seed: int) -> gym.Space[Any]:

@@ -34,6 +34,7 @@ class EnvOption:
 
     exists: ClassVar[bool] = False
     needs_dataset: ClassVar[bool] = False
+    has_agents: ClassVar[bool] = False  # several of them
     num_envs = 1
     vector: Vector = "sync"
     workers: Workers = 1
@@ -86,7 +87,7 @@ class Registered(EnvOption):
         return assignments(self.set or {}, "env.set")
 
     def settled(self, layout_seed: int | None, recordings: Sequence[dict[str, Any]]) -> Self:
-        workers = min(usable_cores() if self.workers == "auto" else self.workers, self.num_envs)
+        workers = self._workers()
         if not self.id:
             return replace(self, workers=workers)
         registration, (module, colon, _) = self._registration(), self.id.rpartition(":")
@@ -104,6 +105,9 @@ class Registered(EnvOption):
             notice(f"{given[path].key} overwrites the env's argument {path}.", once=True)
         kind = NativeMaker if self._vector(registration) == "native" else EnvMaker
         return kind(registration, *self._arguments(registration), layout_seed, given)
+
+    def _workers(self) -> int:
+        return min(usable_cores() if self.workers == "auto" else self.workers, self.num_envs)
 
     def _arguments(self, registration: EnvSpec) -> tuple[dict[str, Any], Console]:
         return self.kwargs, Console()

@@ -23,7 +23,7 @@ INFO_STEPS, GOAL_STEPS = 1000, 32
 SEED = 0  # so that all jobs of a sweep come to the same result
 
 
-def _examples(make_env: EnvFactory) -> dict[Any, Any]:
+def info_examples(make_env: EnvFactory) -> dict[Any, Any]:
     examples: dict[Any, Any] = {}
     with make_env() as env:
         for *_, terminated, truncated, info in islice(random_steps(env, SEED), INFO_STEPS):
@@ -33,9 +33,11 @@ def _examples(make_env: EnvFactory) -> dict[Any, Any]:
     return examples
 
 
-def kept_info(make_env: EnvFactory, keys: Sequence[str], required: Mapping[str, str]) -> KeptInfo:
+def kept_info(
+    examples: dict[Any, Any], keys: Sequence[str], required: Mapping[str, str]
+) -> KeptInfo:
     """`required` says who cannot do without each of some paths."""
-    kept, when = KeptInfo(keys, examples := _examples(make_env)), "did not give in a trial episode"
+    kept, when = KeptInfo(keys, examples), "did not give in a trial episode"
     for name in (".".join(path) for path in kept.shapes if path not in examples):
         if name in required:
             mend = f"If it comes only now and then, add env.info_keys=[{name}]."
@@ -52,7 +54,7 @@ def goal_env(make_env: EnvFactory, observation: Spec, keys: Sequence[str]) -> Go
             f"{KEY} needs the leaves {ACHIEVED} and {DESIRED}, of one shape, but the policy "
             f"observes {observation!r}. Use batch=transitions."
         )
-    kept = KeptInfo([*keys, SET], _examples(make_env))
+    kept = KeptInfo([*keys, SET], info_examples(make_env))
     steps, info = [], np.empty((GOAL_STEPS, kept.size), np.float32)
     bare, is_changed = Watched(make_env.maker()), False
     with make_env.wrapped(bare) as env:

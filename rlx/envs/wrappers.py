@@ -83,7 +83,7 @@ class Wrappers:
         # What a wrapper draws, such as a projection, must be the same for any env and dataset.
         with seeded_construction(0 if self.are_foreign else None):
             for name, wrap in self.steps.items():
-                env = _applied(name, wrap, env) if isinstance(wrap, partial) else wrap(env)
+                env = applied(name, wrap, env) if isinstance(wrap, partial) else wrap(env)
                 if not isinstance(env, gym.Env):
                     raise ConfigError(f"wrapper.apply.{name} gave {env!r}, which is not an env.")
         for layer in layers(env):
@@ -136,7 +136,7 @@ def _copied(space: gym.Space[Any], value: Any) -> Any:
     return assembled(space, copied)
 
 
-def _applied(name: str, wrap: partial[Env], env: Env) -> Env:
+def applied(name: str, wrap: partial[Env], env: Env) -> Env:
     keywords, signature = as_wanted(wrap.func, wrap.keywords), inspect.signature(wrap.func)
     try:
         signature.bind(env, *wrap.args, **keywords)

@@ -24,6 +24,7 @@ from rlx.util.metric_names import info_metric
 from rlx.util.progress import Progress, notice
 
 Env = gym.Env[Any, Any]
+RATES = {"wins": "win_rate", "draws": "draw_rate", "losses": "loss_rate"}
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,21 @@ class RandomPolicy:
         return self
 
 
+class InfoLog:
+    """What one episode has given for `eval.info_keys`."""
+
+    def __init__(self, keys: Sequence[InfoKey]) -> None:
+        self.latest: dict[str, Any] = {}  # of each entry
+        # Every value of these paths, by the rest of the path, if one is a branch.
+        self.kept: dict[str, dict[str, list[float]]] = {key.path: {} for key in keys}
+
+    def add(self, reward: float, info: dict[str, Any]) -> None:
+        self.latest.update(info)
+        for path, leaves in self.kept.items():
+            for rest, value in entries({"": entry({"reward": reward} | info, path)}):
+                leaves.setdefault(".".join(rest), []).append(_number_or_nan(value))
+
+
 class Episode:
     def __init__(
         self,
@@ -83,9 +99,7 @@ class Episode:
             self._exploring = sampled_space(env.action_space, derive_seed(seed, "epsilon"))
         self.score, self.length = 0.0, 0
         self.over = self.cut_short = False
-        self.info: dict[str, Any] = {}  # the latest value of each entry
-        # Every value of these paths, by the rest of the path, if one is a branch.
-        self.kept: dict[str, dict[str, list[float]]] = {key.path: {} for key in kept}
+        self.info = InfoLog(kept)
         self.add_frame: Callable[[], None] = lambda: None
 
     def step(self, action: Any) -> None:
@@ -96,10 +110,7 @@ class Episode:
         self.length += 1
         if not math.isfinite(self.score):
             raise DataError(f"the reward of step {self.length} is {reward}")
-        self.info.update(info)
-        for path, leaves in self.kept.items():
-            for rest, value in entries({"": entry({"reward": reward} | info, path)}):
-                leaves.setdefault(".".join(rest), []).append(_number_or_nan(value))
+        self.info.add(reward, info)
         self.add_frame()
         self.cut_short = self.length >= self.max_steps and not (terminated or truncated)
         self.over = bool(terminated or truncated or self.cut_short)
@@ -147,18 +158,26 @@ def evaluate(
                     progress.update(first + finished)
             episodes += wave
 
-    if cut := sum(episode.cut_short for episode in episodes):
-        notice(f"{cut} evaluation episodes were cut off at eval.max_steps={settings.max_steps}.")
-    returns = [episode.score for episode in episodes]
+    tell_of_cuts(sum(episode.cut_short for episode in episodes), settings)
+    returns, lengths = [each.score for each in episodes], [each.length for each in episodes]
+    return summary(returns, lengths, [episode.info for episode in episodes], settings)
+
+
+def summary(
+    returns: list[float], lengths: list[int], infos: Sequence[InfoLog], settings: EvalSettings
+) -> dict[str, Any]:
     result = {
         "return_mean": float(np.mean(returns)),
         "return_std": float(np.std(returns)),
         "returns": returns,
-        "lengths": [episode.length for episode in episodes],
+        "lengths": lengths,
     }
-    return result | (
-        {"info": _info_means(episodes, settings.info_keys)} if settings.info_keys else {}
-    )
+    return result | ({"info": _info_means(infos, settings.info_keys)} if settings.info_keys else {})
+
+
+def tell_of_cuts(count: int, settings: EvalSettings) -> None:
+    if count:
+        notice(f"{count} evaluation episodes were cut off at eval.max_steps={settings.max_steps}.")
 
 
 def eval_row(
@@ -170,8 +189,19 @@ def eval_row(
     if references is not None:
         low, high = references
         row["normalized_score"] = 100 * (result["return_mean"] - low) / (high - low)
+    row |= _rates(result)
+    for agent, own in result.get("agents", {}).items():
+        row[f"agents/{agent}/return_mean"] = own["return_mean"]
+    for name, own in result.get("against", {}).items():
+        scores = {"return_mean": own["return_mean"], **_rates(own)}
+        row |= {f"against/{name}/{key}": value for key, value in scores.items()}
     info = {info_metric("eval", name): value for name, value in result.get("info", {}).items()}
     return {f"{prefix}/{name}": value for name, value in (info | row).items()}
+
+
+def _rates(result: dict[str, Any]) -> dict[str, float]:
+    games = sum(result.get(count, 0) for count in RATES)
+    return {rate: result[count] / games for count, rate in RATES.items() if games}
 
 
 def _play(agent: Acting, wave: Sequence[Episode], video: Path | None) -> Iterator[int]:
@@ -191,13 +221,13 @@ def _play(agent: Acting, wave: Sequence[Episode], video: Path | None) -> Iterato
             raise RunError(f"In evaluation, the env gave bad data: {error}") from error
 
 
-def _info_means(episodes: Sequence[Episode], keys: Sequence[str]) -> dict[str, float]:
+def _info_means(episodes: Sequence[InfoLog], keys: Sequence[str]) -> dict[str, float]:
     """Each key's summary of an episode, averaged. An episode without the key counts as zero."""
     means = {}
     for key in info_keys(keys):
         given = [episode.kept[key.path] for episode in episodes]
         if not any(given):
-            seen = {".".join(path) for episode in episodes for path, _ in entries(episode.info)}
+            seen = {".".join(path) for episode in episodes for path, _ in entries(episode.latest)}
             notice(never_given("eval.info_keys", key.path, seen))
         for rest in dict.fromkeys(rest for leaves in given for rest in leaves):
             series = [leaves.get(rest, [0.0]) for leaves in given]

@@ -6,40 +6,33 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from rlx.envs.info import info_keys
-from rlx.evaluation.agent import Agent
 from rlx.evaluation.episodes import EvalSettings, RandomPolicy, evaluate
 from rlx.evaluation.fitted_q import FittedQ
 from rlx.evaluation.scored_envs import ScoredEnvs, Scores
 from rlx.evaluation.video import rendered
-from rlx.networks import Policy
-from rlx.spec import EnvSpec, to_space
-from rlx.spec.plain import to_plain
+from rlx.spec import Spec, to_space
 from rlx.util.metric_names import info_metric
 
 
-def saved_policy(policy: Policy, spec: EnvSpec, step: int) -> dict[str, Any]:
-    """What every checkpoint starts with: enough to act, with no env or dataset at hand."""
-    plain: dict[str, Any] = {name: to_plain(vars(spec)[name]) for name in ("observation", "action")}
-    if spec.privileged:
-        plain["privileged"] = [list(path) for path in spec.privileged]
-    return {"step": step, "spec": plain, "policy": policy.state_dict()}
-
-
 class Evaluator:
-    """`references` are the returns that count as 0 and 100."""
+    """`acting` makes what `envs` score of a copy of the policy.
+
+    `references` are the returns that count as 0 and 100.
+    """
 
     def __init__(
         self,
-        spec: EnvSpec,
-        stack: int,
+        acting: Callable[[Any], Any],
         envs: ScoredEnvs,
         settings: EvalSettings,
         seed: int,
-        references: tuple[float, float] | None,
-        estimator: FittedQ | None,
+        references: tuple[float, float] | None = None,
+        estimator: FittedQ | None = None,
     ) -> None:
-        self.spec, self.stack, self.envs = spec, stack, envs
+        self._acting, self.envs = acting, envs
         self.settings, self.seed, self.references = settings, seed, references
         self.enabled, self.estimator = settings.episodes > 0, estimator
         self._scored_at = 0
@@ -59,7 +52,13 @@ class Evaluator:
     def metrics(self) -> list[str]:
         """The names that evaluation logs. A branch of info adds more."""
         kept = [info_metric("eval", key.name) for key in info_keys(self.settings.info_keys)]
-        names = ["return_mean", "return_std", "length_mean", *kept] * self.enabled
+        names = [
+            "return_mean",
+            "return_std",
+            "length_mean",
+            *kept,
+            *self.envs.metrics,
+        ] * self.enabled
         names += [f"{variant}/{name}" for variant in self.envs.variants for name in names]
         names += ["normalized_score"] * (self.enabled and self.references is not None)
         names += ["value", "unsupported"] * (self.estimator is not None)
@@ -67,13 +66,13 @@ class Evaluator:
 
     def score(
         self,
-        policy: Policy,
+        policy: nn.Module,
         step: int,
         poll: Callable[[], None],
         label: str | None = None,
         video: Path | None = None,
     ) -> Scores:
-        agent = Agent(copy.deepcopy(policy).cpu(), self.spec, self.stack)
+        agent = self._acting(copy.deepcopy(policy).cpu())
         scores = Scores(None, {})
         if self.enabled:
             scores = self.envs.score(agent, self.settings, self.seed, label, video, poll)
@@ -82,8 +81,8 @@ class Evaluator:
         self._scored_at = step
         return scores
 
-    def random_score(self, poll: Callable[[], None], masked: bool) -> float:
-        policy = RandomPolicy(to_space(self.spec.action), self.seed)
+    def random_score(self, action: Spec, poll: Callable[[], None], masked: bool) -> float:
+        policy = RandomPolicy(to_space(action), self.seed)
         # An episode's own random actions are those that keep to a mask.
         settings = replace(self.settings, info_keys=[], epsilon=float(masked))
         result = evaluate(policy, self.envs.own, settings, self.seed, poll=poll)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlx.evaluation.episodes import Acting, Env, EvalSettings, eval_row, evaluate
+from rlx.evaluation.episodes import Env, EvalSettings, eval_row, evaluate
 
 MakeEnv = Callable[[bool], Env]
 """It takes whether to render."""
@@ -36,10 +36,12 @@ class ScoredEnvs:
     own: MakeEnv
     variants: dict[str, MakeEnv] = field(default_factory=dict)
     tasks: Sequence[str] = ()
+    play: Callable[..., dict[str, Any]] = evaluate
+    metrics: Sequence[str] = ()  # that its results have, beyond those of `evaluate`
 
     def score(
         self,
-        agent: Acting,
+        agent: Any,
         settings: EvalSettings,
         seed: int,
         label: str | None = None,
@@ -48,7 +50,7 @@ class ScoredEnvs:
     ) -> Scores:
         def scored(make_env: MakeEnv, name: str, filmed: bool) -> dict[str, Any]:
             title, film = label and f"{label} {name}".strip(), video if filmed else None
-            return evaluate(agent, make_env, settings, seed, label=title, video=film, poll=poll)
+            return self.play(agent, make_env, settings, seed, label=title, video=film, poll=poll)
 
         own = None if self.tasks else scored(self.own, "", True)
         evals = {

@@ -27,7 +27,10 @@ class EnvCarries(nn.Module):
         for name, value in carry.items():
             self.get_buffer(f"now_{name}").copy_(value)
 
+    def put_back(self, earlier: Carry, rows: Tensor) -> None:
+        for name, value in earlier.items():
+            now = self.get_buffer(f"now_{name}")
+            now.copy_(torch.where(rows.view(-1, *[1] * (now.ndim - 1)), value, now))
+
     def forget(self, first: Tensor) -> None:
-        for name in self.names:
-            now, initial = self.get_buffer(f"now_{name}"), self.get_buffer(f"initial_{name}")
-            now.copy_(torch.where(first.view(-1, *[1] * (now.ndim - 1)), initial, now))
+        self.put_back({name: self.get_buffer(f"initial_{name}") for name in self.names}, first)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from rlx.report.runs import Found
 
 SEED = "${seed}"
+SOURCES = ("init_from", "teacher", "opponents.runs", "dataset.id")
 
 
 def with_seeds_named(runs: Sequence[Found]) -> list[Found]:
@@ -15,7 +16,7 @@ def with_seeds_named(runs: Sequence[Found]) -> list[Found]:
     seeds_with: dict[tuple[str, str], set[str]] = {}
     for run in runs:
         for key, value in run.setting.items():
-            if key in ("init_from", "teacher", "dataset.id") or "seed" in key.rpartition(".")[2]:
+            if key in SOURCES or "seed" in key.rpartition(".")[2]:
                 seeds_with.setdefault((key, value), set()).add(run.keys["seed"])
     options = {
         (key, value): _templates(value, *seeds)

@@ -10,6 +10,7 @@ from rlx.addons import Addon
 from rlx.addons.base import SOURCES
 from rlx.algorithms import Algorithm
 from rlx.continual import Method
+from rlx.envs.games.teams import AgentSettings
 from rlx.errors import ConfigError, Unsuited
 from rlx.networks import Carry
 from rlx.networks.policy import MEMORY
@@ -95,6 +96,12 @@ def check_sources(parts: Parts, names: dict[str, str]) -> None:
             f"{algo} cannot learn from batch={names['batch']}.",
             batch=lambda other: other.suits(kind, learns_from),
         )
+
+
+def check_one_agent(parts: Parts) -> None:
+    if parts.agents != AgentSettings() or parts.opponents.exist:
+        key = "opponents" if parts.opponents.exist else "agents"
+        raise ConfigError(f"The {key} keys are for several agents. Add env=pettingzoo env.id=...")
 
 
 def learns_alike(one: type[Algorithm], other: type[Algorithm]) -> bool:

@@ -8,7 +8,7 @@ from rlx import samplers
 from rlx.addons import Setup
 from rlx.algorithms import Algorithm
 from rlx.envs.info import info_keys
-from rlx.envs.trial_episode import kept_info
+from rlx.envs.trial_episode import info_examples, kept_info
 from rlx.errors import ConfigError
 from rlx.fastpath.tricks import Tricks
 from rlx.learner.schedules import Schedules
@@ -21,7 +21,7 @@ from rlx.run.parts import Parts
 from rlx.run.stopping import Stopping
 from rlx.run.task import Task, open_task
 from rlx.run.warm_start import start_from, starting_point
-from rlx.spec.env_spec import has_images, stacked
+from rlx.spec.env_spec import has_images
 from rlx.store.checkpoints import Checkpoints
 from rlx.store.folder import RunFolder
 from rlx.util.progress import notice
@@ -43,50 +43,73 @@ class Fitted(NamedTuple):
 
 def fitted(config: dict[str, Any], given: Parts, origin: Path, teacher: Teacher | None) -> Fitted:
     """`origin` may hold a copy of the run's starting point."""
-    names = {
-        k: node["name"] for k, node in config.items() if isinstance(node, dict) and "name" in node
-    }
+    compatibility.check_one_agent(given)
+    check_choices(config, given)
+    start = start_of(given, origin)
+    task = open_task(given, start, teacher)
+    network = given.network.settled(task.stacked_observation, start and start["settings"])
+    parts = replace(given, env=task.env, wrapper=task.wrappers, tasks=task.tasks, network=network)
+    shared = Stopping(parts.stop), Tricks(parts.device.fastpath)
+    fit = fitted_to(task, config, given, parts, start, *shared)
+    if (keys := wanted_info(task, parts, fit.addons)) and task.make_env:
+        task = replace(task, info=kept_info(info_examples(task.make_env), *keys))
+    parts = replace(parts, device=device_for(fit.algorithm, parts, task.in_torch))
+    return fit._replace(parts=parts, task=task)
+
+
+def check_choices(config: dict[str, Any], given: Parts) -> None:
+    """What needs no env."""
+    names = _names(config)
     compatibility.check_sources(given, names)
     compatibility.check_tasks(given, names)
     compatibility.check_data_of_addons(given, names)
     given.checkpoint.require_direction()
-    start = None
-    if given.init_from is not None:
-        start = starting_point(given, Checkpoints(RunFolder(origin).checkpoints))
 
-    _bind_sampler(given, task := open_task(given, start, teacher))
-    compatibility.check_rewards(given, names, task)
-    observation = stacked(task.inner_spec.observation, task.wrappers.stack)
-    normalizes_images = bool(given.normalization.keys.get("images"))
-    given.network.check(task.inner_spec.observation, task.wrappers.stack, normalizes_images)
-    if given.augments and not has_images(observation):
+
+def start_of(parts: Parts, origin: Path) -> dict[str, Any] | None:
+    if parts.init_from is None:
+        return None
+    return starting_point(parts, Checkpoints(RunFolder(origin).checkpoints))
+
+
+def fitted_to(
+    task: Task,
+    config: dict[str, Any],
+    given: Parts,
+    parts: Parts,
+    start: dict[str, Any] | None,
+    stopping: Stopping,
+    tricks: Tricks,
+) -> Fitted:
+    """An algorithm and its add-ons. `parts` are those `given`, with the env and network settled."""
+    names, network = _names(config), parts.network
+    _bind_sampler(parts, task)
+    compatibility.check_rewards(parts, names, task)
+    normalizes_images = bool(parts.normalization.keys.get("images"))
+    network.check(task.inner_spec.observation, task.wrappers.stack, normalizes_images)
+    if parts.augments and not has_images(observation := task.stacked_observation):
         raise ConfigError(
             f"augment={names['augment']} needs an image, but the observation is {observation!r}."
         )
-    network = given.network.settled(observation, start and start["settings"])
-    parts = replace(given, env=task.env, wrapper=task.wrappers, tasks=task.tasks, network=network)
-    tricks = Tricks(parts.device.fastpath)
     algorithm, schedules = new_algorithm(config, parts, task, parts.seed, tricks)
     compatibility.check_memory_of_network(algorithm, parts, names)
     compatibility.check_masking(algorithm, names)
     compatibility.check_policy(algorithm, parts, names, task)
     if start is not None:
         start_from(start, algorithm, task.spec, settled_config(config, given, parts), network)
-    addons, stopping = Addons(algorithm, schedules), Stopping(parts.stop)
+    addons = Addons(algorithm, schedules)
     for name, make in parts.addons.items():
         addons.build(make, addon_setup(name, algorithm, parts, tricks, stopping), parts.seed)
         compatibility.check_addon(addons.by_name[name], parts, names, task)
     if start is not None and addons:
         notice(f"The add-ons start afresh: {', '.join(addons.by_name)}.")
-    task = _with_info_kept(task, parts, addons)
-    parts = replace(parts, device=device_for(algorithm, parts, task.in_torch))
     return Fitted(parts, task, algorithm, schedules, addons, stopping, start, tricks)
 
 
 def settled_config(config: dict[str, Any], given: Parts, parts: Parts) -> dict[str, Any]:
     """The config with the keys in which `parts` differ from those that it gave."""
     settled = config | {"secrets": config["secrets"] | marks(config["secrets"])}
-    for group in ("env", "wrapper", "tasks", "network", "buffer", "device"):
+    for group in ("env", "agents", "wrapper", "tasks", "network", "buffer", "device"):
         node, before, after = config[group], vars(vars(given)[group]), vars(vars(parts)[group])
         settled[group] = node.copy()
         for key in (key for key in node if after.get(key) is not before.get(key)):
@@ -96,13 +119,24 @@ def settled_config(config: dict[str, Any], given: Parts, parts: Parts) -> dict[s
     return settled
 
 
+def _names(config: dict[str, Any]) -> dict[str, str]:
+    return {
+        k: node["name"] for k, node in config.items() if isinstance(node, dict) and "name" in node
+    }
+
+
 def _bind_sampler(parts: Parts, task: Task) -> None:
     facts = parts.gamma, task.env.clip_rewards, bool(task.tasks.order)
     parts.batch.bind(samplers.Setup(task.inner_spec, task.make_env, task.env.info_keys, *facts))
 
 
-def _with_info_kept(task: Task, parts: Parts, addons: Addons) -> Task:
-    """What the user lists may come late in an episode. What only an add-on names must be seen."""
+def wanted_info(
+    task: Task, parts: Parts, addons: Addons
+) -> tuple[list[str], dict[str, str]] | None:
+    """The keys that steps must keep, and who requires those that must be seen in a trial.
+
+    What the user lists may come late in an episode. What only an add-on names may not.
+    """
     keys, required = [*task.env.info_keys, *parts.batch.info_keys], {}
     for name, addon in addons.by_name.items():
         for key in info_keys(addon.info_keys):
@@ -119,14 +153,13 @@ def _with_info_kept(task: Task, parts: Parts, addons: Addons) -> Task:
             f"With env.action_repeat, {every_step[0].path}:{every_step[0].summary} would miss "
             "the steps in between. Use :mean, or repeat actions in a wrapper that sums the entry."
         )
-    if not (keys and task.make_env):
-        return task
-    return replace(task, info=kept_info(task.make_env, keys, required))
+    return (keys, required) if keys else None
 
 
 def _facts(parts: Parts, tricks: Tricks) -> dict[str, Any]:
     return {
         "num_envs": parts.env.num_envs,
+        "run_envs": parts.run_envs,
         "batch_size": parts.batch.size,
         "prioritized": parts.batch.takes_feedback,
         "pretrained": parts.init_from is not None and parts.init_warmup == "policy",

@@ -1,7 +1,7 @@
 """A config, instantiated: the components and root settings that a run is put together from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from typing import Annotated, Literal
 
@@ -13,6 +13,8 @@ from rlx.buffers.options import Rollout
 from rlx.continual import Method
 from rlx.datasets.options import DatasetOption
 from rlx.device import Device
+from rlx.envs.games.opponents import Opponents
+from rlx.envs.games.teams import AgentSettings
 from rlx.envs.options import EnvOption
 from rlx.envs.tasks.options import Tasks
 from rlx.envs.tasks.variants import Variant
@@ -73,9 +75,11 @@ class Parts(PolicyParts):
     optimizer: Optimizer
     tasks: Tasks
     continual: Deferred[Method]
+    opponents: Opponents
     addons: dict[str, Deferred[Addon]]
     device: Device
     logger: Logger
+    agents: AgentSettings
     eval: EvalSettings
     checkpoint: CheckpointSettings
     stop: StopSettings
@@ -92,6 +96,12 @@ class Parts(PolicyParts):
     jobs_per_gpu: Count | None
     variants: dict[str, Variant]
     secrets: dict[str, str]
+    # What `steps` counts, where `env.num_envs` has become the rows of one algorithm.
+    run_envs: int | None = field(default=None, kw_only=True)
+
+    @classmethod
+    def config_keys(cls) -> list[str]:
+        return [each.name for each in fields(cls) if not each.kw_only]
 
     @property
     def learns_from(self) -> str:

@@ -1,16 +1,18 @@
 """Putting a run together. Whatever can be refused before training is refused here."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from rlx import continual
 from rlx.addons import Setup
-from rlx.algorithms import Algorithm, Scalars
+from rlx.algorithms import Algorithm
 from rlx.errors import ConfigError
+from rlx.evaluation.agent import Agent
 from rlx.evaluation.best import BestPolicy
 from rlx.evaluation.evaluator import Evaluator
 from rlx.evaluation.fitted_q import FittedQ
@@ -22,17 +24,18 @@ from rlx.normalization.normalizer import defines
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run import compatibility
 from rlx.run.addons import Addons
-from rlx.run.algorithm import learners_of
 from rlx.run.boundaries import Boundaries
 from rlx.run.dataset import load_dataset
 from rlx.run.experience.base import Experience
 from rlx.run.experience.offline import Offline
 from rlx.run.experience.online import Online
+from rlx.run.experience.source import Source
 from rlx.run.fitting import addon_setup, fitted, new_algorithm, settled_config
 from rlx.run.parts import Parts
 from rlx.run.stopping import Stopping
 from rlx.run.task import Task
-from rlx.run.unsaved_state import UnsavedState
+from rlx.run.trainee import Trainee, ready
+from rlx.store.checkpoints import plain_spec
 from rlx.util.metric_names import RATE
 from rlx.util.progress import keeping_notices, notice
 from rlx.util.schedule import Schedule, rate_ends_at
@@ -43,35 +46,30 @@ class Plan:
     config: dict[str, Any]  # with every `auto` replaced by what was chosen, as in `parts`
     parts: Parts
     task: Task
-    algorithm: Algorithm
-    schedules: Schedules
-    addons: Addons
+    source: Source
+    trainees: list[Trainee]
+    policy: nn.Module  # what is scored and saved: a `Policy`, or a `Team` of them
+    specs: dict[str, Any]  # what a checkpoint needs beside it to act, with no env at hand
     stopping: Stopping
-    experience: Experience
     evaluator: Evaluator
     best: BestPolicy
-    boundaries: Boundaries | None  # between tasks
-    dataset_return: float | None
-    start: dict[str, Any] | None  # what `init_from` gave
-    unsaved: UnsavedState
+    copies: dict[str, dict[str, Any]]  # of other runs' policies, by their file in `checkpoints/`
     tricks: Tricks
     notices: list[str]  # what was said while planning, for the run's log
+    boundaries: Boundaries | None = None  # between tasks
+    dataset_return: float | None = None
 
     @cached_property
     def metric_names(self) -> set[str]:
         """Those that the run logs, whatever its updates do."""
-        scheduled = (f"schedule/{key}" for key in self.schedules.at(0))
-        return {"step", RATE, *self.experience.metrics, *self.evaluator.metrics(), *scheduled}
+        return {"step", RATE, *self.source.metrics, *self.evaluator.metrics(), *self.scheduled(0)}
 
-    def kept_apart(self, scalars: Scalars) -> Scalars:
-        """The algorithm's scalars, with `algo.` before any name that the run has."""
-        if not (taken := self.metric_names).isdisjoint(scalars):
-            scalars = {
-                re.sub(r"^(.*?/)?", r"\1algo.", name, count=1) if name in taken else name: value
-                for name, value in scalars.items()
-            }
-        self.addons.require_other_names(scalars, taken)
-        return scalars
+    def scheduled(self, step: int) -> dict[str, float]:
+        return {f"schedule/{key}": x for key, x in self.trainees[0].schedules.at(step).items()}
+
+    def saved_policy(self, step: int) -> dict[str, Any]:
+        """What every checkpoint starts with."""
+        return {"step": step, **self.specs, "policy": self.policy.state_dict()}
 
 
 def make_plan(
@@ -89,8 +87,7 @@ def make_plan(
             config, parts, task, algorithm, addons, folder
         )
         compatibility.check_memory_of_update(algorithm, parts)
-        algorithm.to(parts.device.torch)
-        schedules.to(parts.device.torch)
+        algorithm.to(parts.device.torch)  # a continual method may copy it
         if task.teacher is not None:
             task.teacher.policy.to(parts.device.torch)
         boundaries = None
@@ -100,37 +97,26 @@ def make_plan(
             fresh = partial(new_algorithm, config, parts, task, tricks=tricks)
             addons.add(_continual_method(parts, setup, experience, fresh))
             boundaries = Boundaries(parts, task.stages, experience, addons)
-        for addon in addons:
-            addon.to(parts.device.torch)
-        addons.bind(experience)
-        for learner in learners_of(algorithm, *addons):
-            learner.prepare(parts.device, parts.debug, parts.optimizer, tricks, schedules)
-        _warn_if_nothing_is_learnt(algorithm, config["algo"], parts.steps)
+        trainee = ready(algorithm, schedules, addons, experience, parts, tricks, task.teacher)
+        warn_if_nothing_is_learnt(algorithm, config["algo"], parts.steps)
 
-    saved = [
-        algorithm.rng,
-        tricks,
-        task.teacher,
-        *(x for addon in addons for x in (addon.setup, addon.setup.rng)),
-    ]
-    unsaved = UnsavedState(schedules, [algorithm, *addons], saved)
+    copies = {"initial": start, "teacher": teacher and teacher.saved}
     return Plan(
         settled_config(config, given, parts),
         parts,
         task,
-        algorithm,
-        schedules,
-        addons,
-        stopping,
         experience,
+        [trainee],
+        algorithm.policy,
+        {"spec": plain_spec(task.spec)},
+        stopping,
         evaluator,
         best,
-        boundaries,
-        dataset_return,
-        start,
-        unsaved,
+        {name: copy for name, copy in copies.items() if copy},
         tricks,
         notices,
+        boundaries,
+        dataset_return,
     )
 
 
@@ -166,8 +152,8 @@ def _evaluator(config: dict[str, Any], parts: Parts, task: Task, policy: Policy)
     variants: Any = {name: make_env.for_evaluation for name, make_env in task.variants.items()}
     envs = ScoredEnvs(task.evaluation_env, variants, parts.tasks.order)
     estimator = estimator_for(config, parts, task, policy) if settings.offline else None
-    stack = task.wrappers.stack
-    return Evaluator(task.spec, stack, envs, settings, parts.seed, references, estimator)
+    acting = partial(Agent, spec=task.spec, stack=task.wrappers.stack)
+    return Evaluator(acting, envs, settings, parts.seed, references, estimator)
 
 
 def estimator_for(config: dict[str, Any], parts: Parts, task: Task, policy: Policy) -> FittedQ:
@@ -185,9 +171,12 @@ def estimator_for(config: dict[str, Any], parts: Parts, task: Task, policy: Poli
     return FittedQ(steps, gamma, parts.eval.offline_steps, parts.seed)
 
 
-def _warn_if_nothing_is_learnt(algorithm: Algorithm, keys: dict[str, Any], steps: int) -> None:
-    if not algorithm.cadence.calls(0, steps):
-        first = max(algorithm.cadence.start, algorithm.cadence.every)
+def warn_if_nothing_is_learnt(
+    algorithm: Algorithm, keys: dict[str, Any], steps: int, rows: float = 1
+) -> None:
+    """The algorithm counts `rows` steps of its own for each of the run's."""
+    if not algorithm.cadence.calls(0, int(steps * rows)):
+        first = round(max(algorithm.cadence.start, algorithm.cadence.every) / rows)
         notice(f"With steps={steps} nothing is learnt: the first update is at step {first}.")
     elif (end := rate_ends_at(keys)) < steps:
         notice(

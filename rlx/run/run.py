@@ -7,47 +7,32 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-import torch
-
-from rlx.algorithms import Scalars
 from rlx.errors import CannotWrite, ConfigError, DataError, RunError
-from rlx.evaluation.evaluator import saved_policy
 from rlx.evaluation.scored_envs import Scores
-from rlx.fastpath.busy_cores import yielding_to_others
-from rlx.learner.learner import NonFiniteLoss
 from rlx.loggers.logger import Opening
-from rlx.reproducibility.streams import GlobalStreams, seeded_globals
-from rlx.run import nan_guard
+from rlx.reproducibility.streams import seeded_globals
 from rlx.run.pace import Pace
 from rlx.run.plan import Plan
 from rlx.run.record import Record, changed_secrets, config_text
 from rlx.run.signals import Interrupted, Paused, StopRequest
+from rlx.run.training import Part, Training
 from rlx.run.warm_start import other_parts
-from rlx.spec.leaves import OutsideBounds
 from rlx.store import tensor_files
-from rlx.store.checkpoints import Checkpoints
+from rlx.store.checkpoints import Checkpoints, part_name
 from rlx.store.folder import RunFolder, blank_result
 from rlx.store.heartbeat import beating
-from rlx.store.media import MediaFiles
-from rlx.store.metrics import Meter, MetricsFile, read_curves
+from rlx.store.metrics import MetricsFile, read_curves
 from rlx.util.config_keys import digest, setting_of, within
 from rlx.util.files import locked
 from rlx.util.metric_names import RATE
-from rlx.util.progress import Progress, log, notice, warnings_as_notices
+from rlx.util.progress import Progress, log, notice
 from rlx.util.secrets import hidden
 
 NOTED = ("train/return", "validation/accuracy", "validation/loss")
+COPIED_FROM = {"initial": "init_from", "teacher": "teacher", "opponents": "opponents.runs"}
 SCORING = ("eval", "checkpoint.best_by", "checkpoint.best_is")
-
-
-class Part(Protocol):
-    """Whatever has state. A checkpoint is a dict of these, by name."""
-
-    def state_dict(self) -> Any: ...
-
-    def load_state_dict(self, state: Any, /) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -67,34 +52,27 @@ class Run:
 
     def __init__(self, plan: Plan, folder: RunFolder, occasion: Occasion | None = None) -> None:
         self.plan, self.config, self.folder = plan, plan.config, folder.path
-        self.algorithm, self.experience = plan.algorithm, plan.experience
-        self.step, self.exact, self._used = 0, True, False
+        self.algorithm, self.experience = plan.trainees[0].algorithm, plan.source
+        self.exact, self._used = True, False
         self._files, self._occasion = folder, occasion or Occasion()
+        self._training = Training(plan, folder)
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._metrics = MetricsFile(folder.metrics)
-        self._meter, self._stop, self._pace = Meter(), StopRequest(), Pace()
-        self._readings = nan_guard.Readings(
-            self._meter, self.folder, plan.experience.runs_ahead, plan.parts.device.name != "cpu"
-        )
-        self._media = MediaFiles(folder.media)
+        self._stop, self._pace = StopRequest(), Pace()
         self._video: Path | None = None
         self._stopped_by: str | None = None
         self._scores: Scores | None = None  # the latest
         self._config_text, self._one_env_at_a_time = config_text(self.config), False
         self._parts: dict[str, Part] = {
-            "algorithm": plan.algorithm,
-            "addons": plan.addons,
             "stopping": plan.stopping,
-            "media": self._media,
-            "sampler": plan.parts.batch,
-            "experience": plan.experience,
             "scorer": plan.evaluator,
-            "meter": self._meter,
             "metrics": self._metrics,
-            "tricks": plan.tricks,
-            "globals": GlobalStreams(),
             **({"tasks": plan.boundaries} if plan.boundaries else {}),
         }
+
+    @property
+    def step(self) -> int:
+        return self._training.step
 
     def train(self) -> dict[str, Any]:
         """Runs to the end, and gives what `result.json` holds."""
@@ -108,18 +86,16 @@ class Run:
             with self._files.logging(), seeded_globals(self.plan.parts.seed, "training"):
                 state = None
                 if occasion.resuming:
-                    state = self._checkpoints.resume(self.experience.ring, occasion.from_step)
+                    state = self._checkpoints.resume(self._training.rings, occasion.from_step)
                 return self._recorded(state)
 
     def _loop(self, progress: Progress) -> None:
         parts, experience, evaluator = self.plan.parts, self.experience, self.plan.evaluator
-        boundaries, schedules = self.plan.boundaries, self.plan.schedules or None
-        addons, stopping = self.plan.addons or None, self.plan.stopping
+        training, boundaries, stopping = self._training, self.plan.boundaries, self.plan.stopping
         pause_at = (self._occasion.evaluations or math.inf) * (parts.eval.every or math.inf)
         while self.step < parts.steps:
             self._stop.poll()
-            if schedules is not None:
-                schedules.move_to(self.step)
+            training.follow_schedules()
             if boundaries is not None and boundaries.due(self.step):
                 self._log_what_is_left()  # so that no row has two tasks' returns
                 boundaries.cross(self.step, self._evaluate() if evaluator.enabled else None)
@@ -132,30 +108,12 @@ class Run:
                 raise Paused(0)
 
             before = self.step
-            self.step += experience.advance(self.step, self._meter)
-            if updates := experience.updates_due(before, self.step):
-                experience.end_rollout(self._meter)
-                if addons is not None:
-                    self._learn(addons.update)
-                experience.before_update()
-                for _ in range(updates):
-                    self._learn(self._update)
-
+            training.advance()
             if _crossed(before, self.step, experience.log_every):
                 progress.note = self._log_training() or progress.note
             if _crossed(before, self.step, parts.checkpoint.every) or self._save_is_overdue():
                 self._save()
             progress.update(self.step)
-
-    def _learn(self, update: Callable[[int], Scalars]) -> None:
-        try:
-            self._readings.add(self.step, self._media.taken_from(update(self.step)))
-        except NonFiniteLoss as error:
-            raise nan_guard.explained(error, self.step, self.folder) from None
-        self.algorithm.weights_changed()
-
-    def _update(self, step: int) -> Scalars:
-        return self.plan.kept_apart(self.algorithm.update(self.experience, step))
 
     def _recorded(self, state: dict[str, Any] | None) -> dict[str, Any]:
         """Trains, and leaves the outcome in `result.json` and with the logger, whatever it is."""
@@ -211,19 +169,12 @@ class Run:
     def _trained(self) -> dict[str, Any]:
         parts = self.plan.parts
         with ExitStack() as stack:
-            stack.enter_context(parts.device.activated())
-            stack.enter_context(
-                yielding_to_others(torch.get_num_threads() if parts.device.fastpath else 1)
-            )
-            stack.enter_context(warnings_as_notices(OutsideBounds))
-            stack.enter_context(self.experience.opened())
+            stack.enter_context(self._training.opened())
             stack.enter_context(self._metrics.opened(self._checkpoints.rewinds))
             if not self._metrics.whole:
                 self._not_exact(f"{self._files.metrics} has lost rows, or they were changed")
-            if self.plan.start is not None and not self._is_tentative:
-                self._checkpoints.put_initial(self.plan.start)
-            if (teacher := self.plan.task.teacher) is not None and not self._is_tentative:
-                self._checkpoints.put_teacher(teacher.saved)
+            for name, copy in () if self._is_tentative else self.plan.copies.items():
+                self._checkpoints.put_copy(self._checkpoints.folder / f"{name}.pt", copy)
             self.plan.stopping.start()
             tensor_files.storable(self._state())  # a state that cannot be saved is refused now
             self._saved_at = self._logged_at = time.monotonic()
@@ -256,7 +207,7 @@ class Run:
             scores, self._video = self._final_scores(video), video
             if baselines and evaluator.enabled:
                 baselines["random"] = evaluator.random_score(
-                    self._stop.poll, bool(self.plan.task.wrappers.mask)
+                    self.plan.task.spec.action, self._stop.poll, bool(self.plan.task.wrappers.mask)
                 )
         self.plan.best.tell_if_absent()
         self.plan.stopping.tell_if_absent()
@@ -275,12 +226,13 @@ class Run:
     def _evaluate(self, label: str | None = None, video: Path | None = None) -> Scores:
         self._scores = self._score(label, video)
         self._write(row := self._scores.row(self.plan.evaluator.references))
-        self.plan.addons.evaluated({"step": self.step, **row})
+        for trainee in self.plan.trainees:
+            trainee.addons.evaluated({"step": self.step, **row})
         return self._scores
 
     def _score(self, label: str | None, video: Path | None) -> Scores:
-        self._readings.catch_up()
-        scoring = self.algorithm.policy, self.step, self._stop.poll, label, video
+        self._training.readings.catch_up()
+        scoring = self.plan.policy, self.step, self._stop.poll, label, video
         return self._with_room(partial(self.plan.evaluator.score, *scoring))
 
     def _with_room(self, score: Callable[[], Scores]) -> Scores:
@@ -300,22 +252,19 @@ class Run:
         return result
 
     def _log_what_is_left(self) -> None:
-        if self.step > self._logged_step or self._meter.state_dict():
+        if self.step > self._logged_step or self._training.meter.state_dict():
             self._log_training()
 
     def _log_training(self) -> str:
         """Writes a row, and gives a note for the progress bar."""
-        self._readings.catch_up()
-        row = dict(self.experience.completed(self._meter.drain()))
-        row |= {
-            f"schedule/{key}": x
-            for key, x in self.plan.schedules.at(self.step - self.experience.num_envs).items()
-        }
+        self._training.readings.catch_up()
+        row = dict(self.experience.completed(self._training.meter.drain()))
+        row |= self.plan.scheduled(self.step - self.experience.num_envs)
         now = time.monotonic()
         rate = (self.step - self._logged_step) / max(now - self._logged_at, 1e-9)
         self._logged_at, self._logged_step = now, self.step
         self._write(row | {RATE: rate})
-        for name, media in self._media.write(self.step).items():
+        for name, media in self._training.media.write(self.step).items():
             self.plan.parts.logger.log_media(self.step, name, media)
         return next((f"{name} {row[name]:.4g}" for name in NOTED if name in row), "")
 
@@ -327,8 +276,11 @@ class Run:
         self.plan.stopping.note(row)
         self.plan.parts.logger.log(row)
         if self.plan.best.is_beaten_by(row):
-            policy = saved_policy(self.algorithm.policy, self.plan.task.spec, self.step)
-            rest = {"algorithm": other_parts(self.algorithm.state_dict())}
+            policy = self.plan.saved_policy(self.step)
+            rest = {
+                part_name("algorithm", number): other_parts(trainee.algorithm.state_dict())
+                for number, trainee in enumerate(self.plan.trainees)
+            }
             self._checkpoints.put_best(policy | rest | (self.plan.best.record or {}))
 
     def _opening(self, trained: bool) -> Opening:
@@ -345,21 +297,20 @@ class Run:
         verb = f"Resuming at step {self.step}" if resuming else "Starting"
         notice(f"{verb} in {self.folder}")
         setting = setting_of(self.config)
-        if source := (self.plan.start or {}).get("source"):  # the same for each seed's own source
-            setting["init_from"] = source
-        if teacher := self.plan.task.teacher:
-            setting["teacher"] = teacher.saved["source"]
+        for name, copy in self.plan.copies.items():
+            if source := copy.get("source"):  # the same for each seed's own source
+                setting[COPIED_FROM[name]] = source
         label = self._occasion.label if self.config["label"] is None else str(self.config["label"])
         return Opening(self.folder, self.config, system, self.step, label, digest(setting))
 
     def _result(self, status: str) -> dict[str, Any]:
         result = blank_result(status, self.step) | {"best": self.plan.best.record}
         if status == "finished":
-            result["fingerprint"] = tensor_files.fingerprint(self.algorithm.policy.state_dict())
+            result["fingerprint"] = tensor_files.fingerprint(self.plan.policy.state_dict())
         return result | {"exact": self._is_exact(), "fastpath": sorted(self.plan.tricks.used)}
 
     def _is_exact(self) -> bool:
-        return self.exact and self.experience.exact and not self.plan.tricks.lost_midway
+        return self.exact and self._training.exact
 
     def _not_exact(self, reason: str) -> None:
         notice(f"This resume is not exact: {reason}.")
@@ -379,20 +330,20 @@ class Run:
         return time.monotonic() - self._saved_at > 60 * minutes
 
     def _save(self) -> None:
-        self._readings.catch_up()
+        self._training.readings.catch_up()
         self._record.require_in_place()
         if self._is_tentative and self.step == self._first_step:
             return  # that checkpoint is there already
-        self._checkpoints.save(self._state(), self.experience.ring, self.plan.parts.checkpoint.keep)
+        self._checkpoints.save(self._state(), self._training.rings, self.plan.parts.checkpoint.keep)
         self._saved_at, self._is_tentative = time.monotonic(), False
 
     def _state(self) -> dict[str, Any]:
-        return saved_policy(self.algorithm.policy, self.plan.task.spec, self.step) | {
+        return self.plan.saved_policy(self.step) | {
+            **self._training.state_dict(),
             **{name: part.state_dict() for name, part in self._parts.items()},
             "config": self._config_text,
             "device": self.config["device"],
             "exact": self._is_exact(),
-            "unsaved": self.plan.unsaved.changed(),
         }
 
     def _load(self, state: dict[str, Any]) -> None:
@@ -401,7 +352,7 @@ class Run:
             raise ConfigError(
                 f"steps={steps} is less than the {state['step']} that the run has done."
             )
-        self.step = state["step"]
+        self._training.load_state_dict(state)
         self.exact &= state["exact"]
         if state["device"] != self.config["device"]:
             self._not_exact(f"the device was {state['device']}")
@@ -413,7 +364,6 @@ class Run:
             self.plan.best.take_up(best, self.step, self._curve)
         for name, part in self._parts.items():
             part.load_state_dict(state[name])
-        self.plan.schedules.move_to(self.step - self.experience.num_envs)
 
 
 def _crossed(before: int, after: int, every: int | None) -> bool:

@@ -28,8 +28,8 @@ from rlx.networks import Teacher
 from rlx.networks.encoders import FrameFeatures
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run.parts import Parts
-from rlx.spec import EnvSpec, Text, tree
-from rlx.spec.env_spec import narrowed
+from rlx.spec import EnvSpec, Spec, Text, tree
+from rlx.spec.env_spec import narrowed, stacked
 from rlx.spec.options import require_match
 from rlx.spec.spaces import spec_of_env
 from rlx.spec.text import Unsupported
@@ -55,6 +55,10 @@ class Task:
     def inner_spec(self) -> EnvSpec:
         """The spec as a policy has it."""
         return EnvSpec(narrowed(self.spec.observation), narrowed(self.spec.action))
+
+    @property
+    def stacked_observation(self) -> Spec:
+        return stacked(self.inner_spec.observation, self.wrappers.stack)
 
     @property
     def stored_spec(self) -> EnvSpec:
@@ -85,7 +89,7 @@ def open_task(
     wrappers = parts.wrapper.in_order(start.get("key_order") or _key_order(parts, dataset, maker))
     if dataset is not None:
         found = wrapped_spec(dataset.first, wrappers.wrap)
-        stored = _seen(parts, found, f"The dataset {dataset.name}")
+        stored = seen_spec(parts, found, f"The dataset {dataset.name}")
 
     tasks = parts.tasks.settled(parts.steps, env.num_envs)
     variants = Variants(env, wrappers, parts.variants, tasks, parts.seed)
@@ -193,7 +197,7 @@ def _live_spec(parts: Parts, make_env: EnvFactory, stored: EnvSpec | None) -> En
                 f"Evaluation needs the wrapper {names}, which is _training_only_: {error}"
             ) from None
     name = f"The env {make_env.maker.registration.id}"
-    live = _seen(parts, found, name)
+    live = seen_spec(parts, found, name)
     if stored is not None:
         try:
             require_match(live, stored, "the dataset", observation_bounds=False)
@@ -205,13 +209,14 @@ def _live_spec(parts: Parts, make_env: EnvFactory, stored: EnvSpec | None) -> En
     return live
 
 
-def _seen(parts: Parts, found: EnvSpec, source: str) -> EnvSpec:
+def seen_spec(parts: Parts, found: EnvSpec, source: str) -> EnvSpec:
     """The spec as the `spec` group passes it on to the policy."""
     try:
         spec = parts.spec(found)
     except DataError as error:
         raise DataError(f"{source} does not fit: {error}") from None
-    if (mask := parts.wrapper.mask) and mask.path not in dict(spec.for_policy.leaves()):
+    mask, had = parts.wrapper.mask, dict(found.observation.leaves())
+    if mask and mask.path in had and mask.path not in dict(spec.for_policy.leaves()):
         key = "spec.privileged" if mask.path in spec.privileged else "spec.exclude"
         raise ConfigError(f"{key} hides {'.'.join(mask.path)}, which holds the action mask.")
     for path, leaf in spec.observation.leaves():

@@ -19,6 +19,7 @@ from rlx.store import tensor_files
 from rlx.store.checkpoints import Checkpoints, spec_of
 from rlx.store.folder import RunFolder
 from rlx.store.migrations import upgraded_start
+from rlx.store.teams import of_policy
 from rlx.util.config_keys import digest, setting_of, typed, within
 from rlx.util.progress import notice
 
@@ -50,16 +51,29 @@ def starting_point(parts: Parts, own: Checkpoints) -> dict[str, Any]:
     config = folder.read_config()
     state = Checkpoints(folder.checkpoints).chosen(parts.init_checkpoint)
     layout_seed = config["env"].get("layout_seed")
-    return {
-        "spec": state["spec"],
-        "policy": state["policy"],
-        "others": other_parts(state.get("algorithm", {})) if parts.init_parts == "all" else {},
+
+    def weights(own: dict[str, Any]) -> dict[str, Any]:
+        others = other_parts(own.get("algorithm", {})) if parts.init_parts == "all" else {}
+        return {"spec": own["spec"], "policy": own["policy"], "others": others}
+
+    team = [role | weights(of_policy(state, n)) for n, role in enumerate(state.get("team", []))]
+    return ({"team": team} if team else weights(state)) | {
         "settings": _settings(config),
         "normalization": config["normalization"]["name"],
         "key_order": config["wrapper"]["key_order"],
         "layout_seed": config["seed"] if layout_seed == "seed" else layout_seed,
         "source": digest(setting_of(config)),
     }
+
+
+def start_for(agent: str, start: dict[str, Any]) -> dict[str, Any]:
+    """Of a team, the policy that played `agent`. A single agent's policy serves any."""
+    for role in start.get("team", []):
+        if agent in role["agents"]:
+            return {key: value for key, value in start.items() if key != "team"} | dict(role)
+    if "team" in start:
+        raise ConfigError(f"init_from names a run that has no agent {agent}.")
+    return start
 
 
 def start_from(
@@ -74,6 +88,8 @@ def start_from(
         require_match(spec, spec_of(start), source, observation_bounds=False)
     except DataError as error:
         raise ConfigError(str(error)) from None
+    except ConfigError as error:
+        raise ConfigError(f"{source} cannot be used. {error}") from None
     policy = algorithm.policy
     own = policy.state_dict()
     # A model that is fine-tuned from here on starts as the frozen one, which no checkpoint holds.

@@ -278,3 +278,8 @@ def _path(key: Key) -> Path:
     if not path or not all(isinstance(name, str) for name in path):
         raise TypeError(f"A key is a string or a tuple of strings, not {key!r}.")
     return path
+
+
+def tree_of(leaves: Mapping[Path, Spec]) -> Spec:
+    """The spec with these leaves. A bare leaf's path is ()."""
+    return leaves[()] if () in leaves else Composite(leaves)

@@ -44,12 +44,12 @@ def from_space(space: spaces.Space[Any], device: DeviceLike = None) -> Spec:
 
 def spec_of_env(env: Any) -> EnvSpec:
     """An observation leaf that no spec can describe is `Unsupported`, for `spec.exclude`."""
-    return EnvSpec(_lenient(env.observation_space), from_space(env.action_space))
+    return EnvSpec(lenient_spec(env.observation_space), from_space(env.action_space))
 
 
-def _lenient(space: spaces.Space[Any]) -> Spec:
+def lenient_spec(space: spaces.Space[Any]) -> Spec:
     if isinstance(space, spaces.Tuple | spaces.Dict):
-        return _composite(space, _lenient)
+        return _composite(space, lenient_spec)
     return from_space(space) if isinstance(space, SUPPORTED) else Unsupported(type(space).__name__)
 
 

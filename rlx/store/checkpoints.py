@@ -1,44 +1,51 @@
-"""A run's `checkpoints/`: numbered states, the best policy, and the buffer in pieces.
-
-Each checkpoint writes only the buffer's new rows, and lists the earlier pieces that it needs.
-"""
+"""A run's `checkpoints/`: numbered states, the best policy, and the buffers in pieces."""
 
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from rlx.buffers.ring import RingBuffer
 from rlx.errors import ConfigError, DataError
 from rlx.ranges import Natural
 from rlx.spec import EnvSpec
-from rlx.spec.plain import from_plain
+from rlx.spec.plain import from_plain, to_plain
 from rlx.store import tensor_files
 from rlx.store.migrations import upgraded_checkpoint
+from rlx.store.pieces import Pieces, Ring
 from rlx.util.files import write_bytes, writing
 from rlx.util.progress import notice
 
-PIECE_BYTES = 64_000_000
-Span = tuple[int, int]
 Which = Literal["last", "best"] | Natural
 """A checkpoint: a number is its step."""
 
 
+def plain_spec(spec: EnvSpec) -> dict[str, Any]:
+    plain: dict[str, Any] = {name: to_plain(vars(spec)[name]) for name in ("observation", "action")}
+    return plain | ({"privileged": [*map(list, spec.privileged)]} if spec.privileged else {})
+
+
 def spec_of(state: dict[str, Any]) -> EnvSpec:
+    if "team" in state:
+        raise ConfigError("That run has several agents, but this takes a run with one.")
     plain = state["spec"]
     observation, action = (from_plain(plain[name], name) for name in ("observation", "action"))
     return EnvSpec(observation, action, tuple(map(tuple, plain.get("privileged", ()))))
+
+
+def part_name(part: str, policy: int) -> str:
+    """In a checkpoint, for a part that each of a run's policies has."""
+    return f"{part} {policy}" if policy else part
 
 
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.best, self.initial = folder / "best.pt", folder / "initial.pt"
-        self.teacher = folder / "teacher.pt"
-        self._pieces: list[Span] = []
-        self._needs: dict[Path, list[Span]] = {}
+        self.teacher, self.opponents = folder / "teacher.pt", folder / "opponents.pt"
+        self._pieces: list[Pieces] = []  # for each buffer
+        self._needs: dict[Path, list[Path]] = {}
         self._later: list[Path] = []  # than the one resumed from
         self._is_tentative = False  # a resume changes no file here before `commit` or `save`
         self._new_best: dict[str, Any] | None = None
@@ -55,15 +62,17 @@ class Checkpoints:
         """The resume scores policies otherwise, so the best one so far must stay at hand."""
         self._keeps_best = True
 
-    def save(self, state: dict[str, Any], buffer: RingBuffer | None, keep: int) -> None:
+    def save(self, state: dict[str, Any], rings: Sequence[Ring], keep: int) -> None:
         self._make(self.folder, self.folder / "buffer")
+        self._pieces = self._pieces or self._pieces_of({"buffers": [{"pieces": []}] * len(rings)})
         with self.commit():
-            if buffer is not None:
-                self._save_new_rows(buffer)
-                state = state | {"buffer": buffer.state_dict()}
+            buffers = []
+            for pieces, ring in zip(self._pieces, rings, strict=True):
+                pieces.save_new_rows(ring)
+                buffers.append({"counters": ring.state_dict(), "pieces": pieces.spans})
             path = self.at(state["step"])
-            tensor_files.save(path, state | {"pieces": self._pieces, "format": tensor_files.NEWEST})
-        self._needs[path] = self._pieces
+            tensor_files.save(path, state | {"buffers": buffers, "format": tensor_files.NEWEST})
+        self._needs[path] = [file for pieces in self._pieces for file in pieces.files]
         self._prune(keep)
 
     @contextmanager
@@ -89,13 +98,10 @@ class Checkpoints:
         else:
             self._write_best(state)
 
-    def put_initial(self, state: dict[str, Any]) -> None:
+    def put_copy(self, path: Path, state: dict[str, Any]) -> None:
+        """Of what the run takes from another: `initial`, `teacher` or `opponents`."""
         self._make(self.folder)
-        tensor_files.save(self.initial, state)
-
-    def put_teacher(self, state: dict[str, Any]) -> None:
-        self._make(self.folder)
-        tensor_files.save(self.teacher, state)
+        tensor_files.save(path, state)
 
     def best_so_far(self) -> dict[str, Any] | None:
         try:
@@ -139,23 +145,21 @@ class Checkpoints:
             )
         return self.at(step)
 
-    def resume(self, buffer: RingBuffer | None, step: int | None = None) -> dict[str, Any] | None:
-        """The newest state that is whole, up to `step`, with its rows put back into `buffer`."""
+    def resume(self, rings: Sequence[Ring], step: int | None = None) -> dict[str, Any] | None:
+        """The newest state that is whole, up to `step`, with its rows put back into `rings`."""
         for path, state in self._readable():
             if step is not None and state["step"] > step:
                 continue
+            pieces = self._pieces_of(state)
             try:
-                if buffer is not None:
-                    for span in state["pieces"]:
-                        tensor_files.verified(self._piece(span))
+                for each in pieces:
+                    each.verify()
             except tensor_files.Damaged as error:
                 notice(f"{error}, so {path.name} is passed over.")
                 continue
-            if buffer is not None:
-                buffer.load_state_dict(state["buffer"])
-                for span in state["pieces"]:
-                    buffer.restore(tensor_files.load(self._piece(span)))
-            self._pieces, self._is_tentative = state["pieces"], True
+            for each, ring, saved in zip(pieces, rings, state["buffers"], strict=True):
+                each.put_back(ring, saved["counters"])
+            self._pieces, self._is_tentative = pieces, True
             self._later = [each for each in self._numbered() if each > path]
             if step is None:
                 while self._later:
@@ -196,36 +200,25 @@ class Checkpoints:
             except tensor_files.Damaged as error:
                 notice(f"{error}, so it is passed over.")
 
-    def _piece(self, span: Span) -> Path:
-        return self.folder / "buffer" / f"{span[0]:012d}-{span[1]:012d}.pt"
-
-    def _save_new_rows(self, buffer: RingBuffer) -> None:
-        # The last piece's final two rows go again: the present has had its outcome since, and the
-        # step before it may have been cut short by a resume that was not exact.
-        saved = self._pieces[-1][1] if self._pieces else 0
-        first, stop = max(saved - 2, buffer.oldest_time), buffer.time + 1
-        row_bytes = buffer.num_envs * sum(column[:1].nbytes for column in buffer.columns.values())
-        rows = max(PIECE_BYTES // row_bytes, 1)
-        new = [(start, min(start + rows, stop)) for start in range(first, stop, rows)]
-        for span in new:
-            tensor_files.save(self._piece(span), buffer.export(*span))
-        held = [span for span in self._pieces if span[1] > buffer.oldest_time and span not in new]
-        self._pieces = held + new
+    def _pieces_of(self, state: dict[str, Any]) -> list[Pieces]:
+        buffers = enumerate(state["buffers"])
+        return [Pieces(self.folder / "buffer", number, each["pieces"]) for number, each in buffers]
 
     def _prune(self, keep: int) -> None:
         numbered = self._numbered()
         for path in numbered[:-keep]:
             path.unlink()
         self._needs = {path: self._needed_by(path) for path in numbered[-keep:]}
-        needed = {self._piece(span) for spans in self._needs.values() for span in spans}
+        needed = {file for files in self._needs.values() for file in files}
         for path in [*(self.folder / "buffer").iterdir(), *self.folder.glob(".*.partial")]:
             if path not in needed:
                 path.unlink()
 
-    def _needed_by(self, path: Path) -> list[Span]:
+    def _needed_by(self, path: Path) -> list[Path]:
         if path in self._needs:
             return self._needs[path]
         try:
-            return list(tensor_files.load(path)["pieces"])
+            pieces = self._pieces_of(upgraded_checkpoint(tensor_files.load(path)))
         except tensor_files.Damaged:
             return []
+        return [file for each in pieces for file in each.files]

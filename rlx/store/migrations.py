@@ -17,6 +17,8 @@ DEFAULTS: dict[str, Any] = {
     "tasks": {"name": "none"},
     "continual": {"name": "none"},
     "augment": {"name": "none"},
+    "agents": {"share": "auto", "label": False, "critic": "own", "game": "auto"},
+    "opponents": {"name": "none", "runs": []},
     "addons": {},
     "stop": {"metric": SCORE} | dict.fromkeys(("above", "below", "patience", "best_is", "minutes")),
     "variants": {},
@@ -163,7 +165,10 @@ def upgraded_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
     state["metrics"] = {"step": step, "size": size, "checksum": checksum}
     state["experience"] = {"stage": [0, 0, 0], "returns": np.zeros((0, 2)), **old}
     state["experience"] |= {"store": old, "step": step}
-    state.get("buffer", {}).setdefault("cleared_at", 0)
+    counters, pieces = state.pop("buffer", None), state.pop("pieces")
+    state["buffers"] = (
+        [{"counters": {"cleared_at": 0} | counters, "pieces": pieces}] if counters else []
+    )
     if "envs" in old:
         _upgrade_envs(old["envs"])
     state["media"], state["stopping"], state["addons"] = {}, None, {}

@@ -8,7 +8,7 @@ from rlx.reproducibility.imports import edited_since_import, frozen
 from rlx.reproducibility.sources import user_sources
 from rlx.store.code import latest_code, next_code, read_code, write_code
 from rlx.store.folder import RunFolder
-from rlx.util.config_keys import env_ids, targets
+from rlx.util.config_keys import env_modules, targets
 from rlx.util.files import write_json, write_text
 from rlx.util.progress import notice
 
@@ -21,8 +21,8 @@ CODE_AND_CONFIGS = [
 
 def named_modules(config: dict[str, Any]) -> list[str]:
     """The modules that a config names."""
-    of_envs = [env_id.rpartition(":")[0] for env_id in env_ids(config)]
-    names = [*config["imports"], *of_envs, *(name.rpartition(".")[0] for name in targets(config))]
+    of_targets = [name.rpartition(".")[0] for name in targets(config)]
+    names = [*config["imports"], *env_modules(config), *of_targets]
     return sorted({name for name in names if name})
 
 

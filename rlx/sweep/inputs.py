@@ -1,4 +1,4 @@
-"""Giving all jobs of a sweep the same dataset, `init_from` and teacher, whenever they start."""
+"""Giving all jobs of a sweep the same dataset and other runs' policies, whenever they start."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -22,35 +22,47 @@ def dataset_of(config: dict[str, Any]) -> str | None:
     return typed(name) if name and config["dataset"]["name"] != "demo" else None
 
 
+def other_runs(config: dict[str, Any]) -> list[str]:
+    """Those whose policies it takes."""
+    return [*filter(None, (config["init_from"], config["teacher"])), *config["opponents"]["runs"]]
+
+
 def kept_source(sweep: Path, config: dict[str, Any]) -> Path:
-    """A folder that holds what `init_from` and `teacher` gave, where a run keeps its own copy."""
+    """A folder that holds what was taken from other runs, where a run keeps its own copy."""
     keys = {key: config[key] for key in ("init_from", "init_checkpoint", "init_parts")}
     keys |= {"teacher": config["teacher"]} if config["teacher"] else {}
+    keys |= {"opponents": runs} if (runs := config["opponents"]["runs"]) else {}
     return sweep / SOURCES / digest(flat(keys))
 
 
 def keep_source(sweep: Path, config: dict[str, Any]) -> None:
-    """Copies `init_from` and the teacher once, since they may be trained further or deleted."""
+    """Copies the other runs' policies once, since these may be trained further or deleted."""
     from rlx.api.build import parts_of
+    from rlx.api.opponents import saved_opponents
     from rlx.api.teacher import saved_teacher
     from rlx.run.warm_start import starting_point
     from rlx.store.checkpoints import Checkpoints
 
     kept = Checkpoints(RunFolder(kept_source(sweep, config)).checkpoints)
-    if config["teacher"] and not kept.teacher.exists():
-        with suppress(UserError):  # the job tells of a source that cannot be read
-            teacher = saved_teacher(config["teacher"], kept)
+
+    def start() -> dict[str, Any]:
+        with parts_of(config | {"device": config["device"] | {"name": "cpu"}}) as parts:
+            return starting_point(parts, kept)
+
+    teacher, opponents = config["teacher"], config["opponents"]["runs"]
+    sources = [
+        (config["init_from"], kept.initial, start),
+        (teacher, kept.teacher, lambda: saved_teacher(teacher, kept)),
+        (opponents, kept.opponents, lambda: saved_opponents(opponents, kept)),
+    ]
+    for path, read in (
+        (path, read) for named, path, read in sources if named and not path.exists()
+    ):
+        with suppress(UserError), muted():  # the job tells of a source that cannot be read
+            state = read()
             with writing(kept.folder):
                 kept.folder.mkdir(parents=True, exist_ok=True)
-            kept.put_teacher(teacher)
-    if not config["init_from"] or kept.initial.exists():
-        return
-    on_cpu = config | {"device": config["device"] | {"name": "cpu"}}
-    with suppress(UserError), muted(), parts_of(on_cpu) as parts:
-        start = starting_point(parts, kept)
-        with writing(kept.folder):
-            kept.folder.mkdir(parents=True, exist_ok=True)
-        kept.put_initial(start)
+            kept.put_copy(path, state)
 
 
 def changed_dataset(name: str) -> ConfigError:

@@ -23,7 +23,7 @@ from rlx.run.signals import Interrupted, handling
 from rlx.store.folder import RunFolder
 from rlx.sweep import job as jobs
 from rlx.sweep.folder import Sweep, kind_of
-from rlx.sweep.inputs import Datasets, dataset_of, keep_source
+from rlx.sweep.inputs import Datasets, dataset_of, keep_source, other_runs
 from rlx.sweep.order import Order
 from rlx.sweep.workers import ray_cluster, slurm
 from rlx.sweep.workers.gpus import visible_gpus
@@ -102,7 +102,7 @@ class Launcher:
     def _settle_inputs(self, names: Sequence[str]) -> None:
         for job in map(self.sweep.job, names):
             first = job.read_job()["config"]
-            if dataset_of(first) or first["init_from"] or first["teacher"]:
+            if dataset_of(first) or other_runs(first):
                 config = check_values(self.order.config_of(job))
                 self._datasets.require_same(first, config)
                 if not job.config.exists():

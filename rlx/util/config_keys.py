@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -72,6 +73,15 @@ def env_ids(config: Mapping[str, Any]) -> list[str]:
     variants = config.get("variants")
     nodes = [config.get("env"), *(variants.values() if isinstance(variants, dict) else ())]
     return [str(node["id"]) for node in nodes if isinstance(node, dict) and node.get("id")]
+
+
+def env_modules(config: Mapping[str, Any]) -> list[str]:
+    """Those that its env ids import. PettingZoo's own are left out."""
+    ids = env_ids(config)
+    modules = [env_id.rpartition(":")[0] for env_id in ids if ":" in env_id]
+    if isinstance(env := config.get("env"), dict) and env.get("name") == "pettingzoo":
+        modules += [each for each in ids if not re.search(r"[:/]|^(pettingzoo|mpe2)\.", each)]
+    return modules
 
 
 def setting_of(config: Mapping[str, Any]) -> Setting:

@@ -13,14 +13,17 @@ OWN = {
     },
     "eval": {
         *("return_mean", "return_std", "length_mean", "normalized_score"),
-        *("value", "unsupported"),
+        *("value", "unsupported", "win_rate", "draw_rate", "loss_rate"),
     },
 }
 BEST: dict[Direction, re.Pattern[str]] = {
-    "lowest": re.compile(r"loss/.+|validation/loss(/.+)?|train/td_error|eval/unsupported"),
+    "lowest": re.compile(
+        r"loss/.+|validation/loss(/.+)?|train/td_error|eval/unsupported|eval/(.+/)?loss_rate"
+    ),
     # Gymnasium's envs report success under these two names.
     "highest": re.compile(
-        r"eval/([^/]+/)?(return_mean|normalized_score|(is_)?success(:\w+)?)|eval/value"
+        r"eval/([^/]+/)?(normalized_score|(is_)?success(:\w+)?)|eval/(.+/)?(return_mean|win_rate)"
+        r"|eval/value"
         r"|train/(return|accuracy|explained_variance|(is_)?success(:\w+)?)|validation/accuracy"
     ),
 }

@@ -103,9 +103,9 @@ def test_with_every_algorithm_a_term_trains_the_encoder_and_resumes_exactly(name
     steps, saved = (48, 30) if name in ONLINE else (6, 4)
     setting += [f"steps={steps}", f"checkpoint.every={saved}", "algo.lr=0.01"]
     run = build(*setting, "addons=[noisy,decode]")
-    first = run.plan.addons.by_name["decode"].head.weight.clone()
+    first = run.plan.trainees[0].addons.by_name["decode"].head.weight.clone()
     assert run.train()["fingerprint"] != fingerprint(*setting, "addons=[noisy]")
-    assert not run.plan.addons.by_name["decode"].head.weight.equal(first)
+    assert not run.plan.trainees[0].addons.by_name["decode"].head.weight.equal(first)
     assert {"loss/noisy", "loss/decode"} <= metrics(run.folder)[0].keys()
 
     shutil.copytree(run.folder, "resumed")
@@ -131,7 +131,7 @@ def test_a_terms_gradient_against_worked_numbers():
         run.train()
     biases = [run.algorithm.policy.actor.head.logits.bias for run in (plain, pulled)]
     torch.testing.assert_close(biases[1], biases[0] - 0.25)
-    assert pulled.plan.addons.by_name["pull"].own == -0.25
+    assert pulled.plan.trainees[0].addons.by_name["pull"].own == -0.25
 
 
 @pytest.mark.slow
@@ -250,7 +250,7 @@ def test_compiled_agrees_with_eager(algo, capsys):
         run.train()
     assert "eagerly" not in capsys.readouterr().err
     weights = [
-        [*run.algorithm.parameters(), *run.plan.addons.by_name["decode"].parameters()]
+        [*run.algorithm.parameters(), *run.plan.trainees[0].addons.by_name["decode"].parameters()]
         for run in runs
     ]
     torch.testing.assert_close(*weights, rtol=1e-3, atol=1e-4)

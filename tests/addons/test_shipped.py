@@ -29,7 +29,7 @@ PPO, DQN = ALGOS["ppo"], ALGOS["dqn"]
 
 def made(name, *overrides):
     run = build(*PPO, *toy("Counter"), f"addons=[{name}]", *overrides)
-    return run.plan.addons.by_name[name], run.plan.task.inner_spec
+    return run.plan.trainees[0].addons.by_name[name], run.plan.task.inner_spec
 
 
 def rollout(spec, seen, ends=(), info=None, first=(0,)):

@@ -126,9 +126,9 @@ def test_a_ring_comes_back_from_its_pieces(tmp_path_factory, buffer, ends, legs)
             feeder.stacks[0] = feeder.fresh()
             buffer.begin({(): np.array([feeder.serial])}, np.array([0]))
         feeder.feed(count)
-        checkpoints.save({"step": buffer.time}, buffer, keep=1)
+        checkpoints.save({"step": buffer.time}, [buffer], keep=1)
     restored = RingBuffer(SPEC, buffer.stack, buffer.num_envs, buffer.length)
-    Checkpoints(folder).resume(restored)
+    Checkpoints(folder).resume([restored])
     assert restored.latest(99) == buffer.latest(99)
     assert np.array_equal(restored.present()[()], buffer.present()[()])
 
@@ -247,7 +247,7 @@ def test_a_checkpoint_writes_only_new_rows_and_drops_overwritten_ones(tmp_path):
     )
 
     def save(count):
-        checkpoints.save({"step": feeder.feed(count).buffer.time}, feeder.buffer, keep=1)
+        checkpoints.save({"step": feeder.feed(count).buffer.time}, [feeder.buffer], keep=1)
         return {path: path.stat() for path in (tmp_path / "buffer").iterdir()}
 
     before, after = save(5000), save(100)

@@ -48,7 +48,7 @@ def test_every_real_key_takes_a_schedule_and_a_flat_one_changes_nothing(algo):
     flat = [f"algo.{key}=[[0,{keys[key]}]]" for key in real]
     runs = build(*overrides), build(*overrides, *flat)
     assert all(run.train()["exact"] for run in runs)
-    assert not runs[1].plan.unsaved.changed()
+    assert not runs[1].plan.trainees[0].unsaved.changed()
     torch.testing.assert_close(*(list(run.algorithm.parameters()) for run in runs))
 
 

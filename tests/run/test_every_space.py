@@ -42,7 +42,7 @@ def assert_trains(*overrides):
     run = build(*overrides, *SMALL_CNN, "normalization.images=true")
     before = [weight.clone() for weight in run.algorithm.policy.parameters()]
     run.train()
-    assert not run.plan.unsaved.changed()
+    assert not run.plan.trainees[0].unsaved.changed()
     assert not any(map(torch.equal, before[-1:], list(run.algorithm.policy.parameters())[-1:]))
     if result(run.folder)["eval"]:
         env = rlx.load_env(run.folder)

@@ -193,7 +193,10 @@ def test_labels_cannot_change_places_through_init_from():
 def test_cloning_keeps_more_than_one_rollout_and_only_of_its_task():
     run = build(*DIALS, "algo.rollout_steps=4", "tasks=sequence", "continual=cloning")
     run.train()
-    assert run.plan.addons.by_name["continual"].kept[0][:, 0].tolist() == [1] * 12 + [2] * 12
+    assert (
+        run.plan.trainees[0].addons.by_name["continual"].kept[0][:, 0].tolist()
+        == [1] * 12 + [2] * 12
+    )
 
 
 def test_a_users_loop_counts_as_the_run_does():

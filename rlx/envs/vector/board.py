@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 Row = tuple[tuple[int, ...], np.dtype[Any]]
 Path = tuple[str, ...]
+Layout = tuple[int, dict[Path, Row], dict[Path, Row], int]
+"""The envs, the leaves of an observation and of an action, and the numbers kept of an info."""
 ALIGNMENT = 64
 
 

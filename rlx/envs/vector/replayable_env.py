@@ -1,6 +1,5 @@
 """One training env, which can be put back into the middle of an episode without being pickled."""
 
-import copy
 import zlib
 from array import array
 from collections.abc import Callable
@@ -12,10 +11,8 @@ import numpy as np
 
 from rlx.envs import gym_values
 from rlx.envs.action_masks import ForbiddenAction
-from rlx.envs.gym_values import layers
 from rlx.envs.info import KeptInfo
-from rlx.envs.inspection import OwnRandomness, checksums, differing_attributes
-from rlx.envs.tasks.set_attributes import SetAttributes
+from rlx.envs.vector.beginnings import Beginnings
 from rlx.envs.vector.board import Board
 from rlx.util.arrays import conformed
 
@@ -23,7 +20,7 @@ SOURCE = "the env's observation space"
 
 
 class ReplayableEnv:
-    """Gives each episode a seed of its own, and remembers the actions since, to replay them.
+    """Remembers the actions of its episode, to replay them.
 
     It writes to row `number` of `board`. With `life_loss`, a lost life ends an episode for the
     learner, though the game and its score go on.
@@ -39,18 +36,12 @@ class ReplayableEnv:
         kept: KeptInfo,
     ) -> None:
         self.env, self._board, self._number = make(), board, number
-        self._seeds, self._life_loss, self._kept = seeds, life_loss, kept
+        self._beginnings, self._life_loss, self._kept = Beginnings(self.env, seeds), life_loss, kept
         self._nested = board.action.dtype.names is not None
         self._rows = [(path, leaf[number, ...]) for path, leaf in board.observation.items()]
-        self._seeding = [layer for layer in layers(self.env) if isinstance(layer, OwnRandomness)]
-        self._stateful = [layer for layer in layers(self.env) if hasattr(layer, "state_dict")]
-        self._setting = [layer for layer in layers(self.env) if isinstance(layer, SetAttributes)]
 
     def start(self) -> None:
-        self._began_at = int(self._board.run_step[0])
-        self._memory = [copy.deepcopy(layer.state_dict()) for layer in self._stateful]
-        self._watching = [layer.calls_to_watch for layer in self._seeding]
-        self._reset(int(self._seeds.integers(2**31)))
+        self._begin(*self._beginnings.new(int(self._board.run_step[0])))
 
     def step(self, action: Any) -> float:
         """Gives the reward. The board's end flags and lengths must have been cleared."""
@@ -70,38 +61,25 @@ class ReplayableEnv:
         board.terminated[number], board.truncated[number] = terminated, truncated
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "seeds": self._seeds.bit_generator.state,
-            "memory": self._memory,
-            "seed": self._seed,
-            "began_at": self._began_at,
+        return self._beginnings.state_dict() | {
             "actions": np.array(self._actions, dtype=np.uint8),
             "length": len(self._rewards),
             "rewards": zlib.crc32(self._rewards),
             "observation": [row.copy() for _, row in self._rows],
-            "watching": self._watching,
-            "attributes": checksums(self.env),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> tuple[bool, list[str]]:
         """Replays the episode under way. Gives whether it repeated, and attributes that differ."""
-        self._seeds.bit_generator.state = state["seeds"]
-        self._memory, self._watching = state["memory"], state["watching"]
-        self._began_at = state["began_at"]
-        for layer, memory in zip(self._stateful, self._memory, strict=True):
-            layer.load_state_dict(copy.deepcopy(memory))
-        for layer, calls in zip(self._seeding, self._watching, strict=False):
-            layer.calls_to_watch = calls
-        repeated, saved = False, state["attributes"]
+        repeated = False
         with suppress(ForbiddenAction):  # it met other masks
             repeated = self._replay(state)
-        return repeated, [] if saved is None else differing_attributes(saved, checksums(self.env))
+        return repeated, self._beginnings.differing_from(state)
 
     def close(self) -> None:
         self.env.close()
 
     def _replay(self, state: dict[str, Any]) -> bool:
-        self._reset(state["seed"])
+        self._begin(*self._beginnings.again(state))
         layout = self._board.action
         actions = np.frombuffer(state["actions"].tobytes(), layout.dtype)
         actions = actions.reshape(state["length"], *layout.shape[1:])
@@ -115,11 +93,8 @@ class ReplayableEnv:
             for (_, row), saved in zip(self._rows, state["observation"], strict=True)
         )
 
-    def _reset(self, seed: int) -> None:
-        for layer in self._setting:
-            layer.run_step = self._began_at
-        observation, info = gym_values.reset(self.env, seed)
-        self._seed, self._actions, self._rewards = seed, bytearray(), array("d")
+    def _begin(self, observation: Any, info: dict[str, Any]) -> None:
+        self._actions, self._rewards = bytearray(), array("d")
         self._score, self._lives = 0.0, info["lives"] if self._life_loss else 0
         self._show(observation)
 

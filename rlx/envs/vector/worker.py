@@ -15,8 +15,8 @@ import cloudpickle
 import numpy as np
 
 from rlx.envs.action_masks import ForbiddenAction
-from rlx.envs.vector.board import Board
-from rlx.envs.vector.group import CannotMakeAnother, WorkersGroup
+from rlx.envs.vector.board import Board, Layout
+from rlx.envs.vector.group import CannotMakeAnother
 from rlx.errors import DataError, RunError
 from rlx.reproducibility.imports import edited_since_import, frozen, import_own, inherit
 from rlx.util.processes import cause_of_death, leave_with, start_module
@@ -26,12 +26,18 @@ SLACK = 10  # a call may take so many times as long as the longest before it
 
 
 class Worker:
-    """`group` holds the arguments of a `Group`, but for its board, which is in `file`."""
+    """`group` holds a `Group`'s class and arguments, but for its board, which is in `file`."""
 
     def __init__(
-        self, board: Board, file: int, group: tuple[Any, ...], imports: Sequence[str], seed: int
+        self,
+        board: Board,
+        file: int,
+        first: int,
+        group: tuple[Any, ...],
+        imports: Sequence[str],
+        seed: int,
     ) -> None:
-        self._board, self._first = board, group[1]
+        self._board, self._first = board, first
         board.busy[self._first] = self._first
         self._pipe, theirs = Pipe()
         descriptors = theirs.fileno(), file
@@ -121,16 +127,17 @@ class Worker:
 
 
 def _group(
-    file: int, imports: list[str], sources: Any, seed: int, layout: Any, group: bytes
+    file: int, imports: list[str], sources: Any, seed: int, layout: Layout, group: bytes
 ) -> Any:
     inherit(*sources)
     random.seed(seed)
     np.random.seed(seed)
     for module in imports:
         import_own(module)
-    make, *arguments = cloudpickle.loads(group)
-    size, observation, actions, info = layout
-    return WorkersGroup(make, Board(size, observation, actions, info, file), *arguments)
+    kind, *arguments = cloudpickle.loads(group)
+    made = kind(Board(*layout, file), *arguments)
+    made.watch_global_generators()
+    return made
 
 
 def _serve(pipe: "Connection[Any, Any]", file: int) -> None:

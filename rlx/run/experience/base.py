@@ -18,6 +18,7 @@ from rlx.device import indexable
 from rlx.errors import RunError
 from rlx.networks.augment import Augmenter
 from rlx.reproducibility.streams import stream
+from rlx.run.experience.source import Source
 from rlx.run.parts import Parts
 from rlx.spec.env_spec import tensor_leaves
 from rlx.spec.tree import Array
@@ -45,18 +46,12 @@ class ChangedRewards:
         return steps.reward.numpy(force=True).reshape(indices.shape)
 
 
-class Experience:
-    """Offline and online runs differ here, and not in the loop."""
+class Experience(Source):
+    """One algorithm's data. Unless that is one of several, it is the run's source too."""
 
     buffer: Buffer
     ring: RingBuffer | None = None  # the buffer, if checkpoints must hold its steps
     nbytes: int  # of the steps that it can hold
-    num_envs = 1
-    unit: str
-    exact = True  # false once an env could not be brought back as it was
-    has_open_envs = False
-    metrics = frozenset({"train/return", "train/length"})  # the names that it logs
-    runs_ahead = False  # of the device: an env's next step needs its answer, and a dataset does not
 
     def __init__(self, parts: Parts, algorithm: Algorithm, change: Change | None) -> None:
         self._change = change
@@ -68,11 +63,6 @@ class Experience:
             self._augmenter = Augmenter(parts.augment, algorithm.observation, rng)
         leaves = tensor_leaves(algorithm.observation).values()
         self._dtypes = {leaf.dtype for leaf in leaves} | {algorithm.policy.actions.dtype}
-
-    @cached_property
-    def log_every(self) -> int:
-        """A row takes as long as a few steps of all envs, so many envs get fewer rows."""
-        return 1000 * max(self.num_envs // 32, 1)
 
     @cached_property
     def _sampled(self) -> Buffer:
@@ -110,21 +100,8 @@ class Experience:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """Starts, or carries on from the state that was loaded."""
         with indexable(self._dtypes, self.device):
             yield
-
-    def close_envs(self) -> None:
-        """Training is over. Some simulators allow only one open instance."""
-
-    @contextmanager
-    def without_envs(self) -> Iterator[None]:
-        """Closes the envs for a while. Then they are made again, and restored."""
-        yield
-
-    def advance(self, step: int, meter: Meter) -> int:
-        """Gathers what the next step brings, and says by how much the step count grows."""
-        return 1
 
     def updates_due(self, before: int, after: int) -> int:
         return self.algorithm.cadence.calls(before, after)
@@ -134,13 +111,6 @@ class Experience:
 
     def before_update(self) -> None:
         """Comes after those, and before the algorithm's."""
-
-    def completed(self, row: dict[str, float]) -> Scalars:
-        """A row of the metrics, with what this adds or takes out."""
-        return row
-
-    def conclude(self) -> None:
-        """Training has reached its last step."""
 
     def state_dict(self) -> dict[str, Any]:
         augment = {"augment": self._augmenter.rng.bit_generator.state} if self._augmenter else {}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,9 @@ from rlx.device import sent
 from rlx.envs.action_masks import ForbiddenAction
 from rlx.envs.info import never_given
 from rlx.errors import ConfigError, DataError, RunError
-from rlx.normalization.normalizer import defines
 from rlx.reproducibility.streams import derive_seed, seeded_globals
-from rlx.run.experience.base import Change, Experience
+from rlx.run.experience.base import Change
+from rlx.run.experience.collected import Collected
 from rlx.run.experience.device_store import DeviceStore
 from rlx.run.experience.store import HostStore, Store
 from rlx.run.parts import Parts
@@ -29,10 +28,8 @@ from rlx.util.metric_names import info_metric
 from rlx.util.progress import notice
 
 
-class Online(Experience):
+class Online(Collected):
     """`dataset` has a share in each batch, or holds an add-on's demonstrations."""
-
-    unit = "steps"
 
     def __init__(
         self,
@@ -44,8 +41,7 @@ class Online(Experience):
         dataset: Buffer | None,
     ) -> None:
         super().__init__(parts, algorithm, change)
-        self._parts, self._task, self.num_envs = parts, task, parts.env.num_envs
-        self._dataset, self._is_mixed = dataset, bool(parts.batch.offline_share)
+        self._task, self._dataset = task, dataset
         self.store: Store
         if DeviceStore.can_hold(task, algorithm):
             self.store = DeviceStore(parts, task, algorithm)
@@ -56,51 +52,11 @@ class Online(Experience):
             self.buffer = ring = parts.buffer.ring(*layout, rollout, folder)
             self.store = HostStore(parts, task, algorithm.policy.actions, ring)
         self.ring, self.nbytes = self.store.ring, self.store.nbytes
-        self.metrics = self.metrics | {_metric_of(key.name) for key, _ in task.info.keys}
-        self._normalizer = algorithm.policy.normalizer
-        self._follows = defines(type(self._normalizer), "observe")
-        self._observes_batches = self._follows and (self._is_mixed or self.sampler.changes_steps)
+        self.metrics = self.metrics | {metric_of(key.name) for key, _ in task.info.keys}
         self._has_carry = bool(algorithm.policy.initial_carry(1) or algorithm.carry.names)
         self._step = self._stage = self._stage_began = self._refilled_at = 0
         self.returns = np.zeros((len(parts.tasks.order), 2))  # each task's sum and count
         self._parked: dict[str, Any] | None = None  # the store's state, while its envs are closed
-
-    def sample(self, count: int = 1) -> TimeStepBatch:
-        if self.ring is None or (self._change and not self._parts.buffer.is_replay):
-            return self._some_of(self.rollout(), count, self.rng)
-        batch = super().sample(count)
-        if self._observes_batches:
-            shape = -(-len(batch) // self.num_envs), self.num_envs
-            steps = batch.to("cpu")[np.resize(np.arange(len(batch)), shape)]
-            steps.truncated.fill_(True)
-            self._normalizer.observe_drawn(steps)
-        return batch
-
-    def rollout(self) -> TimeStepBatch:
-        steps = self._changed_rollout if self._change else self.store.rollout().to(self.device)
-        return self._augmented(steps, steps.reward.numel())
-
-    @cached_property
-    def _changed_rollout(self) -> TimeStepBatch:
-        """Once for each rollout, since an add-on may count what it sees."""
-        assert self._change is not None
-        steps = self.raw_rollout()
-        if not self._parts.buffer.is_replay:
-            return self._change(steps)
-        rows = np.arange(steps.reward.numel())  # in the shape that its batches have
-        return self._change(steps[np.divmod(rows, self.num_envs)])[rows.reshape(steps.batch_size)]
-
-    def raw_rollout(self) -> TimeStepBatch:
-        steps = self.store.rollout().to(self.device)
-        return steps[np.arange(len(steps))] if self.ring is None else steps  # always a copy
-
-    def raw_steps(self, count: int, rng: np.random.Generator) -> TimeStepBatch:
-        if self.ring is None:
-            return self._some_of(self.store.rollout(), count, rng)
-        if self._parts.buffer.is_replay:
-            return super().raw_steps(count, rng)
-        back = rng.integers(self.algorithm.cadence.every, size=count * self.sampler.size)
-        return self.ring.read(len(self.ring) - 1 - back).to(self.device)
 
     def dataset_steps(self, count: int, rng: np.random.Generator) -> TimeStepBatch:
         if self._dataset is None:
@@ -149,7 +105,7 @@ class Online(Experience):
             if len(self.returns):
                 self.returns[self._stage + member] += score, 1
             meter.add({"train/return": score, "train/length": length})
-            meter.add({_metric_of(name): value for name, value in info.items()})
+            meter.add({metric_of(name): value for name, value in info.items()})
         return self.num_envs
 
     def steps_of_task(self, count: int, rng: np.random.Generator) -> TimeStepBatch:
@@ -177,20 +133,15 @@ class Online(Experience):
         return super().updates_due(before, after) if after >= self._refilled_at else 0
 
     def end_rollout(self, meter: Meter) -> None:
-        vars(self).pop("_changed_rollout", None)
+        super().end_rollout(meter)
         try:
             self.store.end_rollout(meter)
         except DataError:
             with self._bad_data_named("By"):
                 raise
 
-    def before_update(self) -> None:
-        if self._follows:  # its statistics must be of what is learnt from
-            steps = self._changed_rollout if self._change else self.store.rollout()
-            self._normalizer.observe(steps.to("cpu"))
-
     def completed(self, row: dict[str, float]) -> Scalars:
-        unseen = {_metric_of(key.name) for key in self.store.unseen_info()}
+        unseen = {metric_of(key.name) for key in self.store.unseen_info()}
         return {name: value for name, value in row.items() if name not in unseen}
 
     def conclude(self) -> None:
@@ -210,6 +161,9 @@ class Online(Experience):
         self._parked, self._step, self.returns = state["store"], state["step"], state["returns"]
         self._stage, self._stage_began, self._refilled_at = state["stage"]
 
+    def _new_steps(self) -> TimeStepBatch:
+        return self.store.rollout()
+
     def _drawn(self, count: int) -> TimeStepBatch:
         if not self._is_mixed:
             return super()._drawn(count)
@@ -218,12 +172,6 @@ class Online(Experience):
         # Not from a mirror on the device, since the two halves are joined on the host.
         online, prior = self._for_sampler(self.ring), self._for_sampler(self._dataset)
         return mixed_samples(self.sampler, online, prior, self.rng, count)
-
-    def _some_of(
-        self, rollout: TimeStepBatch, count: int, rng: np.random.Generator
-    ) -> TimeStepBatch:
-        drawn = rng.integers(rollout.batch_size, size=(count * self.sampler.size, 2))
-        return rollout[tuple(torch.from_numpy(drawn.T))]
 
     def _open_envs(self) -> None:
         seed, number = self._parts.seed, self._stage
@@ -246,5 +194,5 @@ class Online(Experience):
             raise RunError(f"{word} step {self._step}, the env gave bad data: {error}") from error
 
 
-def _metric_of(info_key: str) -> str:
+def metric_of(info_key: str) -> str:
     return f"train/{info_metric('train', info_key)}"

@@ -11,6 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from rlx.errors import ConfigError
 from rlx.reproducibility.sources import own_sources, source_hash
+from rlx.sweep.inputs import other_runs
 
 FORWARDED = ("WANDB_", "MINARI_", "RLX_")
 PROBE_SECONDS = 120
@@ -60,7 +61,7 @@ def _inputs_of(config: dict[str, Any]) -> list[Path]:
     ids = config["dataset"].get("id") or []
     root = Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari" / "datasets")
     paths = [root / name for name in ([ids] if isinstance(ids, str) else ids)]
-    paths += [Path(config[key]) for key in ("init_from", "teacher") if config[key]]
+    paths += map(Path, other_runs(config))
     return [path.absolute() for path in paths if path.exists()]
 
 

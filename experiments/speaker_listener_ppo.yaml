@@ -1,0 +1,25 @@
+# A speaker tells a listener where to go. Their spaces differ, so each has a policy of its own.
+# It needs the pettingzoo extra.
+defaults:
+  - override /algo: ppo
+  - override /env: pettingzoo
+  - override /normalization: running
+
+steps: 200_000
+env:
+  id: mpe2.simple_speaker_listener_v4
+  num_envs: 16
+agents:
+  critic: central
+algo:
+  lr: 1e-3
+  lr_final: 0.0
+  gamma: 0.95
+  gae_lambda: 0.9
+  rollout_steps: 50
+  epochs: 8
+  entropy_weight: 0.01
+batch:
+  size: 200
+eval:
+  episodes: 200

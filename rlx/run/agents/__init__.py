@@ -1,0 +1,1 @@
+"""Runs with several agents. An algorithm sees a vector env whose rows are agents."""
