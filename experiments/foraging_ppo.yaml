@@ -5,7 +5,7 @@ defaults:
   - override /env: pettingzoo
   - override /normalization: running
 
-steps: 2_000_000
+steps: 500_000
 env:
   id: lbforaging:Foraging-8x8-2p-2f-coop-v3
   num_envs: 32

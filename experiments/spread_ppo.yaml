@@ -5,7 +5,7 @@ defaults:
   - override /env: pettingzoo
   - override /normalization: running
 
-steps: 1_000_000
+steps: 600_000
 env:
   id: mpe2.simple_spread_v4
   num_envs: 16

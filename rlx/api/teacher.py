@@ -9,7 +9,7 @@ from rlx.api.load import POLICY_GROUPS, rebuilt_policy
 from rlx.errors import ConfigError, UserError
 from rlx.networks import Teacher
 from rlx.store import tensor_files
-from rlx.store.checkpoints import Checkpoints
+from rlx.store.checkpoints import Checkpoints, spec_of
 from rlx.store.folder import RunFolder
 from rlx.store.migrations import migrated
 from rlx.util.config_keys import digest, flat, setting_of, targets, typed
@@ -42,6 +42,7 @@ def saved_teacher(run: str, own: Checkpoints) -> dict[str, Any]:
         notice(f"{error}, so the teacher is taken from {run} again.")
     folder = RunFolder(run)
     config, state = folder.read_config(), Checkpoints(folder.checkpoints).chosen("last")
+    spec_of(state)  # which refuses a team
     layout_seed = config["env"].get("layout_seed")
     return {key: state[key] for key in ("spec", "policy", "step")} | {
         "config": yaml.safe_dump(config, sort_keys=False),

@@ -65,7 +65,8 @@ def registered(env_id: str) -> EnvSpec:
         hint = other_versions(name) or nearest(name, gym.registry)
         raise ConfigError(
             f"env.id={env_id} is not a registered env. {hint} "
-            "For one of your own, write env.id=module:Name-v0."
+            "For one of your own, write env.id=module:Name-v0. "
+            "For several agents, add env=pettingzoo."
         )
     return gym.registry[name]
 

@@ -28,7 +28,10 @@ from gymnasium.vector import VectorEnv
 from rlx.envs.gym_values import layers
 
 # Their envs and wrappers keep nothing between episodes that matters, and heed their seed.
-KNOWN_PACKAGES = {"gymnasium", "ale_py", "rlx", "numpy", "cv2", *sys.stdlib_module_names}
+KNOWN_PACKAGES = {
+    *("gymnasium", "ale_py", "pettingzoo", "mpe2", "rlx", "numpy", "cv2"),
+    *sys.stdlib_module_names,
+}
 MOST_OBJECTS, MOST_BYTES = 1_000_000, 2**30
 NOT_DATA = (type, ModuleType, gym.Space, EnvSpec, logging.Logger, logging.Handler)
 NOT_DATA += (io.IOBase, threading.Thread)  # type: ignore[assignment]
@@ -86,7 +89,8 @@ def checksums(env: gym.Env[Any, Any], also_saved: bool = False) -> dict[str, int
 
 
 def differing_attributes(one: dict[str, int], other: dict[str, int]) -> list[str]:
-    return sorted({name for name, _ in one.items() ^ other.items()})
+    """One that is None or empty counts as absent, since it may be made on first use."""
+    return sorted({name for name, total in one.items() ^ other.items() if total})
 
 
 def checksum_of(root: Any, skipped: list[Any], total: int = 0) -> int | None:
