@@ -142,6 +142,7 @@ class Device:
     compile: bool | Literal["auto"] = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     fastpath: bool = True
+    processes: Annotated[Count, Le(4096)] = 1
 
     def __post_init__(self) -> None:
         if self.name not in ("auto", *(present := available())):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from rlx.util.progress import log, notice
 
-Trick = Literal["cpu_replay", "cuda_graph", "matmul", "numpy_policy"]
+Trick = Literal["cpu_replay", "cuda_graph", "matmul", "numpy_policy", "shared_memory"]
 ROUND_DIFFERENTLY = {"matmul", "numpy_policy"}
 
 

@@ -22,6 +22,9 @@ from rlx.networks.given import Modes
 from rlx.util.progress import notice
 
 Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
+Named = dict[str, Tensor]
+Average = Callable[[Sequence[Tensor], Named], tuple[Sequence[Tensor], Named]]
+"""Takes gradients and scalars, and gives their means over the run's processes."""
 
 
 class Term(NamedTuple):
@@ -75,6 +78,7 @@ class Learner(nn.Module):
         ]
         self._statistics = [each for pair in targets for each in _saved_buffers(*pair)]
         self._modes: list[Modes] = []
+        self._average: Average | None = None
         self.lr, self.steps = lr, 0
         self.debug = self.autocast = False
         self._compiled: CompiledStep | None = None
@@ -89,6 +93,7 @@ class Learner(nn.Module):
         optimizer: Optimizer | None = None,
         tricks: Tricks | None = None,
         schedules: Schedules | None = None,
+        average: Average | None = None,
     ) -> None:
         """Called before the first step, after the weights have moved to the device."""
         own: Any = copy.deepcopy(optimizer or self.descent.optimizer)
@@ -96,7 +101,7 @@ class Learner(nn.Module):
             own.eps = self.eps
         self.descent = Descent(self.descent.weights, own)
         self.debug, self.autocast = debug, device.precision == "bfloat16"
-        self._compiled, self._schedules = None, schedules or None
+        self._compiled, self._schedules, self._average = None, schedules or None, average
         if device.compile is True:
             tricks = tricks or Tricks(device.fastpath)
             self._compiled = CompiledStep(self._step, self.descent, tricks)
@@ -211,7 +216,11 @@ class Learner(nn.Module):
                 loss, scalars = self._whole_loss(*inputs)
         else:
             loss, scalars = self._whole_loss(*inputs)
+        gradients: Sequence[Tensor]
         gradients = torch.autograd.grad(loss, self.descent.weights, materialize_grads=True)
+        logged = {k: x.detach() for k, x in {f"loss/{self.name}": loss, **scalars}.items()}
+        if self._average is not None:
+            gradients, logged = self._average(gradients, logged)
         with torch.no_grad():
             norm = self.descent.descend(gradients, self.max_grad_norm)
             if self.followers:
@@ -220,8 +229,8 @@ class Learner(nn.Module):
                 torch._foreach_lerp_(self.followers, self.leaders, each)
             for target, source, name in self._statistics:
                 getattr(target, name).copy_(getattr(source, name))
-        logged = {name: value.detach() for name, value in scalars.items()}
-        return {f"loss/{self.name}": loss.detach(), f"grad_norm/{self.name}": norm, **logged}
+        own = f"loss/{self.name}"
+        return {own: logged[own], f"grad_norm/{self.name}": norm, **logged}
 
 
 def _saved_buffers(target: nn.Module, source: nn.Module) -> list[tuple[nn.Module, nn.Module, str]]:
