@@ -13,7 +13,7 @@ import torch
 from annotated_types import Le
 
 from rlx.errors import ConfigError
-from rlx.ranges import Count
+from rlx.ranges import Count, Positive
 from rlx.util.processes import usable_cores
 from rlx.util.progress import notice
 from rlx.util.unsigned import AS_SIGNED, UnsignedIndexing
@@ -143,6 +143,7 @@ class Device:
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     fastpath: bool = True
     processes: Annotated[Count, Le(4096)] = 1
+    timeout: Positive = 600
 
     def __post_init__(self) -> None:
         if self.name not in ("auto", *(present := available())):

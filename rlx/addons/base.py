@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from rlx import algorithms
@@ -15,6 +15,7 @@ from rlx.envs.info import entry
 from rlx.errors import ConfigError
 from rlx.learner.learner import Term
 from rlx.networks import Policy
+from rlx.ranks.group import gathered
 
 SOURCES = "rollouts", "replay", "dataset"
 
@@ -26,6 +27,11 @@ class Setup(algorithms.Setup):
     name: str  # as `addons` lists it
     algorithm: Algorithm
     stop: Callable[[str], None]
+
+    def summed(self, values: ArrayLike) -> NDArray[np.float64]:
+        """Their sums over the run's processes. Call it at every `update`, or at none."""
+        total: NDArray[np.float64] = gathered(values).sum(0)
+        return total
 
 
 class Data(Protocol):

@@ -35,11 +35,13 @@ class Constraint(Addon):
 
     def update(self, data: Data, step: int) -> Scalars:
         name, logged = f"train/{self.setup.name}", {}
-        if costs := self.costs_of_episodes(data.rollout()):
-            logged[f"{name}_cost"] = cost = sum(costs) / len(costs)
+        costs = self.costs_of_episodes(data.rollout())
+        total, episodes = self.setup.summed([sum(costs), len(costs)]).tolist()
+        if episodes:
+            logged[f"{name}_cost"] = cost = total / episodes
             # As a share of the limit, so that the same gains suit any unit.
             excess = (cost - self.limit) / (abs(self.limit) or 1)
-            self.integral = max(self.integral + self.lr * len(costs) * excess, 0.0)
+            self.integral = max(self.integral + self.lr * episodes * excess, 0.0)
             self.multiplier = max(self.integral + self.gain * excess, 0.0)
         return logged | {f"{name}_multiplier": self.multiplier}
 

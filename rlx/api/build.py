@@ -1,7 +1,7 @@
 """From a config to a `Run`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from rlx.envs import function
 from rlx.envs.iterable.env_dataset import EnvDataset
 from rlx.envs.tasks.task_env import TaskEnv
 from rlx.errors import ConfigError, Unsuited
+from rlx.ranks.place import Place, place_among
 from rlx.reproducibility.sources import user_sources
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run.agents.fitting import fitted_team
@@ -23,6 +24,7 @@ from rlx.run.agents.plan import make_team_plan
 from rlx.run.fitting import fitted
 from rlx.run.parts import Parts
 from rlx.run.plan import Plan, make_plan
+from rlx.run.ranks.sharing import share_of
 from rlx.run.run import Run
 from rlx.run.task import open_task
 from rlx.store.folder import RunFolder, unique_name
@@ -88,11 +90,13 @@ def require_whole_sequence(config: dict[str, Any]) -> None:
             )
 
 
-def plan_for(config: dict[str, Any], folder: Path, origin: Path | None = None) -> Plan:
-    """`origin` is the run that this one repeats."""
+def plan_for(
+    config: dict[str, Any], folder: Path, origin: Path | None = None, place: Place | None = None
+) -> Plan:
+    """`origin` is the run that this one repeats. `place` is for a rank that rlx has started."""
     if config["debug"] and config["env"].get("vector") == "async":
         config = config | {"env": config["env"] | {"vector": "sync"}}
-    with parts_of(config) as parts:
+    with _own_parts(config, place) as parts:
         origin = origin or folder
         if parts.env.has_agents:
             return make_team_plan(config, parts, folder, origin, opponents_for(config, origin))
@@ -101,7 +105,7 @@ def plan_for(config: dict[str, Any], folder: Path, origin: Path | None = None) -
 
 def fitted_parts(config: dict[str, Any], origin: Path) -> Parts:
     """Settled and checked as by `plan_for`, but without a buffer or a look at the memory."""
-    with parts_of(config) as parts:
+    with _own_parts(config) as parts:
         if parts.env.has_agents:
             opponents_for(config, origin)
             return fitted_team(config, parts, origin).parts
@@ -111,6 +115,20 @@ def fitted_parts(config: dict[str, Any], origin: Path) -> Parts:
 def check_parts(config: dict[str, Any], folder: Path) -> None:
     require_whole_sequence(config)
     fitted_parts(config, folder)
+
+
+@contextmanager
+def _own_parts(config: dict[str, Any], place: Place | None = None) -> Iterator[Parts]:
+    """With this process's share of the envs and batches."""
+
+    def sampler(size: int) -> Any:
+        smaller = config | {"batch": config["batch"] | {"size": size}}
+        return instantiated(dict, smaller, ["batch"])["batch"]
+
+    with parts_of(config) as whole:
+        place = place or place_among(whole.device.processes)
+        with share_of(whole, place, sampler) if place.size > 1 else nullcontext(whole) as parts:
+            yield parts
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from rlx.config.instantiate import instantiated
 from rlx.config.stored import WhichCode, overridden, stored_config
 from rlx.config.validate import check_values
 from rlx.errors import ConfigError, DataError
+from rlx.ranks.place import place_among
 from rlx.run.record import refuse_edits
 from rlx.run.run import Occasion, Run
 from rlx.store.checkpoints import Checkpoints
@@ -31,16 +32,28 @@ def reopen(
     if occasion.from_step is not None:
         Checkpoints(folder.checkpoints).require(occasion.from_step)
     with muted():  # the run itself tells of damaged checkpoints
-        refuse_edits(Checkpoints(folder.checkpoints).newest(), folder)
+        refuse_edits(newest := Checkpoints(folder.checkpoints).newest(), folder)
     recorded = stored_config(folder, trust, code)
-    with locked(folder.path):  # a run that is still going is refused before anything heavy is built
-        config = overridden(recorded, overrides, RESUME_MAY_CHANGE, "resume")
+    config = overridden(recorded, overrides, RESUME_MAY_CHANGE, "resume")
     if config["device"]["name"] == recorded["device"]["name"]:
         fall_back_if_absent(config["device"])
     config = check_values(config)
+    _require_same_processes(config["device"]["processes"], newest, folder)
+    if place_among(config["device"]["processes"]).rank == 0:
+        with locked(folder.path):  # a run that is going is refused before anything heavy is built
+            pass
     _require_same_data(config, folder)
     occasion = replace(occasion, resuming=True, own=folder.is_own())
     return Run(plan_for(config, folder.path), folder, occasion)
+
+
+def _require_same_processes(now: int, newest: dict[str, Any] | None, folder: RunFolder) -> None:
+    if newest is not None and now != (then := newest["device"]["processes"]):
+        raise ConfigError(
+            f"This run's envs and buffer are shared out among device.processes={then}, so it "
+            f"cannot resume with {now}. To go on from its weights, start a new run with "
+            f"init_from={folder.path} init_parts=all."
+        )
 
 
 def _require_same_data(config: dict[str, Any], folder: RunFolder) -> None:

@@ -36,6 +36,10 @@ class Rollout:
         """`steps` are the run's, or those of its dataset."""
         return self
 
+    def share(self, processes: int) -> Self:
+        """What each of them holds, once it is settled."""
+        return self
+
     def ring(
         self, spec: EnvSpec, stack: int, num_envs: int, rollout: int, folder: Path
     ) -> RingBuffer:
@@ -66,6 +70,9 @@ class Replay(Rollout):
                 "Use buffer.capacity=auto."
             )
         return self
+
+    def share(self, processes: int) -> Self:
+        return replace(self, capacity=math.ceil(int(self.capacity) / processes))
 
     def ring(
         self, spec: EnvSpec, stack: int, num_envs: int, rollout: int, folder: Path

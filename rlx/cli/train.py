@@ -41,9 +41,11 @@ def train(run: "Run") -> dict[str, Any]:
     try:
         result = run.train()
     except KeyboardInterrupt:
-        notice(f"Interrupted. To carry on: rlx resume {shlex.quote(str(run.folder))}")
+        if run.plan.parts.place.rank == 0:
+            notice(f"Interrupted. To carry on: rlx resume {shlex.quote(str(run.folder))}")
         raise
-    show(run_summary(result, run.folder, run.config["algo"]["name"]))
+    if run.plan.parts.place.rank == 0:
+        show(run_summary(result, run.folder, run.config["algo"]["name"]))
     return result
 
 

@@ -12,6 +12,7 @@ from torch._inductor.cudagraph_utils import CUDAGraphPolicy
 
 from rlx.batch import TimeStepBatch
 from rlx.fastpath.tricks import Tricks
+from rlx.ranks import group
 from rlx.spec import tree
 from rlx.util.arrays import as_number
 
@@ -30,6 +31,7 @@ PRODUCTS: dict[str, Callable[..., Callable[[], Any]]] = {
 DTYPES = {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
 # All else that the generated code may name. None of it reads or writes a tensor's values.
 HARMLESS = {"clear", "empty_strided_cpu", "reinterpret_tensor", "extern_kernels", "torch", *DTYPES}
+AVERAGING = {"ops", "rlx", "average_over_ranks", "default"}  # the name of `learner/averaging.py`'s
 
 
 class Recording:
@@ -46,6 +48,7 @@ class Recording:
             **{k: self._noting(partial(partial, own[k])) for k in own if k.startswith("cpp_")},
             "extern_kernels": SimpleNamespace(**{k: self._noting(v) for k, v in PRODUCTS.items()}),
             "reinterpret_tensor": self._view,
+            "torch": SimpleNamespace(**DTYPES, ops=self._operators()),
         }
         self.outputs: Sequence[Tensor] = FunctionType(code.__code__, names)(self._inputs.copy())
         self.gives_scalars = all(getattr(each, "ndim", None) == 0 for each in self.outputs)
@@ -61,6 +64,10 @@ class Recording:
 
     def _noting(self, bind: Callable[..., Callable[[], Any]]) -> Callable[..., None]:
         return lambda *arguments, **named: self._calls.append(bind(*arguments, **named))
+
+    def _operators(self) -> SimpleNamespace:
+        average = SimpleNamespace(default=self._noting(partial(partial, group.average)))
+        return SimpleNamespace(rlx=SimpleNamespace(average_over_ranks=average))
 
     def _view(self, base: Tensor, *layout: Any) -> Tensor:
         view: Tensor = self._reinterpret(base, *layout)
@@ -160,6 +167,7 @@ def is_recordable(code: Any) -> bool:
     return isinstance(code, FunctionType) and all(
         name in HARMLESS
         or name in PRODUCTS
+        or name in AVERAGING
         or name.startswith("cpp_")
         or isinstance(code.__globals__.get(name), Tensor)
         for name in code.__code__.co_names

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlx.ranks.group import gathered
 from rlx.spec.tree import Array
 
 EPSILON = 1e-8
@@ -17,6 +18,7 @@ class Moments(nn.Module):
 
     With `pooled`, all elements share one scale, so that a rarely changing pixel is not blown up.
     An element that has never varied has the scale 0: nothing is known of its other values.
+    If it `is_shared`, it takes in what every rank of the run adds.
     """
 
     center: Tensor
@@ -24,19 +26,20 @@ class Moments(nn.Module):
 
     def __init__(self, shape: tuple[int, ...], pooled: bool = False) -> None:
         super().__init__()
-        self.pooled, self.shows_constants = pooled, False
+        self.pooled, self.shows_constants, self.is_shared = pooled, False, False
         self.count, self.mean, self.variance = 0, np.zeros(shape), np.ones(shape)
         self.register_buffer("center", torch.zeros(shape), persistent=False)
         self.register_buffer("scale", torch.ones(() if pooled else shape), persistent=False)
 
     def add(self, values: Array) -> None:
-        """Merges rows (N, *shape) as Chan et al. (1979) do, which no large offset upsets."""
+        """Takes rows (N, *shape)."""
         values = values.astype(np.float64)
-        self.count += len(values)
-        share, shift = len(values) / self.count, values.mean(0) - self.mean
-        self.mean = np.asarray(self.mean + share * shift)
-        within = (1 - share) * self.variance + share * values.var(0)
-        self.variance = np.asarray(within + share * (1 - share) * shift**2)
+        own = len(values), values.mean(0), values.var(0)
+        if self.is_shared:
+            for counts, mean, variance in gathered(np.broadcast_arrays(*own)):
+                self._merge(int(counts.max()), mean, variance)
+        else:
+            self._merge(*own)
         self._publish()
 
     def get_extra_state(self) -> dict[str, Any]:
@@ -54,6 +57,14 @@ class Moments(nn.Module):
         """From now on, an element that has never varied is only shifted."""
         self.shows_constants = True
         self._publish()
+
+    def _merge(self, count: int, mean: Array, variance: Array) -> None:
+        """As Chan et al. (1979) do, which no large offset upsets."""
+        self.count += count
+        share, shift = count / self.count, mean - self.mean
+        self.mean = np.asarray(self.mean + share * shift)
+        within = (1 - share) * self.variance + share * variance
+        self.variance = np.asarray(within + share * (1 - share) * shift**2)
 
     def _publish(self) -> None:
         self.center.copy_(torch.from_numpy(self.mean.astype(np.float32)))
@@ -77,7 +88,10 @@ class ReturnMoments(Moments):
         self.shows_constants, self._clip, self._largest = True, clip or np.inf, 0.0
 
     def make_room_for(self, rewards: Array) -> None:
-        if (largest := float(np.abs(rewards).max(initial=0))) > self._largest:
+        largest = float(np.abs(rewards).max(initial=0))
+        if self.is_shared:
+            largest = float(gathered(largest).max())
+        if largest > self._largest:
             self._largest = largest
             self._publish()
 

@@ -92,7 +92,7 @@ def device_for(algorithm: Algorithm, parts: Parts, env_in_torch: bool) -> Device
     learners, cadence = learners_of(algorithm), algorithm.cadence
     weights = sum(weight.numel() for learner in learners for weight in learner.descent.weights)
     return parts.device.settled(
-        updates=cadence.calls(0, parts.steps) * cadence.gradient_steps,
+        updates=cadence.calls(0, parts.steps // parts.rollout_share) * cadence.gradient_steps,
         work=weights * parts.batch.size,
         images=has_images(algorithm.observation),
         debug=parts.debug,

@@ -1,5 +1,6 @@
 """What happens between a run's tasks, and the scores that it leaves."""
 
+import math
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +11,7 @@ from rlx.networks.policy import refresh_copies
 from rlx.run.addons import Addons
 from rlx.run.experience.online import Online
 from rlx.run.parts import Parts
+from rlx.spec.tree import Array
 from rlx.util.progress import notice
 
 
@@ -23,10 +25,19 @@ class Boundaries:
         self._algorithm, self._starts = experience.algorithm, [stage.start for stage in stages]
         self._crossed: list[int] = []  # the steps at which the boundaries so far were met
         self._matrix: list[list[float]] = []
-        self._tell_of_idle_tasks(parts.steps)
+        self._tell_of_idle_tasks(parts.steps, parts.rollout_share)
+
+    @property
+    def next_start(self) -> float:
+        return [*self._starts, math.inf][len(self._crossed)]
+
+    @property
+    def returns(self) -> Array:
+        """The sum and count of each task's training returns."""
+        return self._experience.returns
 
     def due(self, step: int) -> bool:
-        return len(self._crossed) < len(self._starts) and step >= self._starts[len(self._crossed)]
+        return step >= self.next_start
 
     def cross(self, step: int, scores: Scores | None) -> None:
         self._matrix.append(self._row(scores))
@@ -43,18 +54,19 @@ class Boundaries:
         self._crossed.append(step)
         self._addons.add_terms(tasks_ended=len(self._crossed) - 1)
 
-    def result(self, step: int, scores: Scores | None, stopped: bool) -> dict[str, Any]:
+    def result(
+        self, step: int, scores: Scores | None, stopped: bool, returns: Array
+    ) -> dict[str, Any]:
         """The `tasks` object of `result.json`."""
         rows = [*self._matrix, self._row(scores)]
         matrix = rows if all(rows) else []  # evaluation may have been off for part of the run
         is_whole_sequence = self._tasks.in_turn and len(rows) > len(self._starts) and not stopped
-        returns = self._experience.returns.tolist()
         return {
             "order": self._tasks.order,
             "steps": [*self._crossed, step],
             "matrix": matrix or None,
             **transfer_metrics(matrix, is_whole_sequence),
-            "online": [total / count if count else None for total, count in returns],
+            "online": [total / count if count else None for total, count in returns.tolist()],
         }
 
     def state_dict(self) -> dict[str, Any]:
@@ -64,11 +76,11 @@ class Boundaries:
         self._crossed, self._matrix = state["crossed"], state["matrix"]
         self._addons.add_terms(tasks_ended=len(self._crossed[1:]))
 
-    def _tell_of_idle_tasks(self, steps: int) -> None:
+    def _tell_of_idle_tasks(self, steps: int, share: int) -> None:
         cadence, spans = self._algorithm.cadence, pairwise([*self._starts, steps])
         for name, (start, end) in zip(self._tasks.order, spans, strict=False):
             waits = 0 if self._tasks.keep_replay else cadence.start - 1
-            if start < end and not cadence.calls(start + max(waits, 0), end):
+            if start < end and not cadence.calls((start + max(waits, 0)) // share, end // share):
                 notice(f"The task {name} gets no update in its {end - start} steps. Give it more.")
 
     def _row(self, scores: Scores | None) -> list[float]:

@@ -18,6 +18,7 @@ from rlx.run import compatibility
 from rlx.run.addons import Addons
 from rlx.run.algorithm import build_algorithm, device_for
 from rlx.run.parts import Parts
+from rlx.run.ranks import sharing
 from rlx.run.stopping import Stopping
 from rlx.run.task import Task, open_task
 from rlx.run.warm_start import start_from, starting_point
@@ -54,6 +55,7 @@ def fitted(config: dict[str, Any], given: Parts, origin: Path, teacher: Teacher 
     if (keys := wanted_info(task, parts, fit.addons)) and task.make_env:
         task = replace(task, info=kept_info(info_examples(task.make_env), *keys))
     parts = replace(parts, device=device_for(fit.algorithm, parts, task.in_torch))
+    sharing.require_devices(parts)
     return fit._replace(parts=parts, task=task)
 
 
@@ -92,6 +94,11 @@ def fitted_to(
             f"augment={names['augment']} needs an image, but the observation is {observation!r}."
         )
     algorithm, schedules = new_algorithm(config, parts, task, parts.seed, tricks)
+    if parts.place.size > 1:
+        totals = {"num_envs": parts.run_envs or parts.env.num_envs}
+        totals["batch_size"] = parts.batch.size * parts.place.size
+        whole = new_algorithm(config, parts, task, parts.seed, tricks, **totals)[0]
+        sharing.keep_cadence(algorithm, whole, parts, names["algo"])
     compatibility.check_memory_of_network(algorithm, parts, names)
     compatibility.check_masking(algorithm, names)
     compatibility.check_policy(algorithm, parts, names, task)
@@ -170,9 +177,9 @@ def _facts(parts: Parts, tricks: Tricks) -> dict[str, Any]:
 
 
 def new_algorithm(
-    config: dict[str, Any], parts: Parts, task: Task, seed: int, tricks: Tricks
+    config: dict[str, Any], parts: Parts, task: Task, seed: int, tricks: Tricks, **changed: int
 ) -> tuple[Algorithm, Schedules]:
-    facts = _facts(parts, tricks) | {"teacher": task.teacher}
+    facts = _facts(parts, tricks) | {"teacher": task.teacher, **changed}
     return build_algorithm(parts, task.spec, config["algo"]["name"], seed, **facts)
 
 

@@ -27,6 +27,8 @@ from rlx.loggers.logger import Logger
 from rlx.networks import Augment, Network
 from rlx.normalization import Normalizer
 from rlx.ranges import Count, Positive
+from rlx.ranks.place import Place
+from rlx.reproducibility.streams import derive_seed
 from rlx.run.stopping import StopSettings
 from rlx.samplers import Sampler
 from rlx.spec import EnvSpec
@@ -98,6 +100,8 @@ class Parts(PolicyParts):
     secrets: dict[str, str]
     # What `steps` counts, where `env.num_envs` has become the rows of one algorithm.
     run_envs: int | None = field(default=None, kw_only=True)
+    # With several processes, `env.num_envs` and `batch.size` are the share of this one.
+    place: Place = field(default=Place(0, 1, 0, 1), kw_only=True)
 
     @classmethod
     def config_keys(cls) -> list[str]:
@@ -107,6 +111,16 @@ class Parts(PolicyParts):
     def learns_from(self) -> str:
         goes_online = self.algo.kind.goes_online and self.batch.offline_share is not None
         return "replay" if goes_online else self.algo.kind.learns_from
+
+    @property
+    def own_seed(self) -> int:
+        """For the envs and streams of this process. Weights and data come from `seed`."""
+        return derive_seed(self.seed, f"rank {self.place.rank}") if self.place.rank else self.seed
+
+    @property
+    def rollout_share(self) -> int:
+        """The run's steps for each one that the cadence of this process counts."""
+        return self.place.size if self.learns_from == "rollouts" else 1
 
     @property
     def augments(self) -> bool:

@@ -36,6 +36,7 @@ from rlx.run.stopping import Stopping
 from rlx.run.task import Task
 from rlx.run.trainee import Trainee, ready
 from rlx.store.checkpoints import plain_spec
+from rlx.util.memory import require_memory
 from rlx.util.metric_names import RATE
 from rlx.util.progress import keeping_notices, notice
 from rlx.util.schedule import Schedule, rate_ends_at
@@ -58,6 +59,7 @@ class Plan:
     notices: list[str]  # what was said while planning, for the run's log
     boundaries: Boundaries | None = None  # between tasks
     dataset_return: float | None = None
+    origin: Path = Path()  # the run that may hold the `copies` already
 
     @cached_property
     def metric_names(self) -> set[str]:
@@ -98,7 +100,7 @@ def make_plan(
             addons.add(_continual_method(parts, setup, experience, fresh))
             boundaries = Boundaries(parts, task.stages, experience, addons)
         trainee = ready(algorithm, schedules, addons, experience, parts, tricks, task.teacher)
-        warn_if_nothing_is_learnt(algorithm, config["algo"], parts.steps)
+        warn_if_nothing_is_learnt(algorithm, config["algo"], parts.steps, 1 / parts.rollout_share)
 
     copies = {"initial": start, "teacher": teacher and teacher.saved}
     return Plan(
@@ -117,6 +119,7 @@ def make_plan(
         notices,
         boundaries,
         dataset_return,
+        origin,
     )
 
 
@@ -208,14 +211,18 @@ def _experience(
 
     if is_offline:
         parts = replace(parts, buffer=parts.buffer.settled(len(steps), is_dataset=True))
-        offline = Offline(parts, algorithm, addons.change(), parts.buffer.fixed(steps))
+        # Ranks leave it mapped from the cache, so that a machine holds it once.
+        held = parts.buffer.fixed(steps) if parts.place.size == 1 else steps
+        offline = Offline(parts, algorithm, addons.change(), held)
         if fits:
             normalizer.fit(offline.buffer.in_order())
         return parts, offline, mean_return
     if fits:
         normalizer.fit(steps.in_order())
     parts = replace(parts, buffer=parts.buffer.settled(parts.steps))
-    online = Online(
-        parts, algorithm, addons.change(), task, folder, steps if reads_dataset else None
-    )
+    own = replace(parts, buffer=parts.buffer.share(parts.place.size))
+    online = Online(own, algorithm, addons.change(), task, folder, steps if reads_dataset else None)
+    if (ranks := parts.place.local_size) > 1 and parts.buffer.place == "memory":
+        mend = "Lower buffer.capacity, or use buffer=memmap to keep it on disk."
+        require_memory(online.nbytes * ranks, f"The buffer of {ranks} processes", mend)
     return parts, online, mean_return if parts.has_demonstrations else None

@@ -15,6 +15,8 @@ from rlx.loggers.logger import Opening
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run.pace import Pace
 from rlx.run.plan import Plan
+from rlx.run.ranks.follower import follow, watched
+from rlx.run.ranks.leader import Leader
 from rlx.run.record import Record, changed_secrets, config_text
 from rlx.run.signals import Interrupted, Paused, StopRequest
 from rlx.run.training import Part, Training
@@ -24,7 +26,7 @@ from rlx.store.checkpoints import Checkpoints, part_name
 from rlx.store.folder import RunFolder, blank_result
 from rlx.store.heartbeat import beating
 from rlx.store.metrics import MetricsFile, read_curves
-from rlx.util.config_keys import digest, setting_of, within
+from rlx.util.config_keys import differing, digest, setting_of, within
 from rlx.util.files import locked
 from rlx.util.metric_names import RATE
 from rlx.util.progress import Progress, log, notice
@@ -55,7 +57,7 @@ class Run:
         self.algorithm, self.experience = plan.trainees[0].algorithm, plan.source
         self.exact, self._used = True, False
         self._files, self._occasion = folder, occasion or Occasion()
-        self._training = Training(plan, folder)
+        self._training = (Leader if plan.parts.place.size > 1 else Training)(plan, folder)
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._metrics = MetricsFile(folder.metrics)
         self._stop, self._pace = StopRequest(), Pace()
@@ -67,7 +69,6 @@ class Run:
             "stopping": plan.stopping,
             "scorer": plan.evaluator,
             "metrics": self._metrics,
-            **({"tasks": plan.boundaries} if plan.boundaries else {}),
         }
 
     @property
@@ -79,7 +80,14 @@ class Run:
         if self._used:
             raise RunError("This Run has been trained. Build another, or use `rlx resume`.")
         self._used, occasion = True, self._occasion
-        with self._stop.listening(self._abandon), locked(self.folder):
+        if (place := self.plan.parts.place).rank:
+            with watched(place, self.plan.parts.device.timeout) as group:
+                return follow(self.plan, group)
+        with (
+            self._stop.listening(self._abandon),
+            self._training.with_others(self._stop, self._abandon),
+            locked(self.folder),
+        ):
             if not occasion.resuming:
                 self._files.require_unused()
             self._record = Record(self._files, occasion.own)
@@ -94,11 +102,11 @@ class Run:
         training, boundaries, stopping = self._training, self.plan.boundaries, self.plan.stopping
         pause_at = (self._occasion.evaluations or math.inf) * (parts.eval.every or math.inf)
         while self.step < parts.steps:
-            self._stop.poll()
+            self._poll()
             training.follow_schedules()
             if boundaries is not None and boundaries.due(self.step):
                 self._log_what_is_left()  # so that no row has two tasks' returns
-                boundaries.cross(self.step, self._evaluate() if evaluator.enabled else None)
+                training.cross_boundary(self._evaluate() if evaluator.enabled else None)
             if evaluator.due(self.step):
                 self._evaluate()
             if self.step and (reason := stopping.reason()):
@@ -163,8 +171,17 @@ class Run:
         is_here = self._record.is_in_place()
         return self._pace.progress(self.step, self.plan.parts.steps) if is_here else None
 
-    def _abandon(self) -> None:
-        self._conclude(self._result("interrupted"))
+    def _poll(self) -> None:
+        self._stop.poll()
+        self._training.poll()
+
+    def _abandon(self, error: RunError | None = None) -> None:
+        """From another thread, since the main one is stuck."""
+        if error is None:
+            self._conclude(self._result("interrupted"))
+        else:
+            notice(f"rlx: {error}")
+            self._conclude(self._result("failed") | {"error": f"{type(error).__name__}: {error}"})
 
     def _trained(self) -> dict[str, Any]:
         parts = self.plan.parts
@@ -195,7 +212,8 @@ class Run:
             self.experience.conclude()
             self.experience.close_envs()
             self._log_what_is_left()
-            return self._closing_result()
+            self._training.conclude(result := self._closing_result())
+            return result
 
     def _closing_result(self) -> dict[str, Any]:
         evaluator, scores, baselines = self.plan.evaluator, None, {}
@@ -207,12 +225,14 @@ class Run:
             scores, self._video = self._final_scores(video), video
             if baselines and evaluator.enabled:
                 baselines["random"] = evaluator.random_score(
-                    self.plan.task.spec.action, self._stop.poll, bool(self.plan.task.wrappers.mask)
+                    self.plan.task.spec.action, self._poll, bool(self.plan.task.wrappers.mask)
                 )
         self.plan.best.tell_if_absent()
         self.plan.stopping.tell_if_absent()
         boundaries, reason = self.plan.boundaries, self._stopped_by
-        tasks = boundaries and boundaries.result(self.step, scores, stopped=reason is not None)
+        tasks = boundaries and boundaries.result(
+            self.step, scores, reason is not None, self._training.task_returns()
+        )
         result = self._result("finished")
         result |= {"stopped_by": reason, "baselines": baselines, "tasks": tasks}
         return result | (scores._asdict() if scores else {})
@@ -226,13 +246,12 @@ class Run:
     def _evaluate(self, label: str | None = None, video: Path | None = None) -> Scores:
         self._scores = self._score(label, video)
         self._write(row := self._scores.row(self.plan.evaluator.references))
-        for trainee in self.plan.trainees:
-            trainee.addons.evaluated({"step": self.step, **row})
+        self._training.evaluated({"step": self.step, **row})
         return self._scores
 
     def _score(self, label: str | None, video: Path | None) -> Scores:
         self._training.readings.catch_up()
-        scoring = self.plan.policy, self.step, self._stop.poll, label, video
+        scoring = self.plan.policy, self.step, self._poll, label, video
         return self._with_room(partial(self.plan.evaluator.score, *scoring))
 
     def _with_room(self, score: Callable[[], Scores]) -> Scores:
@@ -252,14 +271,15 @@ class Run:
         return result
 
     def _log_what_is_left(self) -> None:
+        self._training.gather_readings()
         if self.step > self._logged_step or self._training.meter.state_dict():
             self._log_training()
 
     def _log_training(self) -> str:
         """Writes a row, and gives a note for the progress bar."""
-        self._training.readings.catch_up()
+        self._training.gather_readings()
         row = dict(self.experience.completed(self._training.meter.drain()))
-        row |= self.plan.scheduled(self.step - self.experience.num_envs)
+        row |= self.plan.scheduled(self.step - self.experience.stride)
         now = time.monotonic()
         rate = (self.step - self._logged_step) / max(now - self._logged_at, 1e-9)
         self._logged_at, self._logged_step = now, self.step
@@ -348,13 +368,13 @@ class Run:
 
     def _load(self, state: dict[str, Any]) -> None:
         steps = self.plan.parts.steps
-        if state["step"] - steps >= self.experience.num_envs:
+        if state["step"] - steps >= self.experience.stride:
             raise ConfigError(
                 f"steps={steps} is less than the {state['step']} that the run has done."
             )
         self._training.load_state_dict(state)
         self.exact &= state["exact"]
-        if state["device"] != self.config["device"]:
+        if set(differing([state["device"], self.config["device"]])) - {"timeout"}:
             self._not_exact(f"the device was {state['device']}")
         if changed := changed_secrets(state, self.config):
             self._not_exact(f"{', '.join(changed)} had another value")

@@ -51,6 +51,15 @@ class StopRequest:
         self._number: int | None = None
         self._noted_at, self._polls, self._heeded = 0.0, 0, False
 
+    @property
+    def polls(self) -> int:
+        return self._polls
+
+    def take(self, number: int) -> None:
+        """A signal that another process of the run has had."""
+        if self._number is None:
+            self._note(number, None)
+
     def poll(self) -> None:
         self._polls += 1
         if self._number is not None:

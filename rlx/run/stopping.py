@@ -58,6 +58,10 @@ class Stopping:
     def start(self) -> None:
         self._began = time.monotonic()
 
+    @property
+    def asked(self) -> str | None:
+        return self._asked
+
     def ask(self, reason: str) -> None:
         self._asked = self._asked or reason
 

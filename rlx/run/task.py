@@ -91,7 +91,7 @@ def open_task(
         found = wrapped_spec(dataset.first, wrappers.wrap)
         stored = seen_spec(parts, found, f"The dataset {dataset.name}")
 
-    tasks = parts.tasks.settled(parts.steps, env.num_envs)
+    tasks = parts.tasks.settled(parts.steps, env.num_envs * parts.place.size)
     variants = Variants(env, wrappers, parts.variants, tasks, parts.seed)
     variants.require(parts.eval.variants, "eval.variants")
     first, env = next(iter(tasks.order), None), variants.env

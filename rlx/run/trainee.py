@@ -6,11 +6,14 @@ from typing import Any
 
 from rlx.algorithms import Algorithm, Scalars
 from rlx.fastpath.tricks import Tricks
+from rlx.learner.averaging import averaged
 from rlx.learner.schedules import Schedules
 from rlx.run.addons import Addons
 from rlx.run.algorithm import learners_of
 from rlx.run.experience.base import Experience
 from rlx.run.parts import Parts
+from rlx.run.ranks.sharing import draw_apart
+from rlx.run.ranks.statistics import share_moments
 from rlx.run.unsaved_state import UnsavedState
 from rlx.store.checkpoints import part_name
 
@@ -64,10 +67,15 @@ def ready(
     for module in (algorithm, schedules, *addons):
         module.to(parts.device.torch)
     addons.bind(data)
+    average = averaged if parts.place.size > 1 else None
+    if average is not None:
+        share_moments([algorithm, *addons])
+        of_addons = {f"add-on {name}": each.setup.rng for name, each in addons.by_name.items()}
+        draw_apart({"algorithm": algorithm.rng, **of_addons}, parts)
     for learner in learners_of(algorithm, *addons):
-        learner.prepare(parts.device, parts.debug, parts.optimizer, tricks, schedules)
-    of_addons = (each for addon in addons for each in (addon.setup, addon.setup.rng))
-    saved = [algorithm.rng, tricks, teacher, *of_addons]
+        learner.prepare(parts.device, parts.debug, parts.optimizer, tricks, schedules, average)
+    setups = (each for addon in addons for each in (addon.setup, addon.setup.rng))
+    saved = [algorithm.rng, tricks, teacher, *setups]
     unsaved = UnsavedState(schedules, [algorithm, *addons], saved)
     return Trainee(algorithm, schedules, addons, data, unsaved, name)
 

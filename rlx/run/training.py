@@ -8,13 +8,17 @@ from typing import Any, Protocol
 import torch
 
 from rlx.algorithms import Scalars
+from rlx.errors import RunError
+from rlx.evaluation.scored_envs import Scores
 from rlx.fastpath.busy_cores import yielding_to_others
 from rlx.learner.learner import NonFiniteLoss
 from rlx.reproducibility.streams import GlobalStreams
 from rlx.run import nan_guard
 from rlx.run.plan import Plan
+from rlx.run.signals import StopRequest
 from rlx.run.trainee import Trainee
 from rlx.spec.leaves import OutsideBounds
+from rlx.spec.tree import Array
 from rlx.store.folder import RunFolder
 from rlx.store.media import MediaFiles
 from rlx.store.metrics import Meter
@@ -45,6 +49,7 @@ class Training:
             "meter": self.meter,
             "tricks": plan.tricks,
             "globals": GlobalStreams(),
+            **({"tasks": plan.boundaries} if plan.boundaries else {}),
         }
 
     @property
@@ -54,6 +59,14 @@ class Training:
     @property
     def exact(self) -> bool:
         return self._plan.source.exact and not self._plan.tricks.lost_midway
+
+    @contextmanager
+    def with_others(self, stop: StopRequest, abandon: Callable[[RunError], None]) -> Iterator[None]:
+        """Joins the run's other processes, of which there are none here."""
+        yield
+
+    def poll(self) -> None:
+        """Raises an error if one of them has been lost."""
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -70,18 +83,39 @@ class Training:
         for schedules in self._schedules:
             schedules.move_to(self.step)
 
-    def advance(self) -> None:
-        """One step of every env, or none offline, and the updates that fall due."""
-        before = self.step
+    def advance(self) -> bool:
+        """One step of every env, or none offline, then any updates. Says if there were some."""
+        before, has_learnt = self.step, False
         self.step += self._plan.source.advance(self.step, self.meter)
         for trainee in self._plan.trainees:
             if updates := trainee.data.updates_due(before, self.step):
+                has_learnt = True
                 trainee.data.end_rollout(self.meter)
                 if trainee.addons:
                     self._learn(trainee, trainee.addons.update)
                 trainee.data.before_update()
                 for _ in range(updates):
                     self._learn(trainee, partial(trainee.update, taken=self._plan.metric_names))
+        return has_learnt
+
+    def gather_readings(self) -> None:
+        """Brings `meter` up to date, for a row."""
+        self.readings.catch_up()
+
+    def cross_boundary(self, scores: Scores | None) -> None:
+        assert self._plan.boundaries is not None
+        self._plan.boundaries.cross(self.step, scores)
+
+    def task_returns(self) -> Array:
+        assert self._plan.boundaries is not None
+        return self._plan.boundaries.returns
+
+    def evaluated(self, row: dict[str, Any]) -> None:
+        for trainee in self._plan.trainees:
+            trainee.addons.evaluated(row)
+
+    def conclude(self, result: dict[str, Any]) -> None:
+        """The run has finished with this result."""
 
     def state_dict(self) -> dict[str, Any]:
         unsaved = {name for each in self._plan.trainees for name in each.unsaved.changed()}
@@ -93,7 +127,7 @@ class Training:
         for name, part in self._parts.items():
             part.load_state_dict(state[name])
         for schedules in self._schedules:
-            schedules.move_to(self.step - self._plan.source.num_envs)
+            schedules.move_to(self.step - self._plan.source.stride)
 
     def _learn(self, trainee: Trainee, update: Callable[[int], Scalars]) -> None:
         try:

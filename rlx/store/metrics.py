@@ -28,6 +28,11 @@ class Meter:
             total[0] += float(value) * weight
             total[1] += weight
 
+    def take_in(self, other: dict[str, list[float]]) -> None:
+        """Adds what another meter's `state_dict` holds."""
+        for name, (total, weight) in other.items():
+            self.add({name: total / weight}, weight)
+
     def drain(self) -> dict[str, float]:
         sums, self._sums = self._sums, {}
         return {name: total / weight for name, (total, weight) in sorted(sums.items())}

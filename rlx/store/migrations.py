@@ -47,7 +47,7 @@ NATURE_CNN = {"image": "nature", "share_encoder": False} | dict.fromkeys(
 OWN_VIEW = {"action_repeat": 1, "pixels": None, "keep_state": False}
 # By group and option, where None is every option: the values that keep a stored run's behaviour.
 AS_IT_RAN: dict[tuple[str, str | None], dict[str, Any]] = {
-    ("device", None): {"fastpath": True},
+    ("device", None): {"fastpath": True, "processes": 1, "timeout": 600},
     ("network", "auto"): {"layer_norm": False, "grid_channels": [], **NATURE_CNN},
     ("network", "gru"): {
         "layer_norm": False,

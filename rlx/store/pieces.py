@@ -43,13 +43,13 @@ class Pieces:
     def save_new_rows(self, ring: Ring) -> None:
         # The last piece's final two rows go again: the present has had its outcome since, and the
         # step before it may have been cut short by a resume that was not exact.
-        saved = self.spans[-1][1] if self.spans else 0
-        first, stop = max(saved - 2, ring.oldest_time), ring.time + 1
+        saved, oldest = self.spans[-1][1] if self.spans else 0, ring.oldest_time
+        first, stop = max(saved - 2, oldest), ring.time + 1
         rows = max(PIECE_BYTES // ring.step_bytes, 1)
         new = [(start, min(start + rows, stop)) for start in range(first, stop, rows)]
         for span in new:
             tensor_files.save(self._file(span), ring.export(*span))
-        held = [span for span in self.spans if span[1] > ring.oldest_time and span not in new]
+        held = [span for span in self.spans if span[1] > oldest and span not in new]
         self.spans = held + new
 
     def verify(self) -> None:

@@ -63,6 +63,16 @@ def load(path: Path) -> dict[str, Any]:
     return state
 
 
+def as_message(value: Any) -> bytes:
+    """For another process, which opens it as safely as a file."""
+    torch.save(storable(value), archive := io.BytesIO())
+    return archive.getvalue()
+
+
+def from_message(message: bytes) -> Any:
+    return _restored(torch.load(io.BytesIO(message), "cpu", weights_only=True))
+
+
 def _seal(archive: bytes | memoryview) -> bytes:
     return SEAL + b"%08x" % zlib.crc32(archive)
 

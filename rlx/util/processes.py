@@ -7,8 +7,9 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -27,6 +28,19 @@ def usable_cores() -> int:
         limits.append(len(os.sched_getaffinity(0)))
     shares = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
     return max(min(limits + [int(share) for share in shares if share.isdecimal()]), 1)
+
+
+@contextmanager
+def with_variables(variables: dict[str, str]) -> Iterator[None]:
+    """Sets them in the environment, for a while."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def start_module(
@@ -64,12 +78,14 @@ def _serve(parent: int) -> None:
 
 
 @cache
-def leave_with(parent: int) -> None:
+def leave_with(parent: int, last_words: str = "") -> None:
     """Ends this process when its parent has gone, whatever it is stuck in."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
+        with suppress(OSError):
+            os.write(2, last_words.encode())
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

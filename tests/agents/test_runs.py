@@ -19,11 +19,12 @@ from helpers import ALGOS, SMALL, assert_same_run, build, metrics, result, train
 PPO, DQN = ALGOS["ppo"], [*ALGOS["dqn"], "algo.epsilon_steps=50"]
 QUICK_PPO = [*PPO, "algo.lr=0.02", "batch.size=96", "env.num_envs=4", "algo.epochs=4"]
 POOL = ["opponents=pool", "opponents.every=20", "opponents.size=2", "opponents.present=0.2"]
-GRU = ["network=gru", "network.memory=4", "algo.sequence_length=4"]
+GRU = ["network=gru", "network.memory=4", "algo.sequence_length=4", "algo.rollout_steps=8"]
+PRIORITIZED = ["batch=prioritized", "batch.beta_steps=140"]
 RESUMED = {
     "ppo": [*PPO, *game("Relay"), "agents.critic=central", "normalization=running", "addons=[rnd]"],
     "ppo against a pool": [*PPO, *game("Trap", rounds=3), *POOL, *GRU, "wrapper.stack=2"],
-    "dqn against random": [*DQN, *game("Trap", rounds=2), "opponents=random", "batch=prioritized"],
+    "dqn against random": [*DQN, *game("Trap", rounds=2), "opponents=random", *PRIORITIZED],
     "pqn, a policy each": [*ALGOS["pqn"], *game("Signal"), "algo.epsilon_steps=50"],
     "sac": [*ALGOS["sac"], *game("Relay", continuous=True), "agents.share=none", "batch=nstep"],
     "td3": [*ALGOS["td3"], *game("Relay", continuous=True), "env.set.bonus={uniform:[0,1]}"],
@@ -202,7 +203,7 @@ def test_what_is_not_supported_is_refused_by_name(overrides, message):
 
 def test_commands_for_one_agent_refuse_a_team(wary, cli):
     for arguments, message in [
-        (["collect", wary, "--id", "a/b-v0", "--episodes", 1], "a dataset has one agent"),
+        (["collect", wary, "--id", "mine/team-v0", "--episodes", 1], "a dataset has one agent"),
         (["eval", wary, "--offline"], "env=pettingzoo"),
         ([*SMALL, f"init_from={wary}"], "several agents"),
         ([*SMALL, "algo=dagger", f"teacher={wary}"], "several agents"),
@@ -232,7 +233,6 @@ def test_a_strangers_module_needs_trust(cli):
         ["env.id=mpe/simple_spread-v4", "env.interface=aec", "agents.critic=central"],
         ["env.id=pettingzoo.classic.connect_four_v3", "opponents=random", "eval.video=true"],
         ["env.id=rps_v2", "wrapper.stack=2", "env.interface=aec"],
-        ["env.id=lbforaging:Foraging-5x5-2p-1f-v3", "agents.share=none"],
     ],
     ids=lambda overrides: overrides[0],
 )
@@ -243,3 +243,11 @@ def test_third_parties_games_resume_exactly(overrides, cli):
     assert (done.status, result(part)["exact"]) == (0, True), done.err
     assert_same_run(part, whole)
     assert Path(whole, "videos").exists() == ("eval.video=true" in overrides)
+
+
+@pytest.mark.slow
+def test_foraging_trains_and_its_resume_says_that_a_reset_saw_the_episode_before(cli):
+    foraging = ["env=pettingzoo", "env.id=lbforaging:Foraging-5x5-2p-1f-v3", "agents.share=none"]
+    done = cli("resume", part := train(*PPO, *foraging, "steps=67"), "steps=150")
+    assert (done.status, result(part)["exact"]) == (0, False)
+    assert "ForagingEnv.players" in done.err

@@ -133,7 +133,7 @@ def test_replay_updates_and_schedules_go_by_the_envs_steps():
         (game("Trap", fault="undead"), "stays in env.agents"),
         (game("Trap", fault="accumulates", rounds=9), "_cumulative_rewards"),
         (game("Relay", fault="unseeded"), "ignores its seed"),
-        (game("Relay", fault="nan"), "the value nan"),
+        (game("Relay", fault="spoilt"), "the value nan"),
     ],
 )
 def test_check_names_a_fault_of_the_env(env, message, cli):
@@ -142,5 +142,5 @@ def test_check_names_a_fault_of_the_env(env, message, cli):
 
 
 def test_a_nan_stops_the_run():
-    with pytest.raises(RunError, match="At step 4, the env gave bad data.*nan"):
-        train(*ALGOS["ppo"], *game("Relay", fault="nan"))
+    with pytest.raises(RunError, match="At step 5, the env gave bad data.*nan"):
+        train(*ALGOS["ppo"], *game("Relay", fault="spoilt"))

@@ -46,7 +46,7 @@ class Relay(ParallelEnv):
 
     def seen(self, agent):
         draw = np.random.default_rng([self.rng.bit_generator.state["state"]["inc"], self.time])
-        value = np.nan if self.fault == "nan" and self.time == 4 else draw.random()
+        value = np.nan if self.fault == "spoilt" and self.time == 4 else draw.random()
         return np.float32([int(agent[-1]), self.time, value])
 
     def render(self):

@@ -19,7 +19,10 @@ from rlx.spec.tree import Leaves, Path
 
 
 class PerEnvVector:
-    """`observation` is the spec of one frame inside rlx, and `action` the env's own."""
+    """`observation` is the spec of one frame inside rlx, and `action` the env's own.
+
+    The run's step count, which schedules follow, grows by `stride` at each step.
+    """
 
     def __init__(
         self,
@@ -31,13 +34,14 @@ class PerEnvVector:
         seed: int,
         imports: Sequence[str],
         run_step: int,
+        stride: int,
     ) -> None:
         self.size, self._option, self._actions = option.num_envs, option, tensor_leaves(action)
         self._kept, self.totals = kept, InfoTotals(kept, self.size)
         self._checks = Checks(tensor_leaves(observation))
         layout = self.size, _rows(observation), _rows(action), kept.size
         self._groups = Groups(EnvGroup, layout, stage, option, kept, seed, imports)
-        self._board, self._run_step = self._groups.board, run_step
+        self._board, self._run_step, self._stride = self._groups.board, run_step, stride
 
     def start(self, envs: list[int] | None = None) -> Leaves:
         chosen = list(range(self.size)) if envs is None else envs
@@ -50,7 +54,7 @@ class PerEnvVector:
         board, (action, more) = self._board, act(None)
         for path, leaf in self._actions.items():
             board.actions[path][:] = leaf.recast(action[path])
-        board.run_step[0] = self._run_step = self._run_step + self.size
+        board.run_step[0] = self._run_step = self._run_step + self._stride
         self._groups.call("step")
         reward = self._checks.rewards(board.reward)
         final, episodes = None, []

@@ -56,10 +56,11 @@ class Experience(Source):
     def __init__(self, parts: Parts, algorithm: Algorithm, change: Change | None) -> None:
         self._change = change
         self.algorithm, self.sampler, self.device = algorithm, parts.batch, parts.device.torch
-        self.rng = stream(parts.seed, "batches")
+        self.rng = stream(parts.own_seed, "batches")
+        self._share = parts.rollout_share
         self._augmenter = None
         if parts.augments:
-            rng = stream(parts.seed, "augment")
+            rng = stream(parts.own_seed, "augment")
             self._augmenter = Augmenter(parts.augment, algorithm.observation, rng)
         leaves = tensor_leaves(algorithm.observation).values()
         self._dtypes = {leaf.dtype for leaf in leaves} | {algorithm.policy.actions.dtype}
@@ -104,7 +105,7 @@ class Experience(Source):
             yield
 
     def updates_due(self, before: int, after: int) -> int:
-        return self.algorithm.cadence.calls(before, after)
+        return self.algorithm.cadence.calls(before // self._share, after // self._share)
 
     def end_rollout(self, meter: Meter) -> None:
         """Comes before the add-ons' updates."""

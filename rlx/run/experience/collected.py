@@ -10,13 +10,14 @@ from rlx.batch import TimeStepBatch
 from rlx.normalization.normalizer import defines
 from rlx.run.experience.base import Change, Experience
 from rlx.run.parts import Parts
+from rlx.run.ranks.statistics import merges_statistics, of_all_ranks
 from rlx.store.metrics import Meter
 
 
 class Collected(Experience):
     def __init__(self, parts: Parts, algorithm: Algorithm, change: Change | None) -> None:
         super().__init__(parts, algorithm, change)
-        self._parts, self.num_envs = parts, parts.env.num_envs
+        self._parts, self.num_envs, self.processes = parts, parts.env.num_envs, parts.place.size
         self._is_mixed, self._normalizer = (
             bool(parts.batch.offline_share),
             algorithm.policy.normalizer,
@@ -32,7 +33,7 @@ class Collected(Experience):
             shape = -(-len(batch) // self.num_envs), self.num_envs
             steps = batch.to("cpu")[np.resize(np.arange(len(batch)), shape)]
             steps.truncated.fill_(True)
-            self._normalizer.observe_drawn(steps)
+            self._normalizer.observe_drawn(self._for_normalizer(steps))
         return batch
 
     def rollout(self) -> TimeStepBatch:
@@ -67,7 +68,13 @@ class Collected(Experience):
     def before_update(self) -> None:
         if self._follows:  # its statistics must be of what is learnt from
             steps = self._changed_rollout if self._change else self._new_steps()
-            self._normalizer.observe(steps.to("cpu"))
+            self._normalizer.observe(self._for_normalizer(steps.to("cpu")))
+
+    def _for_normalizer(self, steps: TimeStepBatch) -> TimeStepBatch:
+        """One that does not merge its statistics with the other ranks' gets their steps too."""
+        if self.processes == 1 or merges_statistics(self._normalizer):
+            return steps
+        return of_all_ranks(steps)
 
     def _new_steps(self) -> TimeStepBatch:
         """Those between the last two ends of a rollout, with shape (T, num_envs)."""

@@ -93,7 +93,7 @@ class Online(Collected):
                     self.algorithm.forget(sent(torch.as_tensor(first()), self.device))
                 return self.algorithm.act(observation, step)
 
-        self._step = step + self.num_envs
+        self._step = step + self.stride
         try:
             episodes = self.store.step(act)
         except ForbiddenAction as error:
@@ -106,7 +106,7 @@ class Online(Collected):
                 self.returns[self._stage + member] += score, 1
             meter.add({"train/return": score, "train/length": length})
             meter.add({metric_of(name): value for name, value in info.items()})
-        return self.num_envs
+        return self.stride
 
     def steps_of_task(self, count: int, rng: np.random.Generator) -> TimeStepBatch:
         """Up to `count` different ones, of the present task's that the buffer still holds."""
@@ -174,7 +174,7 @@ class Online(Collected):
         return mixed_samples(self.sampler, online, prior, self.rng, count)
 
     def _open_envs(self) -> None:
-        seed, number = self._parts.seed, self._stage
+        seed, number = self._parts.own_seed, self._stage
         # Bringing envs back must not draw from the run's global generators.
         with seeded_globals(seed, "training") if self._parked else nullcontext():
             own_seed = derive_seed(seed, f"task {number}") if number else seed

@@ -13,16 +13,22 @@ class Source:
     """Offline, online and multi-agent runs differ here, and not in the loop."""
 
     num_envs = 1
+    processes = 1  # whose envs all count towards `steps`
     unit = "steps"
     exact = True  # false once an env could not be brought back as it was
     has_open_envs = False
     metrics = frozenset({"train/return", "train/length"})  # the names that it logs
     runs_ahead = False  # of the device: an env's next step needs its answer, and a dataset does not
 
+    @property
+    def stride(self) -> int:
+        """By how much the run's step count grows at a time."""
+        return self.num_envs * self.processes
+
     @cached_property
     def log_every(self) -> int:
         """A row takes as long as a few steps of all envs, so many envs get fewer rows."""
-        return 1000 * max(self.num_envs // 32, 1)
+        return 1000 * max(self.stride // 32, 1)
 
     @contextmanager
     def opened(self) -> Iterator[None]:

@@ -115,7 +115,8 @@ class HostStore:
         layout = task.inner_spec.observation, task.spec.action, parts.env, task.info
         if parts.env.vector == "native":
             return NativeVector(native_batch(stage, parts, seed), *layout, stage.envs[0].wrappers)
-        return PerEnvVector(stage, *layout, seed, parts.imports, ring.time * ring.num_envs)
+        stride = ring.num_envs * parts.place.size
+        return PerEnvVector(stage, *layout, seed, parts.imports, ring.time * stride, stride)
 
 
 def native_batch(stage: Stage, parts: Parts, seed: int) -> NativeBatch:
