@@ -41,9 +41,9 @@ def work(job: RunFolder, order: Order) -> int:
         raise job.moved()
     if order.is_done(job):  # by an earlier submission that was still in a queue
         return DONE
-    device, limit = order.placement(job)
+    device, limit, processes = order.placement(job)
     gpus = visible_gpus() if order.shares_gpus and device in MAY_USE_GPU else []
-    place = Place(gpus, limit)
+    place = Place(gpus, limit, processes)
     try:
         if gpus:
             gpu = place.wait() if device == "cuda" or order.needs_gpu else place.take()

@@ -114,7 +114,7 @@ class Launcher:
             return False
         return any(
             device in jobs.MAY_USE_GPU and (len(gpus) > 1 or limit is not None)
-            for device, limit in (self.order.placement(self.sweep.job(name)) for name in names)
+            for device, limit, _ in (self.order.placement(self.sweep.job(name)) for name in names)
         )
 
     def _launch(self, names: Sequence[str], order: Order) -> dict[str, int]:

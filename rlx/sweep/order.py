@@ -51,8 +51,8 @@ class Order:
     def config_of(self, job: RunFolder) -> dict[str, Any]:
         return with_overrides(self.stored_config(job), self.overrides_for(job))
 
-    def placement(self, job: RunFolder) -> tuple[str, int | None]:
-        """The job's `device` and `jobs_per_gpu`, without importing anything of the user's."""
+    def placement(self, job: RunFolder) -> tuple[str, int | None, int]:
+        """Its device, `jobs_per_gpu` and processes, without importing anything of the user's."""
         config = job.read_config() if job.config.exists() else job.read_job()["config"]
         overrides = self.overrides_for(job)
         device = value_in(overrides, "device") or value_in(overrides, "device.name")
@@ -60,6 +60,7 @@ class Order:
         return (
             device or config["device"]["name"],
             config["jobs_per_gpu"] if limit is None else yaml.safe_load(limit),
+            int(value_in(overrides, "device.processes") or config["device"].get("processes", 1)),
         )
 
     def is_done(self, job: RunFolder) -> bool:

@@ -57,6 +57,16 @@ def test_a_job_gets_the_gpu_with_the_fewest_jobs_up_to_its_limit(monkeypatch, tm
     assert Place(["3", "5"], 2).take() == "5"
 
 
+def test_a_job_with_several_processes_gets_as_many_gpus_or_none(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    single, pair, other = (Place(["0", "1", "2"], 1, wanted) for wanted in (1, 2, 2))
+    assert (single.take(), pair.take()) == ("0", "1,2")
+    single.release()
+    assert other.take() is None
+    pair.release()
+    assert other.take() == "0,1"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["submitit_local", "ray"])
 def test_a_launcher_that_hides_the_gpus_still_spreads_its_jobs(launcher, sweep, monkeypatch):

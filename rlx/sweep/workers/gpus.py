@@ -29,33 +29,34 @@ def visible_gpus() -> list[str]:
 
 
 class Place:
-    """A job's place on one of `gpus`. It is a lock, which the system frees if the job dies."""
+    """A job's place on `wanted` of the `gpus`. It is locks, which the system frees if it dies."""
 
-    def __init__(self, gpus: list[str], limit: int | None) -> None:
-        self._gpus, self._limit = gpus, limit
+    def __init__(self, gpus: list[str], limit: int | None, wanted: int = 1) -> None:
+        self._gpus, self._limit, self._wanted = gpus, limit, wanted
         self._folder = Path(tempfile.gettempdir(), f"rlx-gpus-{os.getuid()}")
-        self._held: BaseFileLock | None = None
+        self._held: list[BaseFileLock] = []
 
     def take(self) -> str | None:
-        """The GPU with the fewest jobs, or None if all have `limit`."""
+        """Those with the fewest jobs, as CUDA takes their list. None if too many have `limit`."""
         with FileLock(self._folder / "counting"):
             jobs = {gpu: self._jobs_on(gpu) for gpu in self._gpus}
-            gpu = min(jobs, key=jobs.__getitem__)
-            if self._limit is not None and jobs[gpu] >= self._limit:
+            chosen = sorted(jobs, key=jobs.__getitem__)[: self._wanted]
+            if self._limit is not None and jobs[chosen[-1]] >= self._limit:
                 return None
-            paths = (self._folder / f"{quote(gpu, safe='')}-{number}" for number in count())
-            self._held = next(filter(None, map(_acquired, paths)))
-            return gpu
+            for gpu in chosen:
+                paths = (self._folder / f"{quote(gpu, safe='')}-{number}" for number in count())
+                self._held.append(next(filter(None, map(_acquired, paths))))
+            return ",".join(chosen)
 
     def wait(self) -> str:
-        while (gpu := self.take()) is None:
+        while (gpus := self.take()) is None:
             notice(f"Waiting for a GPU with fewer than jobs_per_gpu={self._limit} jobs.", once=True)
             time.sleep(POLL_SECONDS)
-        return gpu
+        return gpus
 
     def release(self) -> None:
-        if self._held is not None:
-            self._held.release()
+        while self._held:
+            self._held.pop().release()
 
     def _jobs_on(self, gpu: str) -> int:
         locks = [_acquired(path) for path in self._folder.glob(f"{quote(gpu, safe='')}-*")]
