@@ -9,6 +9,7 @@ import pytest
 from rlx.config import registry
 from rlx.store import tensor_files
 
+from games import game
 from helpers import (
     ALGOS,
     REPOSITORY,
@@ -110,6 +111,8 @@ FEATURES = {
         *(*DQN, "env.id=paired_envs:Lever-v0", "batch=prioritized", "batch.n=2"),
         "addons={constraint:{cost:wave,limit:1}}",
     ],
+    "a team": [*PPO, *game("Relay"), "agents.critic=central", "algo.rollout_steps=8"],
+    "self-play": [*DQN, *game("Trap", rounds=2), "opponents=pool", "opponents.every=10"],
     "an env in torch": [*POINT_MASS, "normalization=running"],
     "an env in torch, uint16": [*PQN, *DEPTHS],
     "an env in torch, through replay": [*DQN, *DEPTHS[:2]],

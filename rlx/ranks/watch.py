@@ -21,6 +21,7 @@ from rlx.util.processes import cause_of_death
 LOOK_SECONDS = 0.5
 SILENT_LOOKS = 10  # after which a rank counts as dead, once a connection has broken
 GRACE_SECONDS = 3.0  # for a rank to end in order
+CLOSING_SECONDS = 60.0  # for one to close its envs and exit, if nothing has gone wrong
 NO_VERDICT, BEFORE_TRACEBACK = "", "\0"
 Store = Any  # `torch.distributed.Store`, which torch's types do not export
 
@@ -71,7 +72,7 @@ class Watch:
         finally:
             self.stop()
             thread.join(GRACE_SECONDS)
-            self._end_started(GRACE_SECONDS)
+            self._end_started(GRACE_SECONDS if self.verdict else CLOSING_SECONDS)
 
     def stop(self) -> None:
         self._over.set()
