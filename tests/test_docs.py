@@ -3,6 +3,8 @@ import json
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -69,6 +71,39 @@ def test_the_reference_is_what_the_config_files_say():
     assert made == (REPOSITORY / "docs/reference.md").read_text()
 
 
+def test_the_table_of_algorithms_is_what_they_declare():
+    made = runpy.run_path(REPOSITORY / "docs/make_reference.py")["choosing_page"]()
+    assert made == (REPOSITORY / "docs/choosing.md").read_text()
+    for name in registry.SHIPPED["algo"]:
+        assert f"`{name}`" in made
+        assert f"](algorithms/{name}.md)" in made
+
+
+def test_the_readme_leads_to_every_page():
+    linked = re.findall(r"\]\(docs/(\S+\.md)\)", (REPOSITORY / "README.md").read_text())
+    assert {page.name for page in REPOSITORY.glob("docs/*.md")} <= set(linked)
+
+
+@pytest.mark.slow
+def test_the_readmes_experiment_learns(cli):
+    (text,) = blocks(REPOSITORY / "README.md", "yaml")
+    path = Path(text.split()[1])
+    path.parent.mkdir()
+    path.write_text(text)
+    assert cli(f"+experiment={path.stem}", *QUIET, "hydra.run.dir=run").status == 0
+    assert json.loads(Path("run/result.json").read_text())["eval"]["return_mean"] > 200
+
+
+@pytest.mark.slow
+def test_the_site_has_search_and_loads_nothing_from_other_hosts(tmp_path):
+    build = ["-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path / "site"]
+    subprocess.run([sys.executable, *build], cwd=REPOSITORY, check=True)
+    assert "hindsight" in Path("site/search/search_index.json").read_text()
+    elsewhere = r"""(\bsrc=|<link[^>]*href=|url\(|@import )["']?(https?:)?//"""
+    for file in [*Path("site").rglob("*.html"), *Path("site").rglob("*.css")]:
+        assert not re.search(elsewhere, file.read_text()), file
+
+
 def test_links_lead_to_files():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
@@ -86,7 +121,7 @@ def test_the_overview_has_every_option_and_root_key():
     for group in registry.GROUPS:
         assert re.findall(r"`(\w+)`", rows[group]) == list(registry.SHIPPED[group])
     for key, value in rlx.compose().items():
-        if key in ("eval", "checkpoint", "stop"):
+        if key in ("agents", "eval", "checkpoint", "stop"):
             assert {inner: yaml.safe_load(rows[f"{key}.{inner}"]) for inner in value} == value
         elif key not in (*registry.GROUPS, "suggested"):
             assert yaml.safe_load(rows[key]) == value
