@@ -1,6 +1,6 @@
 site_name: rlx
 site_description: Reinforcement-learning experiments from YAML
-use_directory_urls: false  # so that the pages also open from disk
+use_directory_urls: false  # so that links also work from disk; search needs a server
 hooks: [docs/site_hooks.py]
 watch: [README.md, CHANGELOG.md]
 exclude_docs: |
