@@ -12,6 +12,11 @@ theme:
   font: false  # web fonts would come from another host
   features: [content.code.copy, navigation.sections, search.highlight]
 
+plugins:
+  - search:
+      # So that offline_share finds batch.offline_share=0.5.
+      separator: '[\s\-.,:;=/()\[\]]+'
+
 # With --strict, each of these fails the build.
 validation:
   omitted_files: warn
