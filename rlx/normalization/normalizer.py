@@ -13,9 +13,15 @@ from rlx.spec import EnvSpec
 class Normalizer(nn.Module):
     """Calling it and `reward` only read its statistics. `observe` and `fit` change them."""
 
+    is_shared = False
+
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__()
         self.spec = spec
+
+    def share_statistics(self) -> None:
+        """Called if the run has several processes. One that then merges its statistics with theirs
+        sets `is_shared`. Any other observes the steps of them all."""
 
     def forward(self, observation: Any) -> Any:
         return observation

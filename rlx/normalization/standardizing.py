@@ -116,6 +116,12 @@ class RunningNormalizer(Standardizer):
     ) -> None:
         super().__init__(spec, observations, images, rewards, gamma, clip)
 
+    def share_statistics(self) -> None:
+        self.is_shared = type(self).observe is RunningNormalizer.observe  # a subclass may keep more
+        for moments in self.modules():
+            if isinstance(moments, Moments):
+                moments.is_shared = self.is_shared
+
     def observe(self, steps: TimeStepBatch) -> None:
         if self.training:
             self._add(steps)

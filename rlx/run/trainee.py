@@ -13,7 +13,7 @@ from rlx.run.algorithm import learners_of
 from rlx.run.experience.base import Experience
 from rlx.run.parts import Parts
 from rlx.run.ranks.sharing import draw_apart
-from rlx.run.ranks.statistics import share_moments
+from rlx.run.ranks.statistics import share_normalizers
 from rlx.run.unsaved_state import UnsavedState
 from rlx.store.checkpoints import part_name
 
@@ -69,7 +69,7 @@ def ready(
     addons.bind(data)
     average = averaged if parts.place.size > 1 else None
     if average is not None:
-        share_moments([algorithm, *addons])
+        share_normalizers([algorithm, *addons])
         of_addons = {f"add-on {name}": each.setup.rng for name, each in addons.by_name.items()}
         draw_apart({"algorithm": algorithm.rng, **of_addons}, parts)
     for learner in learners_of(algorithm, *addons):

@@ -10,7 +10,7 @@ from rlx.batch import TimeStepBatch
 from rlx.normalization.normalizer import defines
 from rlx.run.experience.base import Change, Experience
 from rlx.run.parts import Parts
-from rlx.run.ranks.statistics import merges_statistics, of_all_ranks
+from rlx.run.ranks.statistics import of_all_ranks
 from rlx.store.metrics import Meter
 
 
@@ -72,7 +72,7 @@ class Collected(Experience):
 
     def _for_normalizer(self, steps: TimeStepBatch) -> TimeStepBatch:
         """One that does not merge its statistics with the other ranks' gets their steps too."""
-        if self.processes == 1 or merges_statistics(self._normalizer):
+        if self.processes == 1 or self._normalizer.is_shared:
             return steps
         return of_all_ranks(steps)
 

@@ -8,21 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from rlx.batch import TimeStepBatch
-from rlx.normalization import Normalizer, RunningNormalizer
-from rlx.normalization.moments import Moments
+from rlx.normalization import Normalizer
 from rlx.ranks import group
 from rlx.spec import tree
 from rlx.store.tensor_files import as_message, from_message
 
 
-def merges_statistics(normalizer: Normalizer) -> bool:
-    return type(normalizer).observe is RunningNormalizer.observe
-
-
-def share_moments(roots: Sequence[nn.Module]) -> None:
-    for normalizer in (m for root in roots for m in root.modules() if isinstance(m, Normalizer)):
-        for moments in (m for m in normalizer.modules() if isinstance(m, Moments)):
-            moments.is_shared = merges_statistics(normalizer)
+def share_normalizers(roots: Sequence[nn.Module]) -> None:
+    for module in (module for root in roots for module in root.modules()):
+        if isinstance(module, Normalizer):
+            module.share_statistics()
 
 
 def of_all_ranks(steps: TimeStepBatch) -> TimeStepBatch:
