@@ -5,10 +5,10 @@ from pathlib import Path
 
 from rlx.cli.arguments import parser_for
 from rlx.cli.summary import columns, printable, show
-from rlx.report import tables
-from rlx.report.analysis import Report, analyse
-from rlx.report.references import read_references
-from rlx.report.runs import SCORE
+from rlx.reporting import tables
+from rlx.reporting.analysis import Report, analyse
+from rlx.reporting.references import read_references
+from rlx.reporting.runs import SCORE
 from rlx.store.folder import unique_name
 from rlx.util.files import require_writable
 from rlx.util.metric_names import direction_of
@@ -47,7 +47,7 @@ def main(arguments: list[str]) -> None:
     for warning in report.warnings:
         notice(f"Warning: {printable(warning)}")
 
-    from rlx.report.page import write
+    from rlx.reporting.page import write
 
     page = write(report, out)
     notice(f"The page is {page}, with the tables and figures beside it.")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rlx.errors import ConfigError, nearest
-from rlx.report.runs import Found
-from rlx.report.seeds import with_seeds_named
+from rlx.reporting.runs import Found
+from rlx.reporting.seeds import with_seeds_named
 from rlx.util.config_keys import Setting, differing, labels, within
 
 ENOUGH_SEEDS = 5

@@ -12,7 +12,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlx.report import statistics
+from rlx.reporting import statistics
 from rlx.util import processes
 from rlx.util.config_keys import labels
 

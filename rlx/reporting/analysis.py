@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from rlx.errors import ConfigError
-from rlx.report import statistics
-from rlx.report.groups import Group, doubts, grouped
-from rlx.report.references import References, reference_of
-from rlx.report.runs import Found, LeftOut, TaskScores, find, score_in, without_repeats
-from rlx.report.statistics import Estimate, Scores
+from rlx.reporting import statistics
+from rlx.reporting.groups import Group, doubts, grouped
+from rlx.reporting.references import References, reference_of
+from rlx.reporting.runs import Found, LeftOut, TaskScores, find, score_in, without_repeats
+from rlx.reporting.statistics import Estimate, Scores
 
 AGGREGATE = "all envs (normalised)"
 CURVE_POINTS = 100

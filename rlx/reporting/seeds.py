@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rlx.report.runs import Found
+from rlx.reporting.runs import Found
 
 SEED = "${seed}"
 SOURCES = ("init_from", "teacher", "opponents.runs", "dataset.id")

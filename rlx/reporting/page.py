@@ -6,9 +6,9 @@ from pathlib import Path
 
 import jinja2
 
-from rlx.report import tables
-from rlx.report.analysis import Report
-from rlx.report.figures import Drawing, draw
+from rlx.reporting import tables
+from rlx.reporting.analysis import Report
+from rlx.reporting.figures import Drawing, draw
 from rlx.util.config_keys import differing
 from rlx.util.files import atomic_file, write_json, write_text, writing
 
@@ -37,7 +37,7 @@ def write(report: Report, folder: Path) -> Path:
 
 def _page(report: Report, drawings: list[Drawing]) -> str:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("rlx.report", "."),
+        loader=jinja2.PackageLoader("rlx.reporting", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

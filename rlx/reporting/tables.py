@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, astuple
 from typing import Any
 
-from rlx.report.analysis import Report, Row
-from rlx.report.runs import score_in
-from rlx.report.statistics import Estimate
+from rlx.reporting.analysis import Report, Row
+from rlx.reporting.runs import score_in
+from rlx.reporting.statistics import Estimate
 from rlx.util.config_keys import differing
 
 FORMAT = 1

@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from rlx.report.analysis import AGGREGATE, Band, Report, Row, Section
-from rlx.report.tables import STATISTICS
+from rlx.reporting.analysis import AGGREGATE, Band, Report, Row, Section
+from rlx.reporting.tables import STATISTICS
 from rlx.util.processes import shared_out
 
 # Okabe and Ito's, which stay apart for readers with any common colour blindness.
