@@ -15,6 +15,7 @@ __all__ = [
     "load_env",
     "load_policy",
     "register",
+    "report",
     "system_info",
 ]
 PUBLIC_MODULES = (
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from rlx.config.compose import compose
     from rlx.config.registry import register
     from rlx.learner.media import Histogram, Image
+    from rlx.reporting.api import report
     from rlx.reproducibility.system import system_info
 else:
     __getattr__ = lazy_attributes(
@@ -54,6 +56,7 @@ else:
             "load_env": "rlx.api.load",
             "load_policy": "rlx.api.load",
             "register": "rlx.config.registry",
+            "report": "rlx.reporting.api",
             "system_info": "rlx.reproducibility.system",
             **{name: f"rlx.{name}" for name in PUBLIC_MODULES},
         },

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlx.api.build import parts_of
 from rlx.api.load import env_factory, has_agents, saved_agent, saved_team, variants_of
@@ -15,6 +15,7 @@ from rlx.envs.maker import same_buttons
 from rlx.envs.tasks.variants import variant_named
 from rlx.errors import ConfigError, UserError
 from rlx.evaluation.agent import Agent
+from rlx.evaluation.episodes import EvalSettings
 from rlx.evaluation.players import Lineup, lineup_of, random_lineup
 from rlx.evaluation.scored_envs import ScoredEnvs, Scores
 from rlx.networks.team import Team
@@ -32,6 +33,16 @@ ACTING = ("algo.execute", "algo.flow_steps", "algo.noise")  # no weight depends 
 EVAL_MAY_CHANGE = ("eval", "seed", "env", "variants", *ACTING)
 
 
+class Trial(NamedTuple):
+    """A saved policy, ready to be scored."""
+
+    agent: Any  # with several agents, their lineup
+    envs: ScoredEnvs
+    settings: EvalSettings
+    seed: int
+    name: str  # for its video
+
+
 def evaluate_run(
     run: str | Path,
     overrides: Sequence[str],
@@ -42,15 +53,31 @@ def evaluate_run(
 ) -> tuple[Scores, Path | None]:
     """A saved policy's scores, and the video if one was asked for."""
     folder = RunFolder(run)
+    trial = trial_of(folder, overrides, checkpoint, trust, variant, against)
+    video = folder.videos / f"{trial.name}.mp4" if trial.settings.video else None
+    if video is not None:
+        require_writable(folder.videos, "Leave eval.video out, or copy the run.")
+    return trial.envs.score(trial.agent, trial.settings, trial.seed, "Evaluating", video), video
+
+
+def trial_of(
+    folder: RunFolder,
+    overrides: Sequence[str],
+    checkpoint: Which,
+    trust: bool,
+    variant: str | None,
+    against: Sequence[str],
+    command: str = "eval",
+) -> Trial:
     config = stored_config(folder, trust)
     training_seed = config["seed"]
     # A run may have trained without evaluation, and its own video is there already.
     config["eval"] |= {"video": False, "variants": [], "episodes": config["eval"]["episodes"] or 10}
-    config = check_values(overridden(config, overrides, EVAL_MAY_CHANGE, "eval"), groups=())
+    config = check_values(overridden(config, overrides, EVAL_MAY_CHANGE, command), groups=())
     if config["eval"]["episodes"] == 0:
-        raise ConfigError("`rlx eval` needs eval.episodes of at least 1.")
+        raise ConfigError(f"`rlx {command}` needs eval.episodes of at least 1.")
     if has_agents(config) != has_agents(folder.read_config()):
-        raise ConfigError("`rlx eval` cannot change between one agent and several.")
+        raise ConfigError(f"`rlx {command}` cannot change between one agent and several.")
     agent: Any
     if has_agents(config):
         team, step = saved_team(folder, config, checkpoint)
@@ -64,10 +91,7 @@ def evaluate_run(
     settings = instantiated(dict, config, ["eval"])["eval"]
     name = f"step_{step}_seed_{config['seed']}" + (f"_{variant}" if variant else "")
     name += f"_against_{next(iter(others))}" if against else ""
-    video = folder.videos / f"{name}.mp4" if settings.video else None
-    if video is not None:
-        require_writable(folder.videos, "Leave eval.video out, or copy the run.")
-    return envs.score(agent, settings, config["seed"], "Evaluating", video), video
+    return Trial(agent, envs, settings, config["seed"], name)
 
 
 def estimate_run(

@@ -19,8 +19,11 @@ from rlx.util.secrets import hidden
 COMMANDS = {
     "check": "build a run, take a few steps and one update, and show what it needs",
     "status": "show how far each job of a sweep has come",
+    "runs": "list runs, the newest first",
+    "diff": "show how two runs differ in config, code, versions and score",
     "resume": "carry a run or a sweep on in its folder",
     "eval": "score a saved policy",
+    "play": "show a saved policy in a window, or write a video or GIF of it",
     "reproduce": "repeat a run from its record, and compare",
     "report": "compare runs over seeds: tables, figures and a page",
     "collect": "record a saved policy as a Minari dataset",

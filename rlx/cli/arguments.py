@@ -1,10 +1,15 @@
 """Arguments that several commands share."""
 
 import argparse
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from rlx.cli import COMMANDS
 from rlx.errors import ConfigError
+from rlx.util.progress import notice
+
+LAST, OUTPUTS = "last", "outputs"
 
 
 class Parser(argparse.ArgumentParser):
@@ -31,8 +36,40 @@ class _StoreOnce(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
+class StoreRun(argparse.Action):
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        """A flag can be repeated, and gives a list."""
+        run = run_named(value)
+        setattr(namespace, self.dest, [*getattr(namespace, self.dest), run] if flag else run)
+
+
+def run_named(name: str) -> str:
+    """`last` is the newest run in `outputs/`, unless a folder here has that name."""
+    if name != LAST or Path(name).is_dir():
+        return name
+
+    from rlx.store.search import newest_run
+
+    if not Path(OUTPUTS).is_dir() or (newest := newest_run(OUTPUTS)) is None:
+        raise ConfigError(
+            f"last means the newest run in {Path(OUTPUTS).absolute()}, but there is none. "
+            "Name the run's folder."
+        )
+    notice(f"last is {newest}")
+    return str(newest)
+
+
+def folders_and_keys(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """A folder's name may hold an equals sign too."""
+    keys = [word for word in words if "=" in word and not Path(word).expanduser().is_dir()]
+    return [word for word in words if word not in keys], keys
+
+
 def parser_for(command: str) -> argparse.ArgumentParser:
-    return Parser(f"rlx {command}", description=f"{COMMANDS[command].capitalize()}.")
+    purpose = COMMANDS[command]
+    return Parser(f"rlx {command}", description=f"{purpose[0].upper()}{purpose[1:]}.")
 
 
 def add_overrides(parser: argparse.ArgumentParser, help: str) -> None:
@@ -40,7 +77,23 @@ def add_overrides(parser: argparse.ArgumentParser, help: str) -> None:
 
 
 def add_run(parser: argparse.ArgumentParser, help: str = "a run's folder") -> None:
-    parser.add_argument("run", metavar="RUN", help=help)
+    parser.add_argument(
+        "run", metavar="RUN", action=StoreRun, help=f"{help}, or last for the newest"
+    )
+    add_trust(parser)
+
+
+def add_against(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--against",
+        action=StoreRun,
+        default=[],
+        metavar="OTHER",
+        help="in a game, play from each side against this run, or random; it can be repeated",
+    )
+
+
+def add_trust(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trust", action="store_true", help="import the code that a run made elsewhere names"
     )

@@ -2,7 +2,14 @@
 
 import json
 
-from rlx.cli.arguments import add_checkpoint, add_overrides, add_run, add_variant, parser_for
+from rlx.cli.arguments import (
+    add_against,
+    add_checkpoint,
+    add_overrides,
+    add_run,
+    add_variant,
+    parser_for,
+)
 from rlx.cli.summary import estimate_rows, score_rows, show, table, variant_rows
 from rlx.errors import ConfigError
 
@@ -13,13 +20,7 @@ def main(arguments: list[str]) -> None:
     add_overrides(parser, "eval, seed, env or variants")
     add_variant(parser)
     add_checkpoint(parser)
-    parser.add_argument(
-        "--against",
-        action="append",
-        default=[],
-        metavar="OTHER",
-        help="in a game, play from each side against this run, or random; it can be repeated",
-    )
+    add_against(parser)
     parser.add_argument("--json", action="store_true", help="print the eval object of result.json")
     parser.add_argument(
         "--offline", action="store_true", help="estimate the discounted return from a dataset alone"

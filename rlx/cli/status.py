@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from datetime import timedelta
 
-from rlx.cli.arguments import parser_for
+from rlx.cli.arguments import StoreRun, parser_for
 from rlx.cli.summary import columns, show
 from rlx.sweep.status import JobStatus, statuses
 
@@ -14,7 +14,9 @@ MOST_OVERRIDES = 8  # in the table
 
 def main(arguments: list[str]) -> None:
     parser = parser_for("status")
-    parser.add_argument("folder", metavar="DIR", help="a sweep, a run, or a folder of them")
+    parser.add_argument(
+        "folder", metavar="DIR", action=StoreRun, help="a sweep, a run, or a folder of them"
+    )
     parser.add_argument("--json", action="store_true", help="print `jobs` as JSON")
     args = parser.parse_args(arguments)
     jobs = statuses(args.folder)

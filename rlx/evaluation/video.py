@@ -1,4 +1,4 @@
-"""Writing an episode as an mp4."""
+"""Writing frames as an mp4 or a GIF."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,35 +12,59 @@ import numpy as np
 from rlx.errors import CannotWrite, ConfigError, install_hint
 from rlx.util.files import writing
 
-MEND = "Set eval.video=false"
+# ffmpeg's options for each kind of file. Browsers slow a GIF down that has over 50 frames a second.
+FORMATS: dict[str, dict[str, Any]] = {
+    ".mp4": {"macro_block_size": 2, "output_params": ["-preset", "veryfast"]},
+    ".gif": {
+        "macro_block_size": 1,
+        "codec": "gif",
+        "pix_fmt_out": "pal8",
+        "quality": None,
+        # A palette for each frame, since one for all would hold every frame in memory.
+        "output_params": [
+            "-vf",
+            "fps='min(source_fps,50)',split[a][b];[a]palettegen=stats_mode=single[palette];"
+            "[b][palette]paletteuse=new=1",
+        ],
+    },
+}
+AddFrame = Callable[[np.ndarray], None]
 
 
-def rendered(env: gym.Env[Any, Any]) -> np.ndarray:
+def rendered(
+    env: gym.Env[Any, Any], wanted_by: str = "eval.video", mend: str = "Set eval.video=false."
+) -> np.ndarray:
     try:
         frame = env.render()
     except gym.error.DependencyNotInstalled:
-        raise ConfigError(f"eval.video needs pygame. {install_hint('render')}") from None
+        raise ConfigError(f"{wanted_by} needs pygame. {install_hint('render')}") from None
     except NotImplementedError:
         frame = None
     if not isinstance(frame, np.ndarray) or frame.ndim != 3 or frame.shape[2] != 3:
-        raise ConfigError(f"eval.video needs an env that renders RGB frames. {MEND}.")
+        raise ConfigError(f"{wanted_by} needs an env that renders RGB frames. {mend}")
     return np.ascontiguousarray(frame, np.uint8)
+
+
+def frame_rate(env: gym.Env[Any, Any]) -> float:
+    return float(env.metadata.get("render_fps") or 30)
 
 
 @contextmanager
 def filming(env: gym.Env[Any, Any], path: Path) -> Iterator[Callable[[], None]]:
     """Yields a function that adds what the env shows now. The env must have been reset."""
+    with video_file(path, rendered(env), frame_rate(env)) as add:
+        yield lambda: add(rendered(env))
+
+
+@contextmanager
+def video_file(path: Path, first: np.ndarray, fps: float) -> Iterator[AddFrame]:
     with writing(path):
         path.parent.mkdir(exist_ok=True)
-    partial = path.with_name(f".{path.stem}.partial.mp4")
-    height, width, _ = (first := rendered(env)).shape
+    partial = path.with_name(f".{path.stem}.partial{path.suffix}")
+    height, width, _ = first.shape
+    options = FORMATS[path.suffix.lower()]
     writer = imageio_ffmpeg.write_frames(
-        str(partial),
-        (width, height),
-        fps=env.metadata.get("render_fps") or 30,
-        macro_block_size=2,
-        ffmpeg_log_level="error",
-        output_params=["-preset", "veryfast"],
+        str(partial), (width, height), fps=fps, ffmpeg_log_level="error", **options
     )
 
     def send(frame: np.ndarray | None) -> None:
@@ -54,7 +78,7 @@ def filming(env: gym.Env[Any, Any], path: Path) -> Iterator[Callable[[], None]]:
     try:
         send(None)
         send(first)
-        yield lambda: send(rendered(env))
+        yield send
         with writing(path):
             writer.close()
             partial.replace(path)

@@ -1,204 +1,129 @@
-"""From groups of runs to a report's numbers."""
+"""From folders of runs to a report's numbers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import combinations
-from pathlib import Path
-
-import numpy as np
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from rlx.errors import ConfigError
-from rlx.reporting import statistics
-from rlx.reporting.groups import Group, doubts, grouped
-from rlx.reporting.references import References, reference_of
-from rlx.reporting.runs import Found, LeftOut, TaskScores, find, score_in, without_repeats
-from rlx.reporting.statistics import Estimate, Scores
-
-AGGREGATE = "all envs (normalised)"
-CURVE_POINTS = 100
-ALL_PAIRS_UP_TO = 8
-
-
-@dataclass(frozen=True)
-class Band:
-    steps: Scores
-    mean: Scores
-    low: Scores
-    high: Scores
+from rlx.reporting.aggregate import Aggregate, ByEnv, aggregate
+from rlx.reporting.cross_play import CrossPlay
+from rlx.reporting.curves import Axis
+from rlx.reporting.groups import AGAINST, Group, doubts, grouped
+from rlx.reporting.names import Names, names_for
+from rlx.reporting.references import References
+from rlx.reporting.runs import Found, LeftOut, find, without_repeats
+from rlx.reporting.sections import Metric, Section, env_section
+from rlx.util.metric_names import RATE, Direction
 
 
 @dataclass(frozen=True)
-class TaskCurves:
-    mean: TaskScores  # over seeds
-    curves: dict[str, Band | None]  # by variant
-
-
-@dataclass(frozen=True)
-class Row:
-    group: str
-    seeds: int
-    estimates: dict[str, Estimate]
-    scores: list[Scores]  # for each env
-    folders: list[Path]
-    curve: Band | None = None
-    video: Path | None = None  # of the run nearest to the median
-    columns: dict[str, Estimate] = field(default_factory=dict)  # means of `Found.columns`
-    tasks: TaskCurves | None = None
-    stopped: int = 0  # how many of its runs stopped early
-
-
-@dataclass(frozen=True)
-class Section:
-    """One env, or the aggregate over envs."""
-
-    env: str
-    rows: list[Row]  # the best first
-    improvements: list[tuple[str, str, Estimate]]
-    curve_metric: str = ""
-
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for row in self.rows for name in row.columns))
-
-
-@dataclass(frozen=True)
-class Report:
-    metric: str
-    sections: list[Section]
+class Analysis:
+    metrics: list[Metric]
+    axis: Axis
+    sections: list[Section]  # for each env, each metric's
+    aggregates: list[Aggregate]  # for each metric
     groups: list[Group]
+    names: Names
     left_out: list[LeftOut]
     warnings: list[str]
+    cross_play: list[CrossPlay] = field(default_factory=list)
 
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for section in self.sections for name in section.columns))
 
+    @property
+    def by_env(self) -> dict[str, list[Section]]:
+        sections: dict[str, list[Section]] = {}
+        for section in self.sections:
+            sections.setdefault(section.env, []).append(section)
+        return sections
+
 
 def analyse(
     roots: Sequence[str],
-    metric: str,
+    directions: Mapping[str, Direction | None],
     group_by: Sequence[str],
     references: References | None,
-    best: str | None,
-) -> Report:
-    """`best` is "highest" or "lowest". An unknown metric is named before that is asked for."""
-    runs, left_out = find(roots, metric)
-    if best is None:
-        raise ConfigError(
-            f"rlx cannot tell whether more or less {metric} is better. "
-            "Add --maximize or --minimize."
-        )
+    axis: Axis,
+    given_names: Mapping[str, str],
+) -> Analysis:
+    """`directions` has each metric. The `references` are of the first."""
+    runs, left_out = find(roots, list(directions), axis == "seconds")
+    metrics = [_metric(name, best, len(directions)) for name, best in directions.items()]
     runs, repeats = without_repeats(runs)
-    groups, sign = grouped(runs, group_by), -1 if best == "lowest" else 1
-    warnings, sections = list(doubts(groups)), []
-    envs = sorted({env for group in groups for env in group.runs})
-    for env in envs:
-        cells = {group.label: group.runs[env] for group in groups if env in group.runs}
-        shown = _curve_metric([run for held in cells.values() for run in held], metric)
-        rows = [_row(label, held, shown) for label, held in cells.items()]
-        sections.append(_section(env, rows, sign, shown))
+    groups = grouped(runs, group_by, list(directions))
+    warnings = [*_incomplete(runs, left_out), *doubts(groups)]
 
-    if references is not None:
-        whole = [group for group in groups if len(group.runs) == len(envs)]
-        if lacking := [group.label for group in groups if len(group.runs) < len(envs)]:
+    sections, aggregates = list[Section](), []
+    for metric in metrics:
+        scored, is_first = _having(groups, metric.name), metric is metrics[0]
+        envs = sorted({env for group in scored.values() for env in group})
+        for env in envs:
+            cells = {label: group[env] for label, group in scored.items() if env in group}
+            sections.append(env_section(env, cells, metric, axis, extras=is_first))
+        own_references = references if is_first else None
+        if own_references is None and len({env.partition(AGAINST)[0] for env in envs}) < 2:
+            continue
+        whole = {label: group for label, group in scored.items() if len(group) == len(envs)}
+        if lacking := [label for label in scored if label not in whole]:
             warnings.append(
                 f"The aggregate leaves out what did not run on every env: {'; '.join(lacking)}. "
                 "To pool settings, use --group-by."
             )
-        bounds = {env: reference_of(env, references) for env in envs}
         if whole:
-            sections.insert(0, _section(AGGREGATE, [_aggregate(g, bounds) for g in whole], sign))
+            aggregates.append(aggregate(whole, metric, axis, own_references))
+    warnings += _about_curves(runs, axis)
+
+    envs = sorted({section.env for section in sections})
+    drawn = [section.curve_metric for section in (*sections, *aggregates)]
+    others = list(dict.fromkeys([*directions, *drawn, *(each.env for each in aggregates)]))
+    labels = [group.label for group in groups]
+    names = names_for(envs, labels, others, given_names)
+    env_order, group_order = names.ordered(envs), names.ordered(labels)
+    sections.sort(key=lambda section: env_order.index(section.env))
+    groups.sort(key=lambda group: group_order.index(group.label))
+    left_out, warnings = left_out + repeats, list(dict.fromkeys(warnings))
+    return Analysis(metrics, axis, sections, aggregates, groups, names, left_out, warnings)
+
+
+def _metric(name: str, best: Direction | None, count: int) -> Metric:
+    if best is None:
+        place = f" after --metric {name}" * (count > 1)
+        raise ConfigError(
+            f"rlx cannot tell whether more or less {name} is better. "
+            f"Add --maximize or --minimize{place}."
+        )
+    return Metric(name, -1 if best == "lowest" else 1)
+
+
+def _having(groups: Sequence[Group], metric: str) -> dict[str, ByEnv]:
+    """Each group's runs that have a value of the metric."""
+    kept: dict[str, ByEnv] = {}
+    for group in groups:
+        for env, runs in group.runs.items():
+            if scored := [run for run in runs if metric in run.values]:
+                kept.setdefault(group.label, {})[env] = scored
+    return kept
+
+
+def _incomplete(runs: Sequence[Found], left_out: Sequence[LeftOut]) -> Iterator[str]:
+    counted, listed = {str(run.folder) for run in runs}, {run.folder for run in left_out}
+    total = len(counted | listed)
+    if count := len(listed - counted):
+        yield f"{count} of {total} runs are in no average. The rest may give too good a picture."
+    if count := len(listed & counted):
+        yield f"{count} of {total} runs lack one of the metrics, and count only for the others."
+
+
+def _about_curves(runs: Sequence[Found], axis: Axis) -> Iterator[str]:
     if stopped := sum(run.stopped for run in runs):
-        warnings.append(
+        yield (
             f"{stopped} of {len(runs)} runs stopped early. Each counts with its last score, and "
             "its curve holds its last value until the others of its setting end."
         )
-    if left_out:
-        count = f"{len(left_out)} of {len(left_out) + len(runs)}"
-        warnings.insert(0, f"{count} runs are in no average. The rest may give too good a picture.")
-    return Report(metric, sections, groups, left_out + repeats, warnings)
-
-
-def _row(label: str, runs: list[Found], curve_metric: str) -> Row:
-    scores = np.array([run.value for run in runs])
-    filmed = [run for run in runs if run.video]
-    typical = min(filmed, key=lambda run: abs(run.value - np.median(scores)), default=None)
-    return Row(
-        label,
-        len(runs),
-        statistics.summary([scores]),
-        [scores],
-        [run.folder for run in runs],
-        _band(runs, curve_metric),
-        typical.video if typical else None,
-        {
-            name: statistics.summary([np.array([run.columns[name] for run in runs])])["mean"]
-            for name in runs[0].columns
-            if all(name in run.columns for run in runs)
-        },
-        _task_curves(runs),
-        sum(run.stopped for run in runs),
-    )
-
-
-def _task_curves(runs: list[Found]) -> TaskCurves | None:
-    """Only if the runs had the same tasks at the same steps."""
-    each = [run.tasks for run in runs if run.tasks]
-    if len(each) < len(runs) or len({(tasks.order, *tasks.steps) for tasks in each}) > 1:
-        return None
-    mean = replace(each[0], matrix=np.mean([tasks.matrix for tasks in each], 0).tolist())
-    curves = {name: _band(runs, score_in(name)) for name in mean.order}
-    return TaskCurves(mean, curves)
-
-
-def _aggregate(group: Group, bounds: References) -> Row:
-    scores = [
-        (np.array([run.value for run in group.runs[env]]) - low) / (high - low)
-        for env, (low, high) in bounds.items()
-    ]
-    folders = [run.folder for env in bounds for run in group.runs[env]]
-    stopped = sum(run.stopped for env in bounds for run in group.runs[env])
-    seeds, estimates = min(map(len, scores)), statistics.summary(scores)
-    return Row(group.label, seeds, estimates, scores, folders, stopped=stopped)
-
-
-def _section(env: str, rows: list[Row], sign: int, curve_metric: str = "") -> Section:
-    rows = sorted(rows, key=lambda row: -sign * row.estimates["iqm"].value)
-    pairs = (
-        combinations(rows, 2) if len(rows) <= ALL_PAIRS_UP_TO else [(rows[0], r) for r in rows[1:]]
-    )
-    improvements = [
-        (a.group, b.group, statistics.improvement(*([sign * s for s in r.scores] for r in (a, b))))
-        for a, b in pairs
-    ]
-    return Section(env, rows, improvements, curve_metric)
-
-
-def _curve_metric(runs: list[Found], metric: str) -> str:
-    """Without `eval.every` a run is scored once, and its training episodes give the curve."""
-    drawable = [name for name in runs[0].curves if all(len(r.curves[name]) > 1 for r in runs)]
-    return next(iter(drawable), metric)
-
-
-def _band(runs: list[Found], metric: str) -> Band | None:
-    """Over the steps that every run covers, so that each point is a mean of all of them.
-
-    A run that stopped early covers the later ones with its last value.
-    """
-    curves = [run.curves[metric] for run in runs]
-    points = [np.array(sorted(curve.items()), float).reshape(-1, 2) for curve in curves]
-    points = [rows[np.isfinite(rows[:, 1])] for rows in points]
-    if not all(map(len, points)):
-        return None
-    ends = [rows[-1, 0] for rows, run in zip(points, runs, strict=True) if not run.stopped]
-    first, last = max(rows[0, 0] for rows in points), min(ends, default=np.inf)
-    steps = np.unique(np.concatenate([rows[:, 0] for rows in points]))
-    steps = steps[(first <= steps) & (steps <= last)]
-    if not len(steps):
-        return None
-    values = np.stack([np.interp(steps, *rows.T) for rows in points])
-    if len(steps) > CURVE_POINTS:  # means of neighbours, so that no value is skipped
-        starts = np.linspace(0, len(steps), CURVE_POINTS, endpoint=False).astype(int)
-        sizes = np.diff(starts, append=len(steps))
-        steps, values = (np.add.reduceat(x, starts, -1) / sizes for x in (steps, values))
-    return Band(steps, *statistics.band(values))
+    if axis != "seconds":
+        return
+    if len(hardware := sorted({run.hardware for run in runs})) > 1:
+        yield f"The times are from different hardware: {'; '.join(hardware)}."
+    if count := sum(not run.curves[RATE] for run in runs):
+        yield f"{count} of {len(runs)} runs have no {RATE}, so their settings have no curve."

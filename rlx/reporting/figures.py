@@ -1,233 +1,245 @@
-"""A report's figures, sized for a paper's column."""
+"""Which figures a report has, what is in each, and their captions."""
 
 import io
-import textwrap
 import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
 from fontTools.subset import Options
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from rlx.reporting.analysis import AGGREGATE, Band, Report, Row, Section
+from rlx.reporting.aggregate import Aggregate
+from rlx.reporting.analysis import Analysis
+from rlx.reporting.cross_play import CrossPlay
+from rlx.reporting.plots import Bands, Bar, Matrix, Plotter
+from rlx.reporting.sections import Section, TaskCurves
+from rlx.reporting.styles import MOST_METHODS, RC, styles_of
 from rlx.reporting.tables import STATISTICS
 from rlx.util.processes import shared_out
 
-# Okabe and Ito's, which stay apart for readers with any common colour blindness.
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
-STYLE: Any = {
-    "font.size": 8,
-    "axes.titlesize": 9,
-    "figure.titlesize": 9,
-    "axes.titley": 1.0,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "grid.color": "#e6e6e6",
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-    "text.parse_math": False,  # a name is text, whatever dollar signs it holds
-    "text.usetex": False,
+OVERVIEW, CROSS_PLAY = "overview", "cross-play"
+SCALES = {
+    "references": "Scores are normalised by each env's reference scores.",
+    "min-max": "In each env, scores are scaled from 0 to 1 between the worst value that a run "
+    "logged and the best final score.",
+    "none": "Scores are not normalised.",
 }
-CENTRED = {"ha": "center", "va": "center"}
-WIDTH, LINE, CHARACTER, LABEL = 3.4, 0.16, 0.066, 44  # in inches, but for the label's characters
 
 # A PDF has its glyphs placed already, and subsetting a font's layout tables is half of its time.
 Options._drop_tables_default = [*Options().drop_tables, "GDEF", "GPOS", "GSUB", "MATH", "kern"]
 
 
+class Drawn(NamedTuple):
+    kind: str
+    subject: str  # with the kind, it gives the file's name
+    caption: str
+    figure: Figure
+
+
 @dataclass(frozen=True)
 class Drawing:
-    env: str
+    place: tuple[str, str]  # on the page
     kind: str
+    subject: str
     caption: str
     pdf: bytes
     svg: bytes
 
 
-def draw(report: Report) -> list[Drawing]:
-    labels = [group.label for group in report.groups]
-    drawn = shared_out(partial(_drawings, report.metric, labels), report.sections, least=1)
-    return [drawing for drawings in drawn for drawing in drawings]
+Job = tuple[tuple[str, str], Callable[[], Iterator[Drawn]]]
 
 
-def _drawings(metric: str, labels: list[str], section: Section) -> list[Drawing]:
-    rows, drawings = section.rows[: len(COLOURS)], []
-    colours = _colours(labels, rows)
-    some = f" The best {len(rows)} settings are shown." * (len(rows) < len(section.rows))
-    with mpl.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        if any(row.curve and len(row.curve.steps) > 1 for row in rows):
-            caption = f"The mean of {section.curve_metric} over seeds, with its 95% interval."
-            caption += " A run that stopped early holds its last value." * any(
-                r.stopped for r in rows
-            )
-            figure = _curves(section, rows, colours)
-            drawings.append(_saved(figure, section.env, "curves", caption + some))
-        if section.env == AGGREGATE:
-            names, axis, caption = list(STATISTICS), "normalised score", "With 95% intervals."
-        else:
-            names, axis = ["iqm"], metric
-            caption = "The interquartile mean with its 95% interval. A dot is a seed."
-        figure = _intervals(section, rows, colours, names, axis)
-        drawings.append(_saved(figure, section.env, "intervals", caption + some))
-        if with_tasks := {c: row for c, row in zip(colours, rows, strict=True) if row.tasks}:
-            caption = (
-                "Each task's mean score over seeds, with its 95% interval. Grey: its training."
-            )
-            drawings.append(_saved(_task_curves(with_tasks), section.env, "tasks", caption + some))
-            caption = "The mean score in each task (columns), before training and after each task."
-            figure = _matrices(list(with_tasks.values()))
-            drawings.append(_saved(figure, section.env, "matrix", caption + some))
-        return drawings
+def draw(analysis: Analysis, width: float) -> list[Drawing]:
+    saved = shared_out(_saved, jobs(analysis, width), least=1)
+    return [drawing for drawings in saved for drawing in drawings]
 
 
-def _colours(labels: list[str], rows: list[Row]) -> list[str]:
-    """A setting keeps its colour from figure to figure, if there are enough colours."""
-    if len(labels) > len(COLOURS):
-        labels = [row.group for row in rows]
-    return [COLOURS[labels.index(row.group)] for row in rows]
-
-
-def _curves(section: Section, rows: list[Row], colours: list[str]) -> Figure:
-    drawn = {colour: row for colour, row in zip(colours, rows, strict=True) if row.curve}
-    figure, (axes,) = _with_legend(1, drawn)
-    _bands(axes, {colour: row.curve for colour, row in drawn.items()})
-    _entitle(figure, section.env)
-    axes.set(ylabel=_wrapped(section.curve_metric))
-    return figure
-
-
-def _task_curves(rows: dict[str, Row]) -> Figure:
-    """`rows` are by colour."""
-    tasks = {colour: row.tasks for colour, row in rows.items() if row.tasks}
-    names = list(dict.fromkeys(name for each in tasks.values() for name in each.curves))
-    figure, panels = _with_legend(len(names), rows)
-    for axes, name in zip(panels, names, strict=True):
-        _bands(axes, {colour: each.curves.get(name) for colour, each in tasks.items()})
-        for step in {step for each in tasks.values() for step in each.mean.steps[1:-1]}:
-            axes.axvline(step, color="#999999", linewidth=0.6, linestyle="--")
-        for mean in [each.mean for each in tasks.values() if len(each.mean.steps) > 2][:1]:
-            for trained, span in zip(mean.order, pairwise(mean.steps), strict=False):
-                if trained == name:
-                    axes.axvspan(*span, color="#f0f0f0", zorder=0)
-        axes.set(title=name)
-    panels[0].set(ylabel="score")
-    return figure
-
-
-def _matrices(rows: list[Row]) -> Figure:
-    """A cell's shade is its place between the lowest and highest score of its task."""
-    means = [row.tasks.mean for row in rows if row.tasks]
-    scores: dict[str, list[float]] = {}
-    for mean in means:
-        for name, column in zip(mean.order, np.transpose(mean.matrix), strict=True):
-            scores.setdefault(name, []).extend(column)
-    each, height = 0.55 * max(len(m.order) for m in means), 0.25 * max(len(m.steps) for m in means)
-    figure, panels = _figure(len(rows), 1.1, 0.7, height, each=max(each, 1.7), gap=1.1)
-    for axes, row, mean in zip(panels, rows, means, strict=True):
-        lows, spans = ([pick(scores[name]) for name in mean.order] for pick in (np.min, np.ptp))
-        shades = np.subtract(mean.matrix, lows) / np.maximum(spans, 1e-12)
-        axes.pcolormesh(shades, cmap="Blues", vmin=0, vmax=1.8)
-        for (y, x), score in np.ndenumerate(mean.matrix):
-            axes.text(x + 0.5, y + 0.5, f"{score:.{0 if abs(score) >= 100 else 2}f}", **CENTRED)
-        axes.set_xticks(np.arange(len(mean.order)) + 0.5, mean.order, rotation=30, ha="right")
-        after = (
-            [f"after {name[:10]}" for name in mean.order[: len(mean.steps) - 1]]
-            if len(mean.steps) > min(len(mean.order), 2)
-            else ["after all"]
-        )
-        axes.set_yticks(np.arange(len(mean.steps)) + 0.5, ["before", *after])
-        axes.set_title(textwrap.fill(_wrapped(row.group), 30, max_lines=2), fontsize=7)
-        axes.invert_yaxis()
-    return figure
-
-
-def _with_legend(panels: int, rows: dict[str, Row]) -> tuple[Figure, list[Any]]:
-    labels = [_wrapped(row.group) for row in rows.values()]
-    legend = LINE * sum(label.count("\n") + 1 for label in labels)
-    figure, axes = _figure(panels, 0.62, 0.5 + legend, 1.8, gap=0.2 if panels == 1 else 0.5)
-    lines = [Line2D([], [], color=colour, linewidth=1.2) for colour in rows]
-    figure.legend(lines, labels, loc="lower center", frameon=False, labelspacing=0.3)
-    return figure, axes
-
-
-def _bands(axes: Any, curves: dict[str, Band | None]) -> None:
-    for colour, curve in curves.items():
-        if curve is not None:
-            marker = "o" if len(curve.steps) == 1 else ""
-            axes.plot(curve.steps, curve.mean, color=colour, linewidth=1.2, marker=marker)
-            axes.fill_between(curve.steps, curve.low, curve.high, color=colour, alpha=0.18, lw=0)
-    axes.set(xlabel="step")
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.yaxis.set_major_locator(MaxNLocator(5))
-    axes.grid(axis="y")
-
-
-def _intervals(
-    section: Section, rows: list[Row], colours: list[str], names: list[str], axis: str
-) -> Figure:
-    labels = [_wrapped(row.group) for row in rows]
-    longest = max(len(line) for label in labels for line in label.split("\n"))
-    height = len(rows) * (0.1 + LINE * max(label.count("\n") + 1 for label in labels))
-    figure, panels = _figure(
-        len(names), left=0.25 + CHARACTER * longest, bottom=0.45, height=height
+def jobs(analysis: Analysis, width: float) -> list[Job]:
+    """Each draws some figures, and can do so in another process."""
+    by_env, labels = analysis.by_env, [group.label for group in analysis.groups]
+    of_envs = {env: _best(sections[:1]) for env, sections in by_env.items()}
+    first = analysis.metrics[0]
+    overall = _best(
+        [each for each in analysis.aggregates if each.metric == first]
+        + [each for each in analysis.sections if each.metric == first]
     )
-    places = range(len(rows))
-    for axes, name in zip(panels, names, strict=True):
-        estimates = [row.estimates[name] for row in rows]
-        values = [estimate.value for estimate in estimates]
-        lows = [e.value if e.low is None else e.low for e in estimates]
-        highs = [e.value if e.high is None else e.high for e in estimates]
-        axes.hlines(places, lows, highs, colors=colours, linewidth=9, alpha=0.55, capstyle="butt")
-        axes.plot(values, places, "|", color="black", markersize=11)
-        if section.env != AGGREGATE:
-            dots = [(score, place) for place in places for score in rows[place].scores[0]]
-            axes.plot(*zip(*dots, strict=True), ".", color="#333333", markersize=3)
-        title = STATISTICS[name] if section.env == AGGREGATE else ""
-        axes.set(title=title, xlabel=_wrapped(axis), ylim=(len(rows) - 0.5, -0.5), yticks=[])
-        axes.grid(axis="x")
-        axes.set_axisbelow(True)
-    panels[0].set_yticks(places, labels)
-    if section.env != AGGREGATE:
-        _entitle(figure, section.env)
-    return figure
+    of_aggregates = [_best([each]) for each in analysis.aggregates]
+    shown = {group for some in (overall, *of_envs.values(), *of_aggregates) for group in some}
+    plotter = Plotter(width, analysis.names, styles_of([x for x in labels if x in shown]))
+
+    found: list[Job] = []
+    for metric in analysis.metrics:
+        subject, place = metric.name * (metric != first), (OVERVIEW, "")
+        if len(sections := [each for each in analysis.sections if each.metric == metric]) > 1:
+            found.append((place, partial(_grid, plotter, sections, overall, subject)))
+        for each, groups in zip(analysis.aggregates, of_aggregates, strict=True):
+            if each.metric == metric:
+                found.append((place, partial(_aggregate, plotter, each, groups, subject)))
+    for env, sections in by_env.items():
+        found.append((("env", env), partial(_env, plotter, sections, of_envs[env])))
+    for table in analysis.cross_play:
+        found.append(((CROSS_PLAY, table.env), partial(_cross_play, plotter, table)))
+    return found
 
 
-def _figure(
-    panels: int, left: float, bottom: float, height: float, each: float = 1.4, gap: float = 0.2
-) -> tuple[Figure, list[Any]]:
-    """With margins in inches, since a layout engine would take longer than all else together."""
-    top, each = 0.4, max(WIDTH - left - 0.2, 2.2, each) if panels == 1 else each
-    width, whole = left + panels * (each + gap), bottom + height + top
-    figure = Figure((width, whole))
-    axes = [
-        figure.add_axes(
-            ((left + n * (each + gap)) / width, bottom / whole, each / width, height / whole)
-        )
-        for n in range(panels)
+def _saved(job: Job) -> list[Drawing]:
+    (place, drawn), drawings = job, []
+    with mpl.rc_context(RC), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        for kind, subject, caption, figure in drawn():
+            figure.savefig(pdf := io.BytesIO(), format="pdf")
+            figure.savefig(svg := io.BytesIO(), format="svg")
+            drawings.append(Drawing(place, kind, subject, caption, pdf.getvalue(), svg.getvalue()))
+    return drawings
+
+
+def _best(sections: Sequence[Section]) -> list[str]:
+    """As many groups as a figure can show: those in the most sections, with the best ranks."""
+    ranks: dict[str, list[int]] = {}
+    for section in sections:
+        for rank, row in enumerate(section.rows):
+            ranks.setdefault(row.group, []).append(rank)
+    return sorted(ranks, key=lambda group: (-len(ranks[group]), sum(ranks[group])))[:MOST_METHODS]
+
+
+def _grid(
+    plotter: Plotter, sections: list[Section], groups: list[str], subject: str
+) -> Iterator[Drawn]:
+    if not (drawn := [section for section in sections if _has_curves(section, groups)]):
+        return
+    short, metrics = plotter.names.short, list(dict.fromkeys(x.curve_metric for x in drawn))
+    metric = drawn[0].metric.name if len(metrics) > 1 else metrics[0]
+    titles = [short(x.env) + " (training)" * (x.curve_metric != metric) for x in drawn]
+    panels = [_bands(section, groups) for section in drawn]
+    figure = plotter.curves(panels, drawn[0].axis, titles=titles, ylabel=short(metric))
+    caption = f"The mean of {' or '.join(metrics)} over seeds, with its 95% interval."
+    yield Drawn("grid", subject, caption + _holding(drawn) + _some(sections, groups), figure)
+
+
+def _aggregate(
+    plotter: Plotter, section: Aggregate, groups: list[str], subject: str
+) -> Iterator[Drawn]:
+    rows, short = section.rows[: len(groups)], plotter.names.short
+    prefix = "normalised " * (section.scale != "none")
+    score, note = prefix + short(section.metric.name), f" {SCALES[section.scale]}"
+    note += _some([section], groups)
+    if _has_curves(section, groups):
+        ylabel = f"IQM of {prefix}{short(section.curve_metric)}"
+        figure = plotter.curves([_bands(section, groups)], section.axis, ylabel=ylabel)
+        caption = f"The IQM of {section.curve_metric} over all runs, with its 95% interval."
+        yield Drawn("aggregate", subject, caption + _holding([section]) + note, figure)
+
+    side, sign = ("above", ">") if section.metric.sign > 0 else ("below", "<")
+    figure = plotter.profiles(
+        {row.group: row.profile for row in rows},
+        xlabel=f"{score} \N{GREEK SMALL LETTER TAU}",
+        ylabel=f"fraction of runs {sign} \N{GREEK SMALL LETTER TAU}",
+    )
+    caption = f"Performance profiles: the fraction of runs {side} each score, with 95% intervals."
+    yield Drawn("profiles", subject, caption + note, figure)
+
+    panels = [{row.group: Bar(row.estimates[name]) for row in rows} for name in STATISTICS]
+    figure = plotter.intervals(groups, panels, titles=list(STATISTICS.values()), xlabel=score)
+    caption = f"The final {section.metric.name} over all envs, with 95% intervals."
+    yield Drawn("intervals", f"{section.env} {subject}", caption + note, figure)
+
+
+def _env(plotter: Plotter, sections: list[Section], groups: list[str]) -> Iterator[Drawn]:
+    """With a panel for each metric."""
+    short, env, some = plotter.names.short, sections[0].env, _some(sections, groups)
+    if drawn := [section for section in sections if _has_curves(section, groups)]:
+        metrics = [section.curve_metric for section in drawn]
+        labels = _labels(short(env), list(map(short, metrics)), "ylabel")
+        figure = plotter.curves([_bands(x, groups) for x in drawn], drawn[0].axis, **labels)
+        caption = f"The mean of {' and '.join(metrics)} over seeds, with its 95% interval."
+        yield Drawn("curves", env, caption + _holding(drawn) + some, figure)
+
+    panels = [
+        {row.group: Bar(row.estimates["iqm"], row.scores[0].tolist()) for row in section.rows}
+        for section in sections
     ]
-    for panel in axes:
-        panel.xaxis.set_major_locator(MaxNLocator(4))
-    return figure, axes
+    labels = _labels(short(env), [short(section.metric.name) for section in sections], "xlabel")
+    caption = "The interquartile mean with its 95% interval. A dot is a seed."
+    yield Drawn("intervals", env, caption + some, plotter.intervals(groups, panels, **labels))
+
+    rows = sections[0].rows[: len(groups)]
+    if tasks := {row.group: row.tasks for row in rows if row.tasks}:
+        caption = "Each task's mean score over seeds, with its 95% interval."
+        caption += " Grey: its training." * (sections[0].axis == "step")
+        yield Drawn("tasks", env, caption + some, _task_curves(plotter, tasks, sections[0]))
+        caption = "The mean score in each task (columns), before training and after each task."
+        yield Drawn("matrix", env, caption + some, _task_matrices(plotter, tasks))
 
 
-def _entitle(figure: Figure, title: str) -> None:
-    """Over the whole figure, since long labels may leave the axes too narrow for it."""
-    figure.suptitle(_wrapped(title), y=figure.axes[0].get_position().y1 + 0.02, va="bottom")
+def _task_curves(plotter: Plotter, tasks: dict[str, TaskCurves], section: Section) -> Figure:
+    names = list(dict.fromkeys(name for each in tasks.values() for name in each.curves))
+    panels = [{group: each.curves.get(name) for group, each in tasks.items()} for name in names]
+    sequence = next((each.mean for each in tasks.values() if len(each.mean.steps) > 2), None)
+    stages = []
+    if sequence and section.axis == "step":
+        stages = list(zip(sequence.order, pairwise(sequence.steps), strict=False))
+    spans = [[span for trained, span in stages if trained == name] for name in names]
+    return plotter.curves(panels, section.axis, spans, titles=names, ylabel="return")
 
 
-def _saved(figure: Figure, env: str, kind: str, caption: str) -> Drawing:
-    pdf, svg = io.BytesIO(), io.BytesIO()
-    figure.savefig(pdf, format="pdf")
-    figure.savefig(svg, format="svg")
-    return Drawing(env, kind, caption, pdf.getvalue(), svg.getvalue())
+def _task_matrices(plotter: Plotter, tasks: dict[str, TaskCurves]) -> Figure:
+    """A cell's shade is its place between the lowest and highest score of its task."""
+    scores: dict[str, list[float]] = {}
+    for each in tasks.values():
+        for name, column in zip(each.mean.order, np.transpose(each.mean.matrix), strict=True):
+            scores.setdefault(name, []).extend(column)
+    matrices = []
+    for group, each in tasks.items():
+        order, stages, values = (
+            each.mean.order,
+            len(each.mean.steps) - 1,
+            np.array(each.mean.matrix),
+        )
+        lows, spans = (np.array([pick(scores[x]) for x in order]) for pick in (np.min, np.ptp))
+        trained = order[:stages] if stages >= min(len(order), 2) else ["all"]
+        rows = ["before", *(f"after {name}" for name in trained)][: stages + 1]
+        shades = (values - lows) / np.maximum(spans, 1e-12)
+        matrices.append(Matrix(plotter.names.short(group), rows, list(order), values, shades))
+    return plotter.matrices(matrices)
 
 
-def _wrapped(text: str) -> str:
-    plain = "".join(character if character.isprintable() else " " for character in text)
-    return textwrap.fill(plain, LABEL, max_lines=3, placeholder=" ...") or " "
+def _cross_play(plotter: Plotter, table: CrossPlay) -> Iterator[Drawn]:
+    values = np.array([[each["return_mean"] for each in row] for row in table.results])
+    numbers = [str(number + 1) for number in range(len(values))]
+    rows = [f"{n}: {entrant.name}" for n, entrant in zip(numbers, table.entrants, strict=True)]
+    shades = (values - values.min()) / max(np.ptp(values), 1e-12)
+    matrix = Matrix(plotter.names.short(table.env), rows, numbers, values, shades)
+    figure = plotter.matrices([matrix], xlabel="opponent" if table.is_game else "partner")
+    yield Drawn("cross_play", table.env, table.caption, figure)
+
+
+def _labels(env: str, metrics: list[str], axis_label: str) -> dict[str, Any]:
+    """One metric names an axis, and several name their panels."""
+    if len(metrics) == 1:
+        return {"titles": [env], axis_label: metrics[0]}
+    return {"heading": env, "titles": metrics}
+
+
+def _bands(section: Section, groups: list[str]) -> Bands:
+    return {row.group: row.curve for row in section.rows if row.group in groups}
+
+
+def _has_curves(section: Section, groups: list[str]) -> bool:
+    return any(band and len(band.x) > 1 for band in _bands(section, groups).values())
+
+
+def _holding(sections: Sequence[Section]) -> str:
+    if sections[0].axis == "seconds":
+        return " A run that has ended holds its last value until its method's slowest run ends."
+    stopped = any(row.stopped for section in sections for row in section.rows)
+    return " A run that stopped early holds its last value." * stopped
+
+
+def _some(sections: Sequence[Section], groups: list[str]) -> str:
+    has_more = any(row.group not in groups for section in sections for row in section.rows)
+    return f" The best {len(groups)} settings are shown." * has_more

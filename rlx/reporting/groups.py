@@ -14,6 +14,7 @@ ENOUGH_SEEDS = 5
 TASK = ("env.id", "dataset.id")
 CONTENT = "dataset.content"
 VARIANT = ("env.kwargs", "env.layout_seed", CONTENT)  # with other values, it is another env
+AGAINST = " [against "  # in the name of a game whose runs were scored against different opponents
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Group:
     runs: dict[str, list[Found]]  # by env
 
 
-def grouped(runs: Sequence[Found], by: Sequence[str]) -> list[Group]:
+def grouped(runs: Sequence[Found], by: Sequence[str], metrics: Sequence[str]) -> list[Group]:
     known = {key for run in runs for key in run.keys}
     by = [f"{key}.name" if f"{key}.name" in known else key for key in by]
     for key in by:
@@ -32,6 +33,8 @@ def grouped(runs: Sequence[Found], by: Sequence[str]) -> list[Group]:
 
     runs = with_seeds_named(_with_contents_named(runs))
     envs, of_task = _env_names(runs, by), {*TASK, *_adopted_keys(runs)}
+    if any(metric.startswith("eval/") and "/against/" not in metric for metric in metrics):
+        envs = _with_opponents_named(runs, envs)
     members: dict[tuple[tuple[str, str], ...], list[Found]] = {}
     for run in runs:
         if by:
@@ -100,6 +103,11 @@ def doubts(groups: Sequence[Group]) -> Iterator[str]:
             yield f"A seed is counted twice in {group.label} on {env}: {listed}."
         if mixed := differing([run.setting for run in runs]):
             yield f"{group.label} on {env} pools runs that differ in {_some(mixed)}."
+    if apart := sorted({env.partition(AGAINST)[0] for _, env, _ in cells if AGAINST in env}):
+        yield (
+            f"Runs with different opponents are shown apart, in {_some(apart)}. To compare them, "
+            "use --metric eval/against/random/return_mean or --cross-play."
+        )
     if later := [str(run.folder) for _, _, runs in cells for run in runs if run.later_code]:
         yield f"These runs took later code than their sweep began with: {_some(later)}."
     for group in groups:
@@ -117,6 +125,19 @@ def _env_names(runs: Sequence[Found], by: Sequence[str]) -> dict[Path, str]:
             own = " ".join(f"{key}={run.setting[key]}" for key in keys if key in run.setting)
             names[run.folder] = f"{env} [{own}]" if own else env
     return names
+
+
+def _with_opponents_named(runs: Sequence[Found], envs: dict[Path, str]) -> dict[Path, str]:
+    """A game's score is over all of a run's opponents, so it compares only if they are the same."""
+    opponents, kinds = {}, dict[str, set[str]]()
+    for run in runs:
+        others = run.setting.get("opponents.runs", "").strip("[]").replace('"', "")
+        opponents[run.folder] = f"random,{others}".rstrip(",") if run.is_game else "nobody"
+        kinds.setdefault(envs[run.folder], set()).add(opponents[run.folder])
+    return {
+        folder: f"{env}{AGAINST}{opponents[folder]}]" if len(kinds[env]) > 1 else env
+        for folder, env in envs.items()
+    }
 
 
 def _by_env(runs: Sequence[Found], by: Sequence[str]) -> dict[str, list[Found]]:

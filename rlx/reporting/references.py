@@ -3,17 +3,21 @@
 import csv
 import io
 import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlx.errors import ConfigError
+from rlx.reporting.groups import AGAINST
 from rlx.util.yaml import read_yaml
 
 References = dict[str, tuple[float, float]]
 
 
-def read_references(name: str) -> References:
+def read_references(name: str | Path | Mapping[str, Sequence[float]]) -> References:
     """YAML or JSON with `ENV: [LOW, HIGH]`, or CSV with those three columns."""
+    if isinstance(name, Mapping):
+        return {env: _pair(scores, f"normalize: {env}") for env, scores in name.items()}
     if not (path := Path(name).expanduser()).is_file():
         raise ConfigError(f"--normalize {name} is not a file.")
     content = _read_csv(path) if path.suffix.lower() == ".csv" else read_yaml(path)[0]
@@ -25,7 +29,7 @@ def reference_of(env: str, references: References) -> tuple[float, float]:
 
     A variant, "ENV [KEY=VALUE]", falls back on the env's scores.
     """
-    general = env.partition(" [env.")[0]
+    general = env.partition(AGAINST)[0].partition(" [env.")[0]
     plain, _, dataset = general.removesuffix(")").partition(" (")
     for name in (env, general, dataset, plain):
         if name in references:
@@ -51,7 +55,7 @@ def _read_csv(path: Path) -> dict[str, Any]:
 
 def _pair(scores: Any, place: str) -> tuple[float, float]:
     try:
-        low, high = map(float, scores if isinstance(scores, list) else ())
+        low, high = map(float, scores if isinstance(scores, list | tuple) else ())
     except (TypeError, ValueError):
         low = high = math.nan
     if not (math.isfinite(high - low) and low < high):

@@ -55,6 +55,24 @@ def band(curves: Scores) -> tuple[Scores, Scores, Scores]:
     return curves.mean(0), *_interval(curves.T @ _shares(len(curves), 0)[1:].T)
 
 
+def iqm_band(envs: Sequence[Scores]) -> tuple[Scores, Scores, Scores]:
+    """The IQM of all envs' curves (seeds, points), and its interval at each point."""
+    starts = np.cumsum([0, *map(len, envs)])
+    draws = np.concatenate([starts[n] + _draws(len(env), n) for n, env in enumerate(envs)], 1)
+    iqms = np.stack([interquartile_mean(point[draws]) for point in np.concatenate(envs).T])
+    return iqms[:, 0], *_interval(iqms[:, 1:])
+
+
+def profile(envs: Sequence[Scores], thresholds: Scores) -> tuple[Scores, Scores, Scores]:
+    """The fraction of runs above each threshold, with every env weighted alike: section 4.2."""
+    above = sum(
+        (np.sort(scores) > thresholds[:, None]) @ _shares(len(scores), env).T
+        for env, scores in enumerate(envs)
+    ) / np.float64(len(envs))
+    fractions = np.clip(above, 0, 1)  # the shares add up to 1 only within rounding
+    return fractions[:, 0], *_interval(fractions[:, 1:])
+
+
 @cache
 def _draws(seeds: int, stream: int) -> NDArray[np.int64]:
     """Indices (1 + RESAMPLES, seeds). The first row is the sample itself."""

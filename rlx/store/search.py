@@ -2,9 +2,13 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from rlx.errors import ConfigError
+
+LOG_TIME = len("2025-01-31 23:59:59,999")
 
 
 def run_folders(roots: Sequence[str]) -> list[Path]:
@@ -14,6 +18,20 @@ def run_folders(roots: Sequence[str]) -> list[Path]:
             raise ConfigError(f"{root} is not a folder.")
     seen: set[Path] = set()
     return sorted(path for root in roots for path in _walk(Path(root).expanduser(), seen))
+
+
+def newest_run(root: str) -> Path | None:
+    """The one that started last. A sweep's job that still waits has not started."""
+    started = [path for path in run_folders([root]) if (path / "config.yaml").exists()]
+    return max(started, key=lambda path: (started_at(path), path), default=None)
+
+
+def started_at(run: Path) -> datetime:
+    """In local time. The log's first line has it, and unlike a file's date it survives a copy."""
+    with suppress(OSError, ValueError), (run / "run.log").open("rb") as log:
+        return datetime.fromisoformat(log.read(LOG_TIME).decode()).replace(tzinfo=None)
+    written = next(path for path in (run / "config.yaml", run / "job.yaml", run) if path.exists())
+    return datetime.fromtimestamp(written.stat().st_mtime)
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """Reading YAML files: those that people write, and those that rlx stores."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +80,8 @@ def read_stored_yaml(path: Path) -> dict[str, Any]:
         if path.stat().st_size > MOST_BYTES:
             raise yaml.YAMLError(f"it is larger than {MOST_BYTES:,} bytes")
         content, depth = path.read_bytes(), 0
+        if (plain := _read_plain(content)) is not None:
+            return plain
         # Before composing, which recurses in C.
         for event in iter(yaml.CSafeLoader(content).get_event, None):
             depth += NESTING.get(type(event), 0)
@@ -94,6 +97,39 @@ def read_stored_yaml(path: Path) -> dict[str, Any]:
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise DataError(f"{path} cannot be read: {error}") from None
     return stored
+
+
+def _read_plain(content: bytes) -> dict[str, Any] | None:
+    """One mapping of small plain values, read several times as fast as PyYAML builds it.
+
+    None for anything else, such as aliases or tags, which then takes the usual way.
+    """
+    nests: list[list[Any]] = [[]]  # the items so far of each open mapping or list
+    for count, event in enumerate(iter(yaml.CSafeLoader(content).get_event, None)):
+        kind = type(event)
+        if count > MOST_VALUES or len(nests) > MOST_DEPTH:
+            return None
+        try:
+            if getattr(event, "anchor", None) or getattr(event, "tag", None):
+                return None
+            if kind is yaml.ScalarEvent:
+                nests[-1].append(_unquoted(event.value) if event.implicit[0] else event.value)
+            elif NESTING.get(kind) == 1:
+                nests.append([])
+            elif kind in NESTING:
+                items = nests.pop()
+                pairs = zip(items[::2], items[1::2], strict=True)
+                nests[-1].append(dict(pairs) if kind is yaml.MappingEndEvent else items)
+        except (TypeError, yaml.YAMLError):  # a list as a key, or a merge
+            return None
+    return nests[0][0] if [type(each) for each in nests[0]] == [dict] else None
+
+
+@lru_cache(maxsize=4096)
+def _unquoted(text: str) -> Any:
+    loader: Any = yaml.CSafeLoader("")
+    tag = loader.resolve(yaml.ScalarNode, text, (True, False))
+    return loader.construct_object(yaml.ScalarNode(tag, text))
 
 
 def _limit_size(root: yaml.Node) -> None:
