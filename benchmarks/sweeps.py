@@ -1,4 +1,4 @@
-"""Times two jobs at once under joblib, and a report and a status on 1,000 runs; tries the pruners.
+"""Times two jobs at once under joblib, and a report, status and list of 1,000 runs; tries the pruners.
 
 python benchmarks/sweeps.py [throughput] [report] [status] [pruning]
 """
@@ -70,7 +70,8 @@ def status(home: Path) -> str:
     for name in sweep["jobs"][1:]:
         shutil.copytree(home / "0", home / name, ignore=shutil.ignore_patterns("checkpoints"))
     (home / "sweep.json").write_text(json.dumps(sweep))
-    return f"The status of 1,000 jobs: {seconds('status', home):.1f} s"
+    status, runs = (seconds(command, home) for command in ("status", "runs"))
+    return f"On 1,000 jobs: rlx status {status:.1f} s, rlx runs {runs:.1f} s"
 
 
 def pruning(home: Path) -> str:

@@ -89,7 +89,7 @@ def aggregate(
 
 
 def _extremes(runs: list[Found], metric: Metric, drawn: str) -> tuple[float, float]:
-    """The best final score, and the worst value at any time, which stands for an untrained policy."""
+    """The best final score, and the worst value ever, which stands for an untrained policy."""
     finals = [metric.sign * run.values[metric.name] for run in runs]
     logged = np.concatenate([metric.sign * points_of(run, drawn, "step")[:, 1] for run in runs])
     low, high = sorted([metric.sign * max(finals), metric.sign * logged.min(initial=min(finals))])

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -29,9 +30,6 @@ SCALES = {
     "logged and the best final score.",
     "none": "Scores are not normalised.",
 }
-
-# A PDF has its glyphs placed already, and subsetting a font's layout tables is half of its time.
-Options._drop_tables_default = [*Options().drop_tables, "GDEF", "GPOS", "GSUB", "MATH", "kern"]
 
 
 class Drawn(NamedTuple):
@@ -89,13 +87,24 @@ def jobs(analysis: Analysis, width: float) -> list[Job]:
 
 def _saved(job: Job) -> list[Drawing]:
     (place, drawn), drawings = job, []
-    with mpl.rc_context(RC), warnings.catch_warnings():
+    with mpl.rc_context(RC), _without_layout_tables(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         for kind, subject, caption, figure in drawn():
             figure.savefig(pdf := io.BytesIO(), format="pdf")
             figure.savefig(svg := io.BytesIO(), format="svg")
             drawings.append(Drawing(place, kind, subject, caption, pdf.getvalue(), svg.getvalue()))
     return drawings
+
+
+@contextmanager
+def _without_layout_tables() -> Iterator[None]:
+    """A PDF has its glyphs placed already, and subsetting these is half of its time."""
+    usual = Options().drop_tables
+    Options._drop_tables_default = [*usual, "GDEF", "GPOS", "GSUB", "MATH", "kern"]
+    try:
+        yield
+    finally:
+        Options._drop_tables_default = usual
 
 
 def _best(sections: Sequence[Section]) -> list[str]:
@@ -195,11 +204,8 @@ def _task_matrices(plotter: Plotter, tasks: dict[str, TaskCurves]) -> Figure:
             scores.setdefault(name, []).extend(column)
     matrices = []
     for group, each in tasks.items():
-        order, stages, values = (
-            each.mean.order,
-            len(each.mean.steps) - 1,
-            np.array(each.mean.matrix),
-        )
+        order, values = each.mean.order, np.array(each.mean.matrix)
+        stages = len(each.mean.steps) - 1
         lows, spans = (np.array([pick(scores[x]) for x in order]) for pick in (np.min, np.ptp))
         trained = order[:stages] if stages >= min(len(order), 2) else ["all"]
         rows = ["before", *(f"after {name}" for name in trained)][: stages + 1]

@@ -34,7 +34,7 @@ def _scores(analysis: Analysis) -> str:
     names, several = analysis.names, len(analysis.metrics) > 1
     blocks = [
         [
-            _texts([names.short(section.env), *[names.short(section.metric.name)] * several])
+            _texts([names.full(section.env), *[names.full(section.metric.name)] * several])
             + _texts([names.full(row.group), str(row.seeds)])
             + [cell.replace("-", "$-$") for cell in cells(row, analysis.columns)]
             for row in section.rows

@@ -82,7 +82,7 @@ class Plotter(NamedTuple):
             panel.grid(axis="x")
         for panel in sheet.panels[:: sheet.columns]:
             panel.set_yticks(range(len(groups)), names)
-        sheet.number_axes("x", taken=text_width(names))
+        sheet.number_axes("x")
         each = 0.06 + LINE * max(name.count("\n") + 1 for name in names)
         return sheet.finished(height=0.1 + each * len(groups), **labels)
 
@@ -142,6 +142,6 @@ class Plotter(NamedTuple):
 def _bar(panel: Any, place: int, bar: Bar, colour: str) -> None:
     value, low, high = bar.estimate.value, bar.estimate.low, bar.estimate.high
     if low is not None:
-        panel.plot([low, high], [place] * 2, color=colour, lw=8, alpha=0.55, solid_capstyle="butt")
+        panel.plot([low, high], [place] * 2, color=colour, lw=8, alpha=0.45, solid_capstyle="butt")
     panel.plot(bar.seeds, [place] * len(bar.seeds), ".", color="#333333", markersize=2.5)
     panel.plot(value, place, "|", color="black", markersize=10)

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ from matplotlib.ticker import MaxNLocator
 from rlx.reporting.styles import NORMAL, SMALL, Style
 
 LINE = 0.135  # the height of a line of text
-EDGE, GAP, TICK = 0.03, 0.1, 0.06
+EDGE, GAP, TICK = 0.03, 0.06, 0.06
+MARGINS = 0.3  # about what the y label and the right edge take
 HANDLE = 0.5  # a legend's line, with the space on both sides
 MOST_LINES = 3
 
@@ -34,16 +36,14 @@ class Sheet:
         self.width, self.figure = max(width, narrowest), Figure()
         self.panels: list[Any] = [self.figure.add_axes((0, 0, 1, 1)) for _ in range(panels)]
 
-    def number_axes(self, which: str, taken: float = 0) -> None:
-        """Gives the x or y axes short tick labels, after plotting. Names have `taken` some width."""
-        cell = (self.width - taken) / self.columns
-        for panel in self.panels:
-            if "x" in which:
-                _set_ticks(
-                    panel.xaxis, 2 if cell < 0.9 else 3 if cell < 1.3 else 4 if cell < 2 else 6, 1e3
-                )
-            if "y" in which:
-                _set_ticks(panel.yaxis, 4 if cell < 2 else 5, 2e3 if cell < 2 else 2e4)
+    def number_axes(self, which: str) -> None:
+        """Gives the x or y axes as many short tick labels as fit, after plotting."""
+        is_small = self.width / self.columns < 2
+        for panel in self.panels if "y" in which else ():
+            _set_ticks(panel.yaxis, 5 if is_small else 7, 2e3 if is_small else 2e4)
+        room = (self.width - MARGINS - sum(self._tick_widths())) / self.columns - GAP
+        for panel in self.panels if "x" in which else ():
+            _set_ticks(panel.xaxis, 7, 1e3, room)
 
     def finished(
         self,
@@ -57,18 +57,18 @@ class Sheet:
         below: float = LINE,
     ) -> Figure:
         """`height` is a panel's, and `below` that of its x axis's tick labels."""
-        tick_labels = [_tick_width(self.panels[n :: self.columns]) for n in range(self.columns)]
+        tick_labels = self._tick_widths()
         right = max(_overhang(self.panels), 0.08)
         ylabel = wrapped(ylabel, max(1.7, self.rows * 0.9), NORMAL)
         left = EDGE + _height(ylabel) + 0.04 * bool(ylabel)
-        gap = max(GAP, right * (1 if any(tick_labels[1:]) else 2))
+        gap = GAP if any(tick_labels[1:]) else 2 * right
         taken = left + sum(tick_labels) + gap * (self.columns - 1) + right
         each = max((self.width - taken) / self.columns, 0.3)
         width = max(self.width, taken + each * self.columns)
-        height = height or min(max(0.72 * each, 0.68), 1.9)
+        height = height or min(max(0.72 * each, 0.75 if self.rows > 2 else 1.0), 1.9)
 
         size = SMALL if each < 1.2 else NORMAL
-        titles = [wrapped(title, each + 2 * min(right, GAP), size) for title in titles]
+        titles = [wrapped(title, each + min(2 * right, 0.2), size) for title in titles]
         heading, xlabel = (wrapped(text, width - 2 * EDGE, NORMAL) for text in (heading, xlabel))
         above = [
             max(map(_height, titles[row * self.columns :][: self.columns]), default=0) + 0.05
@@ -93,6 +93,10 @@ class Sheet:
         y = (top - above[0] + bottom + _height(xlabel) + below + TICK) / 2
         self.figure.text(EDGE / width, y / whole, ylabel, rotation=90, va="center", ma="center")
         return self.figure
+
+    def _tick_widths(self) -> list[float]:
+        """Of the y axes' labels, in each column."""
+        return [_tick_width(self.panels[n :: self.columns]) for n in range(self.columns)]
 
     def _legend(self, entries: Sequence[tuple[str, Style]], width: float) -> float:
         """Puts it at the bottom, in as few rows as fit, and gives its height."""
@@ -120,10 +124,10 @@ class Sheet:
 
 
 def wrapped(text: str, width: float, size: int) -> str:
-    """In lines that fit. One that is too long loses its middle, since names differ at their ends."""
+    """In lines that fit. Too long a text loses its middle, since names differ at their ends."""
     plain = "".join(character if character.isprintable() else " " for character in text)
     lines = [""]
-    for word in re.findall(r"[^ /_-]*[ /_-]?", plain):
+    for word in re.split(r"(?<=[ /_-])|(?<=[a-z])(?=[A-Z])", plain):
         for piece in [word] if _width(word.rstrip(), size) <= width else word:
             if lines[-1] and _width((lines[-1] + piece).rstrip(), size) > width:
                 lines.append("")
@@ -159,12 +163,24 @@ def _overhang(panels: Sequence[Any]) -> float:
     return text_width([each.get_text() for each in labels if not each.get_rotation()]) / 2 + 0.01
 
 
-def _set_ticks(axis: Any, bins: int, thousands_from: float) -> None:
+def _set_ticks(axis: Any, most: int, thousands_from: float, room: float = math.inf) -> None:
+    """The closest ticks whose labels stay apart, side by side in `room`."""
     low, high = sorted(axis.get_view_interval())
     slack = 1e-9 * (high - low)
-    ticks = np.array(MaxNLocator(bins, steps=[1, 2, 4, 5, 10]).tick_values(low, high))
-    ticks = ticks[(low - slack <= ticks) & (ticks <= high + slack)]
+    for bins in range(most + 1, 0, -1):
+        ticks = np.array(MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(low, high))
+        ticks = ticks[(low - slack <= ticks) & (ticks <= high + slack)]
+        labels = _tick_labels(np.where(abs(ticks) > slack, ticks, 0), thousands_from)
+        needed = [(_width(a, SMALL) + _width(b, SMALL)) / 2 + GAP for a, b in pairwise(labels)]
+        if len(ticks) <= most and all(room * np.diff(ticks) / (high - low) >= needed):
+            break
+    else:  # even two are too many
+        ticks, labels = ticks[-1:], labels[-1:]
+    axis.set_ticks(ticks, labels)
+
+
+def _tick_labels(ticks: Any, thousands_from: float) -> list[str]:
     units = [(1e9, 1e9, "B"), (1e6, 1e6, "M"), (thousands_from, 1e3, "k"), (0, 1, "")]
     unit, suffix = next(rest for least, *rest in units if max(abs(ticks), default=0) >= least)
-    labels = [f"{tick / unit:.10g}{suffix}" if abs(tick) > slack else "0" for tick in ticks]
-    axis.set_ticks(ticks, [label.replace("-", "\N{MINUS SIGN}") for label in labels])
+    labels = [f"{tick / unit:.10g}{suffix}" if tick else "0" for tick in ticks]
+    return [label.replace("-", "\N{MINUS SIGN}") for label in labels]

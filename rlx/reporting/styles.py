@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-# Okabe and Ito's, which stay apart for readers with any common colour blindness. Neighbours differ
-# in lightness, and every method has its own marker and dashes too, for print in grey.
+# Okabe and Ito's, which stay apart for readers with any common colour blindness. For print in grey,
+# every method has its own marker too, and dashes.
 COLOURS = ["#0072B2", "#E69F00", "#000000", "#CC79A7", "#009E73", "#56B4E9", "#D55E00", "#8C8C8C"]
 MARKERS = "os^DvPX*"
-DASHES = ["-", (0, (4, 1.2)), (0, (1, 1)), (0, (4, 1, 1, 1))]
+# Lengths of line and gap. The two solid lines are a dark and a light one.
+DASHES = [(), (4, 1.2), (1, 1), (4, 1, 1, 1), (9, 1.5), (), (4, 1, 1, 1, 1, 1), (2, 2)]
 MOST_METHODS = len(COLOURS)  # in one figure
 SMALL, NORMAL = 7, 8  # in points
 RC: Any = {
@@ -45,7 +46,7 @@ def styles_of(labels: Sequence[str]) -> dict[str, Style]:
         marker = MARKERS[(place + turn) % len(MARKERS)]
         styles[label] = {
             "color": COLOURS[place],
-            "linestyle": DASHES[(place + turn) % len(DASHES)],
+            "dashes": DASHES[(place + turn) % len(DASHES)],
             "linewidth": 1.1,
             "marker": marker,
             "markersize": {"*": 6, "D": 3.2, "s": 3.5}.get(marker, 4.2),

@@ -65,11 +65,9 @@ def listed_runs(roots: Sequence[str], filters: Sequence[str]) -> list[Listed]:
 
 
 def _read(path: Path) -> tuple[Listed, dict[str, Any]]:
-    folder, run = (
-        RunFolder(path),
-        Listed(str(path), started_at(path).isoformat(" ", "milliseconds")),
-    )
-    config = {}
+    folder = RunFolder(path)
+    run = Listed(str(path), started_at(path).isoformat(" ", "milliseconds"))
+    config: dict[str, Any] = {}
     try:
         config = folder.read_config() if folder.config.exists() else folder.read_job()["config"]
         run.label = None if config["label"] is None else str(config["label"])
@@ -91,15 +89,15 @@ def _add_outcome(run: Listed, folder: RunFolder) -> None:
         run.against = list(map(str, result["eval"].get("against", ()))) or None
     else:
         beat = last_beat(folder.path)
-        metric, score = beat.get("metric"), beat.get("score")
+        metric, score = str(beat.get("metric")), beat.get("score")
         if run.state in ("running", "killed"):
             run.steps = int(beat.get("step", run.steps))
     if score is not None and math.isfinite(score):
-        run.metric, run.score = str(metric), float(score)
+        run.metric, run.score = metric, float(score)
 
 
 def _values(key: str, run: Listed, config: dict[str, Any]) -> list[Any]:
-    """All that a filter on `key` may match. A group stands for its option, and a list for its items."""
+    """What a filter on `key` may match. A group stands for its option, a list for its items."""
     values = [getattr(run, FIELDS[key])] if key in FIELDS else []
     if key == "date":
         values += [run.date[:length] for length in (4, 7, 10)]  # its year, month and day

@@ -112,7 +112,7 @@ def _read_plain(content: bytes) -> dict[str, Any] | None:
         try:
             if getattr(event, "anchor", None) or getattr(event, "tag", None):
                 return None
-            if kind is yaml.ScalarEvent:
+            if isinstance(event, yaml.ScalarEvent):
                 nests[-1].append(_unquoted(event.value) if event.implicit[0] else event.value)
             elif NESTING.get(kind) == 1:
                 nests.append([])

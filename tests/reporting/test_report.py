@@ -122,7 +122,7 @@ def test_a_large_report_is_the_same_on_one_core_and_on_two(runs, report, monkeyp
         made.append((report(), sorted(path.name for path in Path("out").glob("*.pdf"))))
         shutil.rmtree("out")
     assert made[0] == made[1]
-    assert (len(made[0][0]["left_out"]), len(made[0][1])) == (1, 4)
+    assert (len(made[0][0]["left_out"]), len(made[0][1])) == (1, 8)
 
 
 def test_groups_ignore_seed_device_and_logging_and_curves_are_means(runs, report):
@@ -138,7 +138,8 @@ def test_groups_ignore_seed_device_and_logging_and_curves_are_means(runs, report
     curves = read_csv("out/curves.csv")
     assert [(float(r["step"]), float(r["mean"])) for r in curves[:2]] == [(24, 3), (48, 6)]
     lowest = report("--metric", "x", "--minimize")
-    assert (lowest["rows"][0]["mean"], lowest["improvements"]) == (-6, found["improvements"])
+    same = [each | {"metric": "x"} for each in found["improvements"]]
+    assert (lowest["rows"][0]["mean"], lowest["improvements"]) == (-6, same)
 
 
 def test_a_loss_is_minimized_and_an_unknown_metric_needs_a_direction(runs, report, cli):
@@ -171,7 +172,7 @@ def test_runs_on_other_data_under_the_same_id_are_not_pooled(runs, report):
 @pytest.mark.parametrize(
     "command",
     [
-        "report runs --metric a --metric b",
+        "report runs --x step --x time",
         "report runs --out=a --ou b",
         "eval run --checkpoint last --checkpoint best",
         "import log.csv --id a --id b",
