@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,54 +15,13 @@ from rlx.reporting import statistics
 from rlx.util import processes
 from rlx.util.config_keys import labels
 
-from helpers import ALGOS, SMALL, own_network, result, toy, train
+from helpers import ALGOS, SMALL, own_network, result, toy
 
 HOSTILE = '=1+1 <img src=x onerror="document.title=1"> \\input{x} $a_b$ 50% \x1b[2J'
 
 
 def read_csv(path):
     return list(csv.DictReader(Path(path).read_text().splitlines()))
-
-
-@pytest.fixture(scope="module")
-def real(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("real") / "run"
-    return train(*ALGOS["ppo"], "steps=48", "eval.every=24", "eval.video=true", folder=folder)
-
-
-@pytest.fixture
-def runs(real):
-    """Copies a real run's record, with other scores and keys."""
-
-    def write(scores, status="finished", code="a", first_seed=0, **keys):
-        for seed, score in enumerate(scores, first_seed):
-            folder = Path("runs", f"{len(list(Path().glob('runs/*'))):03}")
-            shutil.copytree(real, folder, ignore=shutil.ignore_patterns("checkpoints"))
-            config = yaml.safe_load((real / "config.yaml").read_text()) | {"seed": seed}
-            for key, value in keys.items():
-                group, name = key.split("_", 1)
-                config[group][name] = value
-            (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
-            outcome = result(real) | {"status": status, "eval": {"return_mean": score}}
-            (folder / "result.json").write_text(json.dumps(outcome))
-            (folder / "system.json").write_text(json.dumps({"format": 1, "code": code}))
-            rows = [
-                {"step": 24 * n, "eval/return_mean": score * n / 2, "x": -score} for n in (1, 2)
-            ]
-            (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-        return folder
-
-    return write
-
-
-@pytest.fixture
-def report(cli):
-    def run(*arguments):
-        done = cli("report", "runs", "--json", "--out", "out", *arguments)
-        assert done.status == 0, done.err
-        return json.loads(done.out)
-
-    return run
 
 
 def test_estimates_against_worked_numbers():
