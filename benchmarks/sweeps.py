@@ -1,4 +1,4 @@
-"""Times two jobs at once under joblib, and a report, status and list of 1,000 runs; tries the pruners.
+"""Times two jobs at once under joblib, and three commands on 1,000 runs; tries the pruners.
 
 python benchmarks/sweeps.py [throughput] [report] [status] [pruning]
 """

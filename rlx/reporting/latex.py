@@ -8,6 +8,7 @@ from rlx.reporting.statistics import Estimate
 from rlx.reporting.tables import STATISTICS, EnvLine, cells, env_lines, unnamed_differences
 
 NEEDS = r"% Needs \usepackage{booktabs}."
+NEEDS_TO_FIT = r"% Needs \usepackage{booktabs,graphicx}."
 ESCAPED = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -26,7 +27,8 @@ def as_latex(analysis: Analysis) -> dict[str, str]:
     """Each file's name and text."""
     files = {"table.tex": _scores(analysis), "envs.tex": _envs_by_methods(analysis)}
     if analysis.cross_play:
-        files["cross_play.tex"] = "\n".join(map(_cross_play, analysis.cross_play))
+        games = [_cross_play(each, analysis.names.short(each.env)) for each in analysis.cross_play]
+        files["cross_play.tex"] = "\n".join(games)
     return files
 
 
@@ -52,18 +54,17 @@ def _scores(analysis: Analysis) -> str:
 def _envs_by_methods(analysis: Analysis) -> str:
     several = len(analysis.metrics) > 1
     lines = [
-        _texts([line.env, *[line.metric] * several])
+        _texts([line.env])
+        + [_texts([line.metric])[0] + r" $\downarrow$" * line.lower_is_better] * several
         + [_iqm(iqm, line, place) for place, iqm in enumerate(line.iqms)]
         for line in env_lines(analysis)
     ]
     methods = [analysis.names.short(group.label) for group in analysis.groups]
     blocks = [lines[: len(analysis.sections)], lines[len(analysis.sections) :]]
     return (
-        f"{NEEDS} The IQM over seeds, with the distances to the ends of its 95% interval.\n"
+        f"{NEEDS_TO_FIT}\n% The IQM over seeds, and the distances to its 95% interval's ends.\n"
         "% Bold: the best, where its interval overlaps no other.\n"
-        "{\\renewcommand{\\arraystretch}{1.25}%\n"
-        + _tabular(["Env", *["Metric"] * several], methods, blocks).rstrip()
-        + "}\n"
+        + _fitted(_tabular(["Env", *["Metric"] * several], methods, blocks))
     )
 
 
@@ -79,7 +80,7 @@ def _iqm(iqm: Estimate | None, line: EnvLine, place: int) -> str:
     return f"${text}$"
 
 
-def _cross_play(table: CrossPlay) -> str:
+def _cross_play(table: CrossPlay, env: str) -> str:
     lines = [
         _texts([f"{number}: {entrant.name}"])
         + [f"${each['return_mean']:z.2f}$" for each in results]
@@ -88,7 +89,14 @@ def _cross_play(table: CrossPlay) -> str:
         )
     ]
     numbers = [str(number + 1) for number in range(len(lines))]
-    return f"{NEEDS} {table.caption}\n" + _tabular([table.env], numbers, [lines])
+    return f"{NEEDS_TO_FIT}\n% {table.caption}\n" + _fitted(_tabular([env], numbers, [lines]))
+
+
+def _fitted(tabular: str) -> str:
+    """With close columns, and scaled down if it is still wider than the line."""
+    spacing = r"\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.25}"
+    box = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
+    return f"{{{spacing}%\n{box}{{%\n{tabular.rstrip()}}}}}\n"
 
 
 def _tabular(left: Sequence[str], right: Sequence[str], blocks: Sequence[Block]) -> str:

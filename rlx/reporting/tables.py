@@ -19,6 +19,7 @@ class EnvLine(NamedTuple):
 
     env: str
     metric: str
+    lower_is_better: bool
     iqms: list[Estimate | None]  # for each group
     bold: int | None  # the place of the one that the intervals show to be the best
     decimals: int
@@ -28,11 +29,11 @@ def env_lines(analysis: Analysis) -> list[EnvLine]:
     labels, lines = [group.label for group in analysis.groups], []
     for section in (*analysis.sections, *analysis.aggregates):
         iqms = {row.group: row.estimates["iqm"] for row in section.rows}
-        metric = analysis.names.short(section.metric.name)
         lines.append(
             EnvLine(
                 analysis.names.short(section.env),
-                metric + (" (lower is better)" if section.metric.sign < 0 else ""),
+                analysis.names.short(section.metric.name),
+                section.metric.sign < 0,
                 [iqms.get(label) for label in labels],
                 None if (winner := section.winner) is None else labels.index(winner),
                 _decimals(list(iqms.values()), digits=3),
