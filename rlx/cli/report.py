@@ -18,7 +18,7 @@ from rlx.util.progress import notice
 class _Direction(argparse.Action):
     """Keeps how many metrics came before it, since it is about the last of them."""
 
-    def __call__(self, parser: Any, namespace: argparse.Namespace, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: Any, namespace: argparse.Namespace, *_: Any) -> None:
         setattr(namespace, self.dest, [*getattr(namespace, self.dest), len(namespace.metric)])
 
 

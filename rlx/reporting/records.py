@@ -47,7 +47,7 @@ def as_csv(analysis: Analysis) -> dict[str, str]:
     for name, table in TABLES.items():
         header, rows = table(analysis)
         if rows or name in ALWAYS_WRITTEN:
-            lines = [header, *([row.get(key) for key in header] for row in rows)]
+            lines: list[list[Any]] = [header, *([row.get(key) for key in header] for row in rows)]
             csv.writer(text := io.StringIO()).writerows(map(_inert, line) for line in lines)
             files[f"{name}.csv"] = text.getvalue()
     return files
