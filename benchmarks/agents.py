@@ -67,19 +67,23 @@ def lost_to_minimax(run: Path) -> float:
     return sum(games)
 
 
-def has_four(discs: np.ndarray) -> bool:
-    slanted = [board.diagonal(k) for board in (discs, discs[::-1]) for k in range(-2, 4)]
-    return any(b"\1\1\1\1" in line.tobytes() for line in (*discs, *discs.T, *slanted))
+def as_bits(discs: np.ndarray) -> int:
+    """Seven bits for each column, from the bottom up. The top one stays empty."""
+    return sum(1 << (7 * column + 5 - row) for row, column in np.argwhere(discs).tolist())
 
 
-def negamax(own: np.ndarray, other: np.ndarray, depth: int) -> dict[int, int]:
+def has_four(discs: int) -> bool:
+    return any(discs & discs >> n & discs >> 2 * n & discs >> 3 * n for n in (1, 6, 7, 8))
+
+
+def negamax(own: int, other: int, depth: int) -> dict[int, int]:
     """Each open column's value in Connect Four: 1 wins, and -1 loses, within `depth` moves."""
     values = {}
-    for column in np.flatnonzero((own | other)[0] == 0).tolist():
-        after = own.copy()
-        after[np.flatnonzero((own | other)[:, column] == 0)[-1], column] = 1
-        replies = {} if (won := has_four(after)) or depth == 1 else negamax(other, after, depth - 1)
-        values[column] = 1 if won else -max(replies.values(), default=0)
+    for column in range(7):
+        if (height := ((own | other) >> 7 * column & 0b111111).bit_count()) < 6:
+            won = has_four(after := own | 1 << (7 * column + height))
+            replies = {} if won or depth == 1 else negamax(other, after, depth - 1)
+            values[column] = 1 if won else -max(replies.values(), default=0)
     return values
 
 
@@ -95,7 +99,7 @@ def won_against_search(run: Path) -> float:
                 if env.agent_selection == seat:
                     env.step(int(policy(seen)))
                 else:
-                    values = negamax(*np.moveaxis(seen["observation"], -1, 0), depth=2)
+                    values = negamax(*(as_bits(seen["observation"][..., n]) for n in (0, 1)), depth=2)
                     env.step(rng.choice([x for x in values if values[x] == max(values.values())]))
             wins.append(env.rewards[seat] > 0)
     return float(np.mean(wins))
@@ -123,9 +127,9 @@ ROWS = [
     Row("speaker_listener_ppo", "the same, messages blanked", mean_return, blanked=True),
     Row("foraging_ppo", "both returns", lambda *run: 2 * mean_return(*run), lambda x: x >= 0.9),
     Row("tictactoe_dqn", "lost to minimax", lambda run, _: lost_to_minimax(run), lambda x: not x),
-    Row("connect_four_ppo", "won against random", won_against_random, lambda x: x >= 0.99),
+    Row("connect_four_dqn", "won against random", won_against_random, lambda x: x >= 0.99),
     Row(
-        "connect_four_ppo",
+        "connect_four_dqn",
         "won against a search of depth two",
         lambda run, _: won_against_search(run),
         lambda x: x > 0.5,

@@ -24,3 +24,4 @@ network:
   activation: relu
 eval:
   episodes: 200
+  stochastic: true  # two greedy players can block each other for a whole episode
