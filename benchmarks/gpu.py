@@ -41,7 +41,7 @@ PONG_SCORE, PONG_SECONDS = 18, 300
 
 def compared(bench: Bench, name: str) -> str:
     row = ROWS[name]
-    settings = row.settings.split() or bench.as_typed(name)
+    settings = row.settings.split() or bench.shortened(name)
     settings += [f"device={bench.device}", "device.compile=true", "eval.episodes=0"]
     ours = bench.ours([*settings, f"steps={row.window[1]}"], row.window[0]).rate
     theirs = bench.theirs("sb3", name, 1, window=row.peers_window).rate

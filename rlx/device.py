@@ -20,6 +20,8 @@ from rlx.util.unsigned import AS_SIGNED, UnsignedIndexing
 
 # With an empty cache the compiler takes about as long as this many small eager updates.
 COMPILE_FROM_UPDATES = 10_000
+# `compile=quick` is ready far sooner, and gives a small network most of the gain.
+QUICK_FROM_UPDATES, QUICK_UP_TO_UPDATES = 3_000, 100_000
 # Weights times batch size. Below these, a second thread or a GPU costs more than it gives.
 THREADS_FROM_WORK, GPU_FROM_WORK = 15_000_000, 30_000_000
 MOST_THREADS = 8
@@ -57,9 +59,13 @@ def keep_freed_memory() -> None:
         libc.mallopt(M_TRIM_THRESHOLD, 512 * 2**20)
 
 
-def has_compiler() -> bool:
+def compiler() -> str | None:
     candidates = [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++"]
-    return any(shutil.which(name) for name in candidates)
+    return next(filter(None, map(shutil.which, candidates)), None)
+
+
+def has_compiler() -> bool:
+    return compiler() is not None
 
 
 def can_compile_gradients() -> bool:
@@ -139,7 +145,7 @@ class Device:
 
     name: Literal["auto", "cpu", "cuda", "mps"]
     threads: Annotated[Count, Le(1024)] | Literal["auto"] = "auto"
-    compile: bool | Literal["auto"] = "auto"
+    compile: bool | Literal["auto", "quick"] = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     fastpath: bool = True
     processes: Annotated[Count, Le(4096)] = 1
@@ -165,8 +171,14 @@ class Device:
         if (threads := self.threads) == "auto":
             is_large = name == "cpu" and (images or work >= THREADS_FROM_WORK)
             threads = min(usable_cores(), MOST_THREADS) if is_large else 1
-        if (compile := self.compile and not debug) and self.compile == "auto":
-            compile = name != "mps" and updates >= COMPILE_FROM_UPDATES
+        compile = False if debug else self.compile
+        if compile == "auto":
+            is_small = name == "cpu" and threads == 1 and not images and work < THREADS_FROM_WORK
+            is_plain = self.fastpath and self.precision != "bfloat16" and self.processes == 1
+            if is_small and is_plain and QUICK_FROM_UPDATES <= updates < QUICK_UP_TO_UPDATES:
+                compile = "quick"
+            else:
+                compile = name != "mps" and updates >= COMPILE_FROM_UPDATES
         if compile and not has_compiler():
             notice("No C++ compiler was found, so updates run eagerly.")
             compile = False

@@ -14,7 +14,15 @@ import torch
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.policies import ActorCriticCnnPolicy
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecEnv,
+    VecFrameStack,
+    VecNormalize,
+)
+
+AGENTS = {"ppo_spread": 3}  # Stable-Baselines3 counts a step for each, and rlx one for the game
 
 
 def falling(start: float):
@@ -52,6 +60,24 @@ def point_masses(count: int) -> VecEnv:
     return PointMasses()
 
 
+def spread() -> VecEnv:
+    """One game, whose agents are the rows of a vector env, as in PettingZoo's tutorial."""
+    import supersuit
+    from mpe2 import simple_spread_v4
+
+    agents = supersuit.pettingzoo_env_to_vec_env_v1(simple_spread_v4.parallel_env())
+    return supersuit.concat_vec_envs_v1(agents, 1, base_class="stable_baselines3")
+
+
+def for_evaluation(training: VecEnv) -> VecEnv:
+    """One env, as rlx has, with training's statistics frozen."""
+    env = make_vec_env(training.get_attr("spec")[0].id)
+    if isinstance(training, VecNormalize):
+        env = VecNormalize(env, training=False, norm_reward=False)
+        env.obs_rms = training.obs_rms
+    return env
+
+
 def cloning_rate(job: dict) -> float:
     """Stable-Baselines3 has no cloning, so its CNN policy is trained in a plain loop."""
     data, (first, last), rng = np.load(job["data"]), job["window"], np.random.default_rng(0)
@@ -87,6 +113,11 @@ def model_for(name: str, library, in_jax: bool):
         )
     if name == "ppo_halfcheetah":
         return library.PPO("MlpPolicy", "HalfCheetah-v5", policy_kwargs={"net_arch": [64, 64]})
+    if name == "pendulum_ppo":
+        envs = VecNormalize(make_vec_env("Pendulum-v1", 4), gamma=0.95)
+        return library.PPO("MlpPolicy", envs, n_steps=512, gamma=0.95, learning_rate=falling(1e-3))
+    if name == "ppo_spread":
+        return library.PPO("MlpPolicy", spread(), n_steps=1024)
     if name == "ppo_lstm":
         from sb3_contrib import RecurrentPPO
 
@@ -127,6 +158,22 @@ def model_for(name: str, library, in_jax: bool):
             exploration_fraction=0.16,
             exploration_final_eps=0.04,
             policy_kwargs={"net_arch": [256, 256]},
+        )
+    if name == "cartpole_dqn":  # it has no double targets, which cost rlx a third forward pass
+        return library.DQN(
+            "MlpPolicy",
+            "CartPole-v1",
+            learning_rate=falling(2.3e-3),
+            batch_size=64,
+            buffer_size=100_000,
+            learning_starts=1000,
+            n_steps=3,
+            train_freq=256,
+            gradient_steps=128,
+            target_update_interval=256,
+            exploration_fraction=0.16,
+            exploration_final_eps=0.04,
+            policy_kwargs={"net_arch": [128, 128]},
         )
     if name == "sac_halfcheetah":
         network = {"net_arch": [256, 256]}
@@ -181,15 +228,16 @@ def steady_rate(job: dict) -> float:
     in_jax = job["peer"] == "sbx"
     library = importlib.import_module("sbx" if in_jax else "stable_baselines3")
     model, (first, last), times = model_for(job["name"], library, in_jax), job["window"], []
+    agents = AGENTS.get(job["name"], 1)
 
     def clock(*_: object) -> bool:
-        if model.num_timesteps in (first, last):
+        if model.num_timesteps in (first * agents, last * agents):
             times.append(time.monotonic())
-        return model.num_timesteps < last
+        return model.num_timesteps < last * agents
 
-    model.learn(last, callback=clock)
+    model.learn(last * agents, callback=clock)
     if episodes := job.get("episodes"):
-        evaluate_policy(model, model.get_env(), episodes)
+        evaluate_policy(model, for_evaluation(model.get_env()), episodes)
     return (last - first) / (times[1] - times[0])
 
 

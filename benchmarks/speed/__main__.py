@@ -16,14 +16,15 @@ import torch
 from speed.conditions import CONDITIONS
 from speed.contestants import NAMES, Bench, Timing, spread, verdict
 from speed.floor import floor_seconds, peak_flops
-from speed.work import WHOLE, WORK, Work
+from speed.work import WHOLE, WHOLE_TARGET, WORK, Work
 
+import rlx
 from rlx.util.processes import usable_cores
 
 HEADS = {
     "steady": ["Work", "rlx, a second", "Peer (threads)", "Ratio (range)", "Target"],
     "floor": ["Work", "Env, µs", "Arithmetic, µs", "rlx, µs", "Times the floor"],
-    "whole": ["Experiment", "Steps", "rlx, cold", "SB3 (threads)", "Ratio", "Target"],
+    "whole": ["Experiment", "Steps", "rlx, cold", "SB3 (threads)", "Ratio (range)", "Target"],
     "short": ["Work", "Steps", "rlx", "Peer", "Ratio (range)", "Target"],
     "busy": ["Experiment", "Idle, a second", "Beside a busy process", "Share (range)", "Target"],
     "collecting": ["`env.vector`", "rlx, steps a second", "Bare loop", "Ratio (range)", "Target"],
@@ -85,15 +86,21 @@ def tabulate(
     tables["floor"].append([title, *micros, f"{taken / sum(shares):.1f}"])
 
 
-def whole_process(bench: Bench, name: str, tables: Tables) -> None:
-    steps, episodes, target = WHOLE[name]
-    threads, _ = at_best_threads(bench, "sb3", name, (steps // 100, steps // 25))
-    bench.forget_compiled()
-    ours = bench.ours([f"+experiment={name}", f"steps={steps}", "device=cpu"]).seconds
-    theirs = bench.theirs("sb3", name, threads, window=(steps // 2, steps), episodes=episodes)
-    ratio = theirs.seconds / ours
-    figures = [f"{ours:.0f} s", f"{theirs.seconds:.0f} s ({threads})", f"**{ratio:.2f}**"]
-    tables["whole"].append([f"`{name}`", f"{steps:,}", *figures, verdict(ratio, target)])
+def whole_process(bench: Bench, name: str, rounds: int, tables: Tables) -> None:
+    config = rlx.compose(typed := [f"+experiment={name}", f"device={bench.device}"])
+    steps, episodes = config["steps"], config["eval"]["episodes"]
+    threads, _ = at_best_threads(bench, "sb3", name, (steps // 50, steps // 10))
+    ours, theirs = [], []
+    for _ in range(rounds):
+        bench.forget_compiled()
+        ours.append(bench.ours(typed).seconds)
+        job = {"window": (steps // 2, steps), "episodes": episodes}
+        theirs.append(bench.theirs("sb3", name, threads, **job).seconds)
+    ratios = [b / a for a, b in zip(ours, theirs, strict=True)]
+    figures = [f"{median(ours):.1f} s", f"{median(theirs):.1f} s ({threads})", spread(ratios)]
+    tables["whole"].append(
+        [f"`{name}`", f"{steps:,}", *figures, verdict(median(ratios), WHOLE_TARGET)]
+    )
     print(*tables["whole"][-1], file=sys.stderr)
 
 
@@ -114,7 +121,7 @@ def main() -> int:
                     tables[name].append(row)
                     print(*row, file=sys.stderr)
             else:
-                whole_process(bench, name, tables)
+                whole_process(bench, name, args.rounds, tables)
 
     for precision in PRECISIONS:
         print(f"Peak in {precision}: {peak_flops(precision) / 1e9:,.0f} GFLOP/s")

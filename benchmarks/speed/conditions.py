@@ -33,7 +33,7 @@ def short_runs(bench: Bench, rounds: int) -> Rows:
         peer, ours, theirs = next(iter(work.targets)), [], []
         for _ in range(rounds):
             bench.forget_compiled()
-            ours.append(bench.ours(bench.as_typed(name)))
+            ours.append(bench.ours(bench.shortened(name)))
             tried = {n: bench.theirs(peer, name, n, window=work.window) for n in counts}
             best, timing = min(tried.items(), key=lambda each: each[1].seconds)
             counts = {best}

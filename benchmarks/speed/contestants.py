@@ -47,7 +47,8 @@ class Bench:
     def forget_compiled(self) -> None:
         shutil.rmtree(self.home / "compiled", ignore_errors=True)
 
-    def as_typed(self, name: str) -> list[str]:
+    def shortened(self, name: str) -> list[str]:
+        """The work up to the end of its window, with no evaluation."""
         work = WORK[name]
         settings = [*work.settings.split(), f"device={self.device}", "eval.episodes=0"]
         if work.offline:
@@ -56,7 +57,7 @@ class Bench:
 
     def settings(self, name: str, precision: str) -> list[str]:
         """With the device's settings as `auto` chooses them for a run of full length."""
-        settings = [*self.as_typed(name), f"device.precision={precision}"]
+        settings = [*self.shortened(name), f"device.precision={precision}"]
         device = rlx.build(rlx.compose([*settings, f"steps={FULL_LENGTH}"])).config["device"]
         return [*settings, *(f"device.{key}={device[key]}" for key in ("threads", "compile"))]
 

@@ -2,8 +2,10 @@
 
 import time
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from timeit import timeit
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -29,6 +31,8 @@ def seconds_per_step(env_id: str, batched: bool) -> float:
         envs = gym.make_vec(env_id, BATCH)
         envs.reset(seed=0)
         return timeit(partial(envs.step, envs.action_space.sample()), number=1000) / 1000 / BATCH
+    if env_id.startswith("mpe2."):
+        return _seconds_per_turn(import_module(env_id).parallel_env())
     env = made(env_id)
     env.reset(seed=0)
     actions = [env.action_space.sample() for _ in range(5000)]
@@ -37,6 +41,17 @@ def seconds_per_step(env_id: str, batched: bool) -> float:
         if any(env.step(action)[2:4]):
             env.reset()
     return (time.perf_counter() - started) / len(actions)
+
+
+def _seconds_per_turn(game: Any, turns: int = 2000) -> float:
+    game.reset(seed=0)
+    actions = {agent: game.action_space(agent).sample() for agent in game.agents}
+    started = time.perf_counter()
+    for _ in range(turns):
+        game.step(actions)
+        if not game.agents:
+            game.reset()
+    return (time.perf_counter() - started) / turns
 
 
 def episode(env: gym.Env, seed: int) -> EpisodeBuffer:

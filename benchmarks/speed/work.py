@@ -63,6 +63,24 @@ WORK = {
         {"rl_games": 1, "rejax": 1},
         ppo(4, 2, epochs=4),
     ),
+    "ppo_in_torch": Work(
+        "PPO CartPole in torch, 256 envs",
+        "steps",
+        "CartPole-v1",
+        (163_840, 1_638_400),
+        "+experiment=cartpole_torch_ppo env.vector=native algo.lr=3e-4 algo.lr_final=null",
+        {"rejax": 1.2},
+        ppo(4, 2, epochs=4),
+    ),
+    "ppo_spread": Work(
+        "Shared PPO simple_spread",
+        "steps",  # of the game, in which three agents act
+        "mpe2.simple_spread_v4",
+        (2048, 10_240),
+        "algo=ppo env=pettingzoo env.id=mpe2.simple_spread_v4",
+        {"sb3": 1.5},
+        3 * ppo(18, 5, epochs=10),
+    ),
     "ppo_halfcheetah": Work(
         "PPO HalfCheetah",
         "steps",
@@ -172,12 +190,5 @@ WORK = {
 }
 
 
-class Whole(NamedTuple):
-    """A shipped experiment as users type it, timed as a process, against Stable-Baselines3."""
-
-    steps: int
-    episodes: int  # of the closing evaluation, which both sides play
-    target: float
-
-
-WHOLE = {"cartpole_ppo": Whole(1_000_000, 20, 2.5), "pendulum_sac": Whole(20_000, 100, 1.3)}
+# Shipped experiments at their shipped length, as whole processes, against Stable-Baselines3.
+WHOLE, WHOLE_TARGET = ("cartpole_ppo", "cartpole_dqn", "pendulum_sac", "pendulum_ppo"), 2

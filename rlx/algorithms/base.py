@@ -162,7 +162,7 @@ class Algorithm(nn.Module, ABC):
 
     def draw(self, observation: Any) -> tuple[Tensor, Tensor]:
         """A sample of `self.policy(observation)` and its log-probability, quickly."""
-        if self._in_numpy is None:
+        if torch.compiler.is_dynamo_compiling() or self._in_numpy is None:
             distribution = self.policy(observation)
             action = distribution.sample(self.rng)
             return action, distribution.log_prob(action)

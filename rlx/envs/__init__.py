@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from rlx.util.lazy import lazy_attributes
 
 __all__ = [
+    "CompilableEnv",
     "EnvDataset",
     "IterableWrapper",
     "MeasurePerformance",
@@ -21,11 +22,13 @@ if TYPE_CHECKING:
     from rlx.envs.iterable.env_dataset import EnvDataset
     from rlx.envs.iterable.measure import MeasurePerformance
     from rlx.envs.iterable.passive import PassiveDataset
+    from rlx.envs.native.compilable import CompilableEnv
     from rlx.envs.state_wrappers import PartialState, SineCosine
 else:
     __getattr__ = lazy_attributes(
         __name__,
         {
+            "CompilableEnv": "rlx.envs.native.compilable",
             "EnvDataset": "rlx.envs.iterable.env_dataset",
             "IterableWrapper": "rlx.envs.iterable.base",
             "MeasurePerformance": "rlx.envs.iterable.measure",

@@ -25,6 +25,7 @@ EXTRAS = {"envs.mujoco": "mujoco", "envs.speed_cost": "mujoco", "envs.box2d": "b
 # Importing ale_py has registered its games. This spares the user its banner.
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 gym.register("rlx/PointMass-v0", vector_entry_point="rlx.envs.native.point_mass:PointMass")
+gym.register("rlx/CartPole-v0", vector_entry_point="rlx.envs.native.cart_pole:CartPole")
 gym.register("rlx/CartPoleNoVel-v0", "rlx.envs.hidden_velocity:cartpole", max_episode_steps=500)
 gym.register("rlx/HalfCheetahCost-v0", "rlx.envs.speed_cost:half_cheetah", max_episode_steps=200)
 gym.register("rlx/Obstacle-v0", "rlx.envs.obstacle:Obstacle", max_episode_steps=100)

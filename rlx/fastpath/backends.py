@@ -13,6 +13,7 @@ from rlx.fastpath.tricks import Trick, Tricks
 
 if TYPE_CHECKING:
     from rlx.fastpath.cpu_replay import Recorder
+    from rlx.fastpath.quick.backend import Quick
 
 Options = dict[str, Any]
 
@@ -21,11 +22,15 @@ Options = dict[str, Any]
 class Backend:
     tricks: tuple[Trick, ...]
     arguments: dict[str, Any]
-    recorder: "Recorder | None" = None
+    recorder: "Recorder | Quick | None" = None
 
 
-def backends(device: str, state: list[Tensor], tricks: Tricks) -> Iterator[Backend]:
+def backends(
+    device: str, state: list[Tensor], tricks: Tricks, quick: bool = False
+) -> Iterator[Backend]:
     """Ways to compile a step that changes `state`: with every trick first, and with none last."""
+    if quick and device == "cpu" and tricks.allows("quick_compile"):
+        yield from _quick(tricks)
     # Without `deterministic`, CUDA kernels are chosen by timing, and their sums differ.
     plain: Options = {"deterministic": True} if device == "cuda" else {}
     makers: dict[Trick, Callable[[], Options]] = {}
@@ -50,6 +55,15 @@ def backends(device: str, state: list[Tensor], tricks: Tricks) -> Iterator[Backe
             )
             yield Backend(chosen, how, joined.get("cudagraph_policy"))
     yield Backend((), {"options": plain})
+
+
+def _quick(tricks: Tricks) -> Iterator[Backend]:
+    try:
+        from rlx.fastpath.quick.backend import Quick
+    except Exception as error:
+        tricks.give_up("quick_compile", error)
+    else:  # it notes its own use and failure
+        yield Backend((), {"backend": (quick := Quick(tricks)).compile}, quick)
 
 
 def _known(options: Options) -> Options:

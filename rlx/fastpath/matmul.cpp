@@ -1,6 +1,10 @@
 // out = left @ right + bias, in float32. No sum is shared between threads, so the result is the
 // same on any number of them.
+#ifdef WITHOUT_TORCH
+#include "vectors.h"
+#else
 #include <torch/csrc/inductor/cpp_prefix.h>
+#endif
 
 #include <numeric>
 #include <vector>

@@ -4,8 +4,16 @@ from typing import Literal
 
 from rlx.util.progress import log, notice
 
-Trick = Literal["cpu_replay", "cuda_graph", "matmul", "numpy_policy", "shared_memory"]
-ROUND_DIFFERENTLY = {"matmul", "numpy_policy"}
+Trick = Literal[
+    "compiled_rollout",
+    "cpu_replay",
+    "cuda_graph",
+    "matmul",
+    "numpy_policy",
+    "quick_compile",
+    "shared_memory",
+]
+ROUND_DIFFERENTLY = {"compiled_rollout", "matmul", "numpy_policy", "quick_compile"}
 
 
 class Tricks:

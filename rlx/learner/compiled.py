@@ -1,4 +1,4 @@
-"""Compiling a gradient step into one graph."""
+"""Compiling a step into one graph."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,6 @@ from torch import Tensor
 from rlx.fastpath.backends import Backend, backends
 from rlx.fastpath.cuda_graph import CaptureError, CudaGraph
 from rlx.fastpath.tricks import Tricks
-from rlx.learner.descent import Descent
 from rlx.util.progress import log
 
 if TYPE_CHECKING:
@@ -20,11 +19,13 @@ NOTE_THEIR_OWN_USE = {"cpu_replay", "cuda_graph"}
 
 
 class CompiledStep:
-    """`step`, which changes the state of `descent` in place, and gives a dict of tensors."""
+    """`step`, which changes `state` in place, and gives a dict of tensors."""
 
-    def __init__(self, step: Step, descent: Descent, tricks: Tricks) -> None:
-        self._eager, self._device, self._tricks = step, descent.device, tricks
-        self._untried = backends(descent.device.type, descent.state(), tricks)
+    def __init__(
+        self, step: Step, device: torch.device, state: list[Tensor], tricks: Tricks, quick: bool
+    ) -> None:
+        self._eager, self._device, self._tricks = step, device, tricks
+        self._untried = backends(device.type, state, tricks, quick)
         self._backend: Backend | None = None
         self._compiled: Step = step
         self._graph: CudaGraph | None = None
@@ -58,6 +59,7 @@ class CompiledStep:
                 self._compiled = _compile(self._graph.step if self._graph else self._eager, backend)
                 scalars = self._run(inputs)
             except CompilerError as error:
+                log.info("One way to compile failed:", exc_info=error)
                 failure = error
                 continue
             for trick in sorted(tried.difference(backend.tricks)):

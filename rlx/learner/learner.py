@@ -102,9 +102,10 @@ class Learner(nn.Module):
         self.descent = Descent(self.descent.weights, own)
         self.debug, self.autocast = debug, device.precision == "bfloat16"
         self._compiled, self._schedules, self._average = None, schedules or None, average
-        if device.compile is True:
-            tricks = tricks or Tricks(device.fastpath)
-            self._compiled = CompiledStep(self._step, self.descent, tricks)
+        if device.compile in (True, "quick"):
+            tricks, quick = tricks or Tricks(device.fastpath), device.compile == "quick"
+            state = self.descent.state()
+            self._compiled = CompiledStep(self._step, self.descent.device, state, tricks, quick)
 
     def switch_modes(self, encoders: Iterable[Modes]) -> None:
         """Those whose weights it trains will be in train mode for its steps alone."""

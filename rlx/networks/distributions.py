@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rlx.device import sent
+from rlx.networks.noise import noise_from
 
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
 FORBIDDEN = -1e9  # finite, since the entropy would multiply an infinity by zero
@@ -27,8 +27,8 @@ class Categorical:
         return self.log_probs.argmax(-1)
 
     def sample(self, rng: np.random.Generator) -> Tensor:
-        gumbel = rng.gumbel(size=self.log_probs.shape).astype(np.float32)
-        return (self.log_probs + sent(torch.from_numpy(gumbel), self.log_probs.device)).argmax(-1)
+        gumbel = noise_from(rng, "gumbel", self.log_probs.shape, self.log_probs.device)
+        return (self.log_probs + gumbel).argmax(-1)
 
     def log_prob(self, action: Tensor) -> Tensor:
         return self.log_probs.gather(-1, action.unsqueeze(-1)).sum((-2, -1))
@@ -50,8 +50,8 @@ class Gaussian:
         return self.mean
 
     def sample(self, rng: np.random.Generator) -> Tensor:
-        noise = torch.from_numpy(rng.standard_normal(self.mean.shape, dtype=np.float32))
-        return self.mean.addcmul(self.log_std.exp(), sent(noise, self.mean.device))
+        noise = noise_from(rng, "normal", self.mean.shape, self.mean.device)
+        return self.mean.addcmul(self.log_std.exp(), noise)
 
     def log_prob(self, action: Tensor) -> Tensor:
         z = (action - self.mean) / self.log_std.exp()

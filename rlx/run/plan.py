@@ -84,7 +84,7 @@ def make_plan(
         best = BestPolicy(parts.checkpoint.best_by, parts.checkpoint.best_is, evaluator)
         parts.stop.require_sound(evaluator.metrics(), parts.eval.every)
         parts, experience, dataset_return = _experience(
-            config, parts, task, algorithm, addons, folder
+            config, parts, task, algorithm, addons, folder, tricks
         )
         compatibility.check_memory_of_update(algorithm, parts)
         algorithm.to(parts.device.torch)  # a continual method may copy it
@@ -192,6 +192,7 @@ def _experience(
     algorithm: Algorithm,
     addons: Addons,
     folder: Path,
+    tricks: Tricks,
 ) -> tuple[Parts, Experience, float | None]:
     """The parts with the buffer settled, the run's experience, and a dataset's mean return."""
     normalizer, is_offline = algorithm.policy.normalizer, parts.learns_from == "dataset"
@@ -216,6 +217,6 @@ def _experience(
         normalizer.fit(steps.in_order())
     parts = replace(parts, buffer=parts.buffer.settled(parts.steps))
     online = Online(
-        parts, algorithm, addons.change(), task, folder, steps if reads_dataset else None
+        parts, algorithm, addons.change(), task, folder, steps if reads_dataset else None, tricks
     )
     return parts, online, mean_return if parts.has_demonstrations else None

@@ -1,6 +1,6 @@
 """The store for an env in torch. Its rollout stays on the device, and is read once an update."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -32,7 +32,8 @@ class DeviceStore:
     ring: RingBuffer | None = None
 
     def __init__(self, parts: Parts, task: Task, algorithm: Algorithm) -> None:
-        self._parts, self._task, self._actions = parts, task, algorithm.policy.actions
+        self._parts, self._actions = parts, algorithm.policy.actions
+        self._action_dtype = task.spec.action.dtype
         self.num_envs, self.device = parts.env.num_envs, parts.device.torch
         self._spec, self._leaves = task.inner_spec, tensor_leaves(task.inner_spec.observation)
         self._length, self._time = algorithm.cadence.every // self.num_envs, 0
@@ -71,11 +72,7 @@ class DeviceStore:
 
     @torch.no_grad()
     def step(self, act: Act) -> Sequence[Finished]:
-        chosen, extras = act(tree.nest(self._present, (self.num_envs,)), lambda: self._age == 0)
-        action = self._actions.decode(chosen)
-        self._put({("observation", *path): leaf for path, leaf in self._present.items()})
-        self._put({("action",): action, **{("extras", k): v for k, v in extras.items()}})
-        self._take(action.to(self._batch.example_tensor.device, self._task.spec.action.dtype))
+        self._put(self._row(act))
         self._time += 1
         return ()
 
@@ -119,9 +116,22 @@ class DeviceStore:
     def close(self) -> None:
         self._batch.env.close()
 
-    def _take(self, action: Tensor) -> None:
+    def _row(self, act: Act) -> Tensors:
+        return self._stepped(act, self._batch.env.step)
+
+    def _stepped(self, act: Act, step_envs: Callable[[Tensor], Any]) -> Tensors:
+        """Gives the step's value for each column."""
+        chosen, extras = act(tree.nest(self._present, (self.num_envs,)), lambda: self._age == 0)
+        action = self._actions.decode(chosen)
+        row: Tensors = {("observation", *path): leaf for path, leaf in self._present.items()}
+        row |= {("action",): action, **{("extras", k): v for k, v in extras.items()}}
+        # A copy, since an env may write into it.
+        taken = action.to(self._batch.example_tensor.device, self._action_dtype, copy=True)
+        return row | self._taken_in(*step_envs(taken))
+
+    def _taken_in(self, observation: Any, *rest: Any) -> Tensors:
         """Nothing here reads a value, unless the env leaves its resets to the caller."""
-        observation, *outcome, info = self._batch.env.step(action)
+        *outcome, info = rest
         names = {"reward": torch.float32, "terminated": torch.bool, "truncated": torch.bool}
         reward, terminated, truncated = (
             self._tensor(value, dtype, (), name)
@@ -138,10 +148,11 @@ class DeviceStore:
         else:
             lacks_final = ended
         self._score, self._age = self._score + reward, self._age + 1
-        self._put({("next_observation", *path): leaf for path, leaf in last.items()})
-        self._put({("reward",): reward, ("terminated",): terminated, ("truncated",): truncated})
-        self._put({("score",): self._score, ("length",): self._age, ("lacks final",): lacks_final})
+        row: Tensors = {("next_observation", *path): leaf for path, leaf in last.items()}
+        row |= {("reward",): reward, ("terminated",): terminated, ("truncated",): truncated}
+        row |= {("score",): self._score, ("length",): self._age, ("lacks final",): lacks_final}
         self._score, self._age = self._score.masked_fill(ended, 0), self._age.masked_fill(ended, 0)
+        return row
 
     def _check(self, columns: Tensors) -> None:
         """A NaN is named by its index: the rollout's step, the env, and its place in the value."""

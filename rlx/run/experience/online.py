@@ -15,9 +15,11 @@ from rlx.device import sent
 from rlx.envs.action_masks import ForbiddenAction
 from rlx.envs.info import never_given
 from rlx.errors import ConfigError, DataError, RunError
+from rlx.fastpath.tricks import Tricks
 from rlx.reproducibility.streams import derive_seed, seeded_globals
 from rlx.run.experience.base import Change
 from rlx.run.experience.collected import Collected
+from rlx.run.experience.compiled_store import CompiledStore
 from rlx.run.experience.device_store import DeviceStore
 from rlx.run.experience.store import HostStore, Store
 from rlx.run.parts import Parts
@@ -39,11 +41,15 @@ class Online(Collected):
         task: Task,
         folder: Path,
         dataset: Buffer | None,
+        tricks: Tricks,
     ) -> None:
         super().__init__(parts, algorithm, change)
         self._task, self._dataset = task, dataset
         self.store: Store
-        if DeviceStore.can_hold(task, algorithm):
+        is_on_device = DeviceStore.can_hold(task, algorithm)
+        if is_on_device and parts.device.compile:
+            self.store = CompiledStore(parts, task, algorithm, tricks, self._act_at, self._now)
+        elif is_on_device:
             self.store = DeviceStore(parts, task, algorithm)
         else:
             wanted = parts.continual.kind.steps_wanted(**parts.continual.keys)
@@ -89,9 +95,7 @@ class Online(Collected):
     def advance(self, step: int, meter: Meter) -> int:
         def act(observation: Any, first: Callable[[], Any]) -> Any:
             with torch.inference_mode():
-                if self._has_carry:
-                    self.algorithm.forget(sent(torch.as_tensor(first()), self.device))
-                return self.algorithm.act(observation, step)
+                return self._act_at(observation, first, step)
 
         self._step = step + self.num_envs
         try:
@@ -160,6 +164,15 @@ class Online(Collected):
         super().load_state_dict(state)
         self._parked, self._step, self.returns = state["store"], state["step"], state["returns"]
         self._stage, self._stage_began, self._refilled_at = state["stage"]
+
+    def _act_at(self, observation: Any, first: Callable[[], Any], step: int) -> Any:
+        if self._has_carry:
+            self.algorithm.forget(sent(torch.as_tensor(first()), self.device))
+        return self.algorithm.act(observation, step)
+
+    def _now(self) -> int:
+        """The step that `advance` is taking."""
+        return self._step - self.num_envs
 
     def _new_steps(self) -> TimeStepBatch:
         return self.store.rollout()

@@ -1,0 +1,36 @@
+// What the loops of `loops.py` call. All of it keeps a NaN, and turns into vector instructions.
+#include <stdint.h>
+
+#define EACH_ALONE _Pragma("omp simd")
+#define SUMMING _Pragma("omp simd reduction(+ : sum)")
+#define INLINE static inline __attribute__((always_inline))
+
+// The kernel of matmul.cpp.
+using Product = void(const float*, const float*, const float*, float*, int64_t, int64_t, int64_t,
+                     int64_t, int64_t, int64_t, int64_t, int64_t);
+
+template <class X, class Bound>
+INLINE auto at_least(X x, Bound bound) { return x < bound || bound != bound ? bound : x; }
+
+template <class X, class Bound>
+INLINE auto at_most(X x, Bound bound) { return x > bound || bound != bound ? bound : x; }
+
+// Exact at both ends.
+INLINE float lerp(float from, float to, float weight) {
+  return weight < 0.5f ? from + weight * (to - from) : to - (1 - weight) * (to - from);
+}
+
+// tanh(x) = t / (t + 2), where t = exp(2x) - 1 = 2^n (exp(r) - 1) + (2^n - 1), and r is small
+// enough for a short series. Since exp(r) - 1 is never formed by subtracting, small x stay precise.
+INLINE float tanh_of(float x) {
+  constexpr float ROUNDER = 0x1.8p23f;  // adding it leaves a whole number in the lowest bits
+  constexpr float LOG_2 = 0.693359375f, LOG_2_REST = -2.12194440e-4f;
+  const float twice = 2 * at_most(at_least(x, -10.f), 10.f);
+  const float shifted = twice * 1.44269504f + ROUNDER, n = shifted - ROUNDER;
+  const float r = twice - n * LOG_2 - n * LOG_2_REST;
+  const float tail = 1.f / 24 + r * (1.f / 120 + r * (1.f / 720 + r * (1.f / 5040)));
+  const float series = r + r * r * (1.f / 2 + r * (1.f / 6 + r * tail));
+  const float power = __builtin_bit_cast(float, (__builtin_bit_cast(uint32_t, shifted) + 127) << 23);
+  const float t = power * series + (power - 1);
+  return t / (t + 2);
+}
