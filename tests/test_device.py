@@ -70,6 +70,11 @@ def test_an_absent_device_is_an_error_but_a_recorded_one_falls_back(monkeypatch,
     ("updates", "work", "images", "expected"),
     [
         (100, 1e5, False, (1, False)),
+        (3e3, 1e5, False, (1, "quick")),
+        (9e4, 1e5, False, (1, "quick")),
+        (9e3, 2e7, False, (4, False)),
+        (9e4, 2e7, False, (4, True)),
+        (9e4, 1e5, True, (4, True)),
         (1e5, 1e5, False, (1, True)),
         (1e5, 2e7, False, (4, True)),
         (1e5, 1e5, True, (4, True)),
@@ -81,6 +86,13 @@ def test_auto_threads_and_compilation_follow_rules(monkeypatch, updates, work, i
     monkeypatch.setattr(device, "has_compiler", lambda: True)
     cpu = Device("cpu").settled(updates=updates, work=work, images=images, debug=False)
     assert (cpu.threads, cpu.compile) == expected
+
+
+@pytest.mark.parametrize("key", [{"fastpath": False}, {"precision": "bfloat16"}, {"threads": 2}])
+def test_auto_compiles_quickly_only_a_plain_run(monkeypatch, key):
+    monkeypatch.setattr(device, "has_compiler", lambda: True)
+    cpu = Device("cpu", **key).settled(updates=20_000, work=10**5, images=False, debug=False)
+    assert cpu.compile is True
 
 
 def test_without_a_compiler_updates_run_eagerly(monkeypatch, capsys):

@@ -111,6 +111,7 @@ FEATURES = {
         "addons={constraint:{cost:wave,limit:1}}",
     ],
     "an env in torch": [*POINT_MASS, "normalization=running"],
+    "CartPole in torch": [*PPO, "env.id=rlx/CartPole-v0", *POINT_MASS[-2:]],
     "an env in torch, uint16": [*PQN, *DEPTHS],
     "an env in torch, through replay": [*DQN, *DEPTHS[:2]],
     "uint16 in PPO": [*PPO, *UINT16],

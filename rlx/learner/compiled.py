@@ -51,6 +51,8 @@ class CompiledStep:
         """Tries ever fewer tricks. Those that are left out of the first that works are to blame."""
         tried = set(self._backend.tricks if self._backend else ())
         while not (failure and failure.in_tracing) and (backend := next(self._untried, None)):
+            if failure is not None:
+                log.info("The compiler tries another way:", exc_info=failure)
             tried.update(backend.tricks)
             self._backend, self._graph = backend, None
             if "cuda_graph" in backend.tricks:
@@ -59,7 +61,6 @@ class CompiledStep:
                 self._compiled = _compile(self._graph.step if self._graph else self._eager, backend)
                 scalars = self._run(inputs)
             except CompilerError as error:
-                log.info("One way to compile failed:", exc_info=error)
                 failure = error
                 continue
             for trick in sorted(tried.difference(backend.tricks)):

@@ -19,7 +19,7 @@ class Quick:
         self._tricks = tricks
         self._latest: Program | None = None
         self._repeated_outputs: list[Tensor] = []
-        building.matmul()
+        building.matmul(building.takes_threads())
 
     def compile(self, graph: Any, inputs: Sequence[Any]) -> Callable[..., list[Tensor]]:
         try:

@@ -8,22 +8,29 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
+import torch
+
 from rlx.device import compiler
 
 HERE = Path(__file__).parent
 # Without -ffast-math, which would lose a NaN.
 FLAGS = "-std=c++17 -O2 -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math"
-FOR_INTEL_AND_AMD = "-march=native -mprefer-vector-width=512"
 
 
-def built(source: str) -> ctypes.CDLL:
-    native = FOR_INTEL_AND_AMD if platform.machine() == "x86_64" else ""
+def takes_threads() -> bool:
+    """On Linux the code finds the OpenMP that torch has loaded, and shares its threads."""
+    return torch.get_num_threads() > 1 and platform.system() == "Linux"
+
+
+def built(source: str, threads: bool) -> ctypes.CDLL:
+    flags = [*FLAGS.split(), *["-fopenmp"] * threads, "-shared", "-fPIC", f"-I{HERE}"]
+    if platform.machine() == "x86_64":
+        flags += ["-march=native", "-mprefer-vector-width=512"]
     with tempfile.TemporaryDirectory(prefix="rlx-") as folder:
         library = Path(folder, "step.so")
-        flags = [*FLAGS.split(), *native.split(), "-shared", "-fPIC", f"-I{HERE}", f"-o{library}"]
         # In a session of its own, so that Ctrl-C is the run's to answer.
         done = subprocess.run(
-            [str(compiler()), *flags, "-xc++", "-"],
+            [str(compiler()), *flags, f"-o{library}", "-xc++", "-"],
             input=source,
             capture_output=True,
             text=True,
@@ -35,10 +42,10 @@ def built(source: str) -> ctypes.CDLL:
 
 
 @cache
-def matmul() -> Future[ctypes.CDLL]:
+def matmul(threads: bool) -> Future[ctypes.CDLL]:
     """Built on another core, while torch traces the step."""
     source = "#define WITHOUT_TORCH\n" + (HERE.parent / "matmul.cpp").read_text("utf-8")
     pool = ThreadPoolExecutor(1)
-    library = pool.submit(built, source)
+    library = pool.submit(built, source, threads)
     pool.shutdown(wait=False)
     return library

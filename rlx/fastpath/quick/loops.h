@@ -2,6 +2,7 @@
 #include <stdint.h>
 
 #define EACH_ALONE _Pragma("omp simd")
+#define IN_THREADS _Pragma("omp parallel for simd")
 #define SUMMING _Pragma("omp simd reduction(+ : sum)")
 #define INLINE static inline __attribute__((always_inline))
 

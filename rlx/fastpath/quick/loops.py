@@ -10,6 +10,7 @@ from rlx.fastpath.quick.tape import Operation, Place, places_in
 
 TYPES = {torch.float32: "float", torch.int64: "int64_t", torch.bool: "uint8_t"}
 MOST_TERMS = 4096  # in a product, as in `matmul.py`
+THREADS_FROM = 2**16  # elements
 MOST_SUMMED = 2**17  # torch's sums round better, which tells in long ones
 
 # What an operation gives for one element. The names are those of its arguments in torch.
@@ -119,7 +120,8 @@ def _assigned(out: Place, formula: str, given: dict[str, Any], adds: bool = Fals
         body = f"float sum = 0; SUMMING {inner} {{ {loads} sum += {formula}; }} {total} += sum;"
     else:
         value = f"bool({formula})" if out.dtype == torch.bool else formula
-        body = f"EACH_ALONE {inner} {{ {loads} {element(0)} {'+=' if adds else '='} {value}; }}"
+        way = "IN_THREADS" if not outer and axes[0][0] >= THREADS_FROM else "EACH_ALONE"
+        body = f"{way} {inner} {{ {loads} {element(0)} {'+=' if adds else '='} {value}; }}"
     return f"{{ {' '.join([*pointers, *numbers, *outer])} {{ {body} }} }}\n"
 
 

@@ -33,8 +33,9 @@ class Program:
             for n, stretch in enumerate(stretches)
             if (code := "".join(code or "" for _, code in stretch))
         ]
-        library = building.built("".join(['#include "loops.h"\n', *functions]))
-        product = building.matmul().result().kernel
+        threads = building.takes_threads()
+        library = building.built("".join(['#include "loops.h"\n', *functions]), threads)
+        product = building.matmul(threads).result().kernel
         self._calls: list[Callable[[], object]] = []
         for n, stretch in enumerate(stretches):
             if stretch[0][1] is None:

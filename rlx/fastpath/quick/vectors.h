@@ -4,7 +4,11 @@
 
 #include <algorithm>
 
+#ifdef _OPENMP
+#include <omp.h>
+#else
 static int omp_get_max_threads() { return 1; }
+#endif
 
 namespace at::vec {
 #if defined(__AVX512F__)

@@ -49,8 +49,8 @@ class CompiledStore(DeviceStore):
             self._noise = "gumbel", (*self._noise[1], int(self._actions.counts.max()))
         # A CUDA graph would write its next outputs over the state that the env has kept.
         within = tricks if self.device.type == "cpu" else Tricks(enabled=False)
-        quick = parts.device.compile == "quick"
-        self._compiled = CompiledStep(self._traced, self.device, [], within, quick)
+        # On the CPU so small a graph gains less from Inductor's fusing than each call costs there.
+        self._compiled = CompiledStep(self._traced, self.device, [], within, quick=True)
 
     def open(self, stage: Stage, seed: int) -> None:
         super().open(stage, seed)
