@@ -15,7 +15,7 @@ from statistics import median
 from speed.contestants import Bench
 from speed.work import WORK
 
-TRICKS = ("cpu_replay", "matmul", "numpy_policy")
+TRICKS = ("cpu_replay", "matmul", "numpy_policy", "compiled_rollout")
 LEAST_WORTH = 1.1
 LEAVING_ONE_OUT = """
 import os
@@ -41,11 +41,11 @@ def worth(bench: Bench, name: str, rounds: int) -> dict[str, float]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    default = ["ppo_halfcheetah", "dqn_cartpole", "sac_halfcheetah"]
+    default = ["ppo_halfcheetah", "dqn_cartpole", "sac_halfcheetah", "ppo_in_torch"]
     parser.add_argument("names", nargs="*", default=default, metavar="WORK")
     parser.add_argument("--rounds", type=int, default=3)
     args, rows = parser.parse_args(), []
-    print(f"| Work | {' | '.join(f'`{trick}`' for trick in TRICKS)} | All |\n{'|---' * 5}|")
+    print(f"| Work | {' | '.join(f'`{trick}`' for trick in TRICKS)} | All |\n{'|---' * 6}|")
     with tempfile.TemporaryDirectory() as home:
         Path(home, "leaving_one_out.py").write_text(LEAVING_ONE_OUT)
         for name in args.names:

@@ -14,10 +14,7 @@ from speed.work import WORK
 from rlx.util.processes import usable_cores
 
 Rows = Iterator[list[str]]
-SHORT = (
-    *("ppo_cartpole", "ppo_halfcheetah", "dqn_cartpole", "sac_halfcheetah"),
-    *("ppo_pong", "bc_pong", "iql"),
-)
+SHORT = "sac_halfcheetah", "ppo_pong", "bc_pong", "iql"  # `WHOLE` has the small networks
 BUSY = {
     "atari_bc": ("+experiment=atari_bc steps=500", 100),
     "halfcheetah_sac": ("+experiment=halfcheetah_sac algo.warmup_steps=900 steps=2000", 1000),

@@ -1,7 +1,7 @@
 # The CPU.
 name: cpu
 threads: auto  # auto: one, or up to 8 cores for images and large networks
-compile: auto  # auto: from 10,000 gradient steps on, except on MPS
+compile: auto  # true, false, or quick, which is ready in seconds; auto: by the run's size and length
 precision: auto  # float32, or bfloat16 within updates; auto is float32
 fastpath: true  # rlx's own speed tricks; false leaves all the work to plain torch
 processes: 1  # that share the run's envs and batches, each with a GPU or a share of the cores

@@ -21,7 +21,10 @@ def test_a_push_from_rest():
 
 @pytest.mark.parametrize("constants", [{}, {"gravity": 3.0, "force_mag": 4.0, "tau": 0.03}])
 def test_each_step_is_gymnasiums(constants):
-    ours, theirs = CartPole(1, max_episode_steps=90), gym.make("CartPole-v1", max_episode_steps=90)
+    ours, theirs = (
+        CartPole(1, max_episode_steps=300),
+        gym.make("CartPole-v1", max_episode_steps=300),
+    )
     assert ours.single_observation_space == theirs.observation_space
     assert ours.single_action_space == theirs.action_space
     vars(ours).update(constants)

@@ -102,6 +102,20 @@ def test_tanh_and_products_are_precise(threads):
     torch.testing.assert_close(products, exact[1:], rtol=1e-5, atol=1e-4)
 
 
+@compiles
+def test_results_share_memory_as_the_steps_do_and_outlast_the_next_run():
+    def step(x):
+        return [x.add_(1), (doubled := 2 * x), doubled[1:], x + 1]
+
+    program, x = Program(Tape(step, [torch.zeros(2)])), torch.tensor([9.0, 1, 2])[1:]
+    program.point_at([x])
+    program.run()
+    same, doubled, last, more = program.results()
+    program.run()
+    last += 10
+    assert [each.tolist() for each in (same, doubled, more)] == [[3, 4], [4, 16], [3, 4]]
+
+
 def test_a_tape_changes_nothing():
     x, before = torch.ones(3), torch.get_rng_state()
     Tape(lambda x: [x.add_(torch.rand(3))], [x])

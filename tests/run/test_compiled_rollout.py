@@ -83,7 +83,7 @@ def test_a_step_of_ones_own_is_never_skipped(capsys):
 
 
 def test_an_algorithm_that_draws_for_itself_acts_eagerly(capsys):
-    folder = train(*ALGOS["pqn"], *CLIMB, COMPILED, "steps=64")
+    folder = train(*ALGOS["pqn"], *CLIMB, "algo.rollout_steps=8", COMPILED, "steps=64")
     assert capsys.readouterr().err.count("compiled_rollout does not work") == 1
     assert result(folder)["exact"]
     assert any("train/return" in row for row in metrics(folder))

@@ -24,17 +24,17 @@ class Quick:
     def compile(self, graph: Any, inputs: Sequence[Any]) -> Callable[..., list[Tensor]]:
         try:
             program = Program(Tape(graph, inputs))
-        except NotRepeatable:
-            raise  # no fault of the trick's, which the run's other steps can still use
         except Exception as error:
-            self._tricks.give_up("quick_compile", error)
+            # A step that is refused from the start is so in each resume, and the others may go on.
+            if self._latest is not None or not isinstance(error, NotRepeatable):
+                self._tricks.give_up("quick_compile", error)
             raise
         self._tricks.used.add("quick_compile")
 
         def run(*inputs: Tensor) -> list[Tensor]:
             program.point_at(inputs)
             program.run()
-            outputs = [output.clone() for output in program.outputs]
+            outputs = program.results()
             # A loss that changes something in Python fails its guards, and gets new code each time.
             self._repeated_outputs = outputs if program is self._latest else []
             self._latest = program

@@ -69,9 +69,11 @@ def code_for(operation: Operation) -> str | None:
     function, results = operation.function, operation.results
     defaults = {each.name: each.default_value for each in function._schema.arguments}
     given, name = defaults | operation.arguments, function._opname.removesuffix("_")
-    out = next(filter(None, results), given.get("self"))
+    out: Any = next(filter(None, results), given.get("self"))
     places = places_in([*given.values(), *results])
-    if "out" in given or not all(p.dtype in TYPES and math.prod(p.shape) for p in places):
+    if not all(place.dtype in TYPES and math.prod(place.shape) for place in places):
+        return None
+    if any(each.is_out for each in function._schema.arguments):
         return None
     if str(function) in FOR_EACH:
         return _for_each(results, FOR_EACH[str(function)], given)

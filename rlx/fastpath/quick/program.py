@@ -1,7 +1,7 @@
 """A tape, ready to run again and again: calls into its C++, and into torch for the rest."""
 
 import ctypes
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
@@ -25,6 +25,9 @@ class Program:
         addresses = [block.data_ptr() for block in self._blocks]
         self._addresses = (ctypes.c_void_p * len(addresses))(*addresses)
         self.outputs: list[Tensor] = self._tensors(tape.outputs)
+        self._places = tape.outputs
+        uses = Counter(place.block for place in [*tape.inputs, *tape.outputs])
+        self._shared = {place.block for place in tape.outputs if uses[place.block] > 1}
 
         written = [(operation, code_for(operation)) for operation in tape.operations]
         stretches = [list(each) for _, each in groupby(written, lambda pair: pair[1] is None)]
@@ -50,12 +53,23 @@ class Program:
                 self._addresses[block] = address
                 for view, place in self._views.get(block, ()):
                     start = tensor.storage_offset() * tensor.element_size() // view.element_size()
-                    _aim(view, tensor.untyped_storage(), place, int(start))
+                    _aimed(view, tensor.untyped_storage(), place, int(start))
         self._inputs = inputs  # so that their memory stays theirs
 
     def run(self) -> None:
         for call in self._calls:
             call()
+
+    def results(self) -> list[Tensor]:
+        """Copies of `outputs`. They share memory with inputs and each other as the step's did."""
+        copies = {n: self._blocks[n].clone() for n in self._shared if n >= len(self._inputs)}
+        results = []
+        for output, place in zip(self.outputs, self._places, strict=True):
+            if place.block in copies:
+                results.append(_aimed(output.new_empty(0), copies[place.block], place, 0))
+            else:
+                results.append(output.detach() if place.block in self._shared else output.clone())
+        return results
 
     def _in_torch(self, operation: Operation) -> Callable[[], None]:
         arguments = {name: self._tensors(value) for name, value in operation.arguments.items()}
@@ -75,18 +89,18 @@ class Program:
             return [self._tensors(each) for each in value]
         if not isinstance(value, Place):
             return value
-        _aim(view := torch.empty(0, dtype=value.dtype), self._blocks[value.block], value, 0)
+        view = _aimed(torch.empty(0, dtype=value.dtype), self._blocks[value.block], value, 0)
         self._views[value.block].append((view, value))
         return view
 
 
-def _aim(view: Tensor, block: torch.UntypedStorage, place: Place, start: int) -> None:
-    view.set_(block, start + place.offset, place.shape, place.strides)
+def _aimed(view: Tensor, block: torch.UntypedStorage, place: Place, start: int) -> Tensor:
+    return view.set_(block, start + place.offset, place.shape, place.strides)
 
 
 def _with_reuse(tape: Tape) -> list[torch.UntypedStorage]:
     """A result takes a block that is no longer needed, since that is still in the cache."""
-    blocks, last_use = tape.blocks.copy(), {}
+    blocks, last_use = tape.blocks.copy(), dict[int, int]()
     for time, (_, arguments, results) in enumerate(tape.operations):
         last_use |= {place.block: time for place in places_in([*arguments.values(), *results])}
     kept = tape.constants | {place.block for place in [*tape.inputs, *tape.outputs]}

@@ -34,7 +34,7 @@ class Tape(TorchDispatchMode):
     """Takes the step on copies of `inputs`, so nothing changes. The first blocks are theirs."""
 
     def __init__(self, step: Callable[..., Sequence[Tensor]], inputs: Sequence[Any]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         if not all(isinstance(each, Tensor) and each.is_cpu for each in inputs):
             raise NotRepeatable("An input is no tensor on the CPU.")
         self.blocks: list[torch.UntypedStorage] = []

@@ -124,7 +124,7 @@ class DeviceStore:
         chosen, extras = act(tree.nest(self._present, (self.num_envs,)), lambda: self._age == 0)
         action = self._actions.decode(chosen)
         row: Tensors = {("observation", *path): leaf for path, leaf in self._present.items()}
-        row |= {("action",): action, **{("extras", k): v for k, v in extras.items()}}
+        row |= {("action",): action} | {("extras", k): v for k, v in extras.items()}
         # A copy, since an env may write into it.
         taken = action.to(self._batch.example_tensor.device, self._action_dtype, copy=True)
         return row | self._taken_in(*step_envs(taken))
