@@ -10,7 +10,7 @@ from torch.nn import functional
 from rlx.algorithms import Learner
 from rlx.device import Device, torch_threads
 from rlx.fastpath.quick import building
-from rlx.fastpath.quick.loops import FOR_EACH, FORMULAS, SUMS, code_for
+from rlx.fastpath.quick.operations import FOR_EACH, FORMULAS, SUMS, code_for
 from rlx.fastpath.quick.program import Program
 from rlx.fastpath.quick.tape import NotRepeatable, Tape
 from rlx.fastpath.tricks import Tricks
@@ -51,9 +51,13 @@ def every_loop(x, y, counts):
         *(x.clone().copy_(y), torch.cat([x, x[:, 1:3]], -1), torch.stack([x, x * y], 1), *moved),
         *(x.sum(), x.sum(0), x.sum(1, keepdim=True), x.mean(-1), x[3:, None].mean((0, 2))),
         *(torch.linalg.vector_norm(x[4]), y.expand(3, 5).sum(0), x[4, 4].sum()),
+        *(x.exp(), x[3:].sin(), x[3:].cos(), x[counts % 14 - 7], counts[counts[:, 0] % 7]),
+        *(x.gather(1, counts % 5), x.gather(-2, counts[:3] % 7), x.scatter_add(0, counts % 7, x)),
+        *(x.log_softmax(-1), x[3:].log_softmax(0)),
+        aten._log_softmax_backward_data(x[3:], x[2:-1], 1, torch.float32),
         *(x[3:] @ x[3:].T, functional.linear(x[3:], x[2:], x[6].clone())),
         *(
-            x[3:].exp(),
+            x[3:].log(),
             x[3:].softmax(0),
             *x[3:].max(1),
             x[:0].sum(0),
@@ -73,6 +77,7 @@ def test_no_loop_is_left_out():
     written = [each for each in Tape(every_loop, operands(0)).operations if code_for(each)]
     names = {each.function._opname.removesuffix("_") for each in written}
     assert names >= {*FORMULAS, *SUMS, "pow", "clamp", "cat", "stack", "mm", "addmm"}
+    assert names >= {"index", "gather", "scatter_add", "_log_softmax", "_log_softmax_backward_data"}
     assert {str(each.function) for each in written} >= FOR_EACH.keys()
 
 
@@ -114,6 +119,19 @@ def test_results_share_memory_as_the_steps_do_and_outlast_the_next_run():
     program.run()
     last += 10
     assert [each.tolist() for each in (same, doubled, more)] == [[3, 4], [4, 16], [3, 4]]
+
+
+@compiles
+def test_an_index_out_of_range_is_an_error():
+    def step(x, row, taken, given):
+        return [x[row], x.gather(0, taken), x.scatter_add(0, given, x)]
+
+    x, indices = torch.ones(3), torch.zeros(3, 1, dtype=torch.int64)
+    program = Program(Tape(step, [x, *indices]))
+    for wrong in ([3, 0, 0], [-4, 0, 0], [0, 3, 0], [0, -1, 0], [0, 0, 3], [0, 0, -1]):
+        program.point_at([x, *torch.tensor(wrong)[:, None]])
+        with pytest.raises(IndexError):
+            program.run()
 
 
 def test_a_tape_changes_nothing():

@@ -1,10 +1,13 @@
-// What the loops of `loops.py` call. All of it keeps a NaN, and turns into vector instructions.
+// What the loops of `operations.py` call. All of it keeps a NaN.
 #include <stdint.h>
 
 #define EACH_ALONE _Pragma("omp simd")
 #define IN_THREADS _Pragma("omp parallel for simd")
 #define SUMMING _Pragma("omp simd reduction(+ : sum)")
+#define REQUIRE_WITHIN(index, size) if (index < 0 || index >= size) return INDEX_OUT_OF_RANGE
 #define INLINE static inline __attribute__((always_inline))
+
+enum Status { DONE, INDEX_OUT_OF_RANGE };
 
 // The kernel of matmul.cpp.
 using Product = void(const float*, const float*, const float*, float*, int64_t, int64_t, int64_t,
@@ -21,6 +24,27 @@ INLINE float lerp(float from, float to, float weight) {
   return weight < 0.5f ? from + weight * (to - from) : to - (1 - weight) * (to - from);
 }
 
+struct Line {
+  float* first;
+  int64_t stride;
+  float& operator[](int n) const { return first[n * stride]; }
+};
+
+INLINE void log_softmax(int size, Line out, Line logits) {
+  float most = logits[0], sum = 0;
+  for (int n = 1; n < size; n++) most = at_least(logits[n], most);
+  for (int n = 0; n < size; n++) sum += __builtin_expf(logits[n] - most);
+  const float log_sum = __builtin_logf(sum);
+  for (int n = 0; n < size; n++) out[n] = logits[n] - most - log_sum;
+}
+
+INLINE void log_softmax_backward(int size, Line out, Line gradient, Line log_probs) {
+  float sum = 0;
+  for (int n = 0; n < size; n++) sum += gradient[n];
+  for (int n = 0; n < size; n++) out[n] = gradient[n] - __builtin_expf(log_probs[n]) * sum;
+}
+
+// The library's tanh takes one number at a time, and this one a whole vector.
 // tanh(x) = t / (t + 2), where t = exp(2x) - 1 = 2^n (exp(r) - 1) + (2^n - 1), and r is small
 // enough for a short series. Since exp(r) - 1 is never formed by subtracting, small x stay precise.
 INLINE float tanh_of(float x) {

@@ -1,6 +1,7 @@
 """A tape, ready to run again and again: calls into its C++, and into torch for the rest."""
 
 import ctypes
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 
 from rlx.fastpath.quick import building
-from rlx.fastpath.quick.loops import code_for
+from rlx.fastpath.quick.operations import code_for
 from rlx.fastpath.quick.tape import Operation, Place, Tape, places_in
 
 
@@ -32,7 +33,7 @@ class Program:
         written = [(operation, code_for(operation)) for operation in tape.operations]
         stretches = [list(each) for _, each in groupby(written, lambda pair: pair[1] is None)]
         functions = [
-            f'extern "C" void stretch_{n}(char* const* blocks, Product* product) {{\n{code}}}\n'
+            _function(f"stretch_{n}", code)
             for n, stretch in enumerate(stretches)
             if (code := "".join(code or "" for _, code in stretch))
         ]
@@ -58,7 +59,8 @@ class Program:
 
     def run(self) -> None:
         for call in self._calls:
-            call()
+            if call():
+                raise IndexError("An index of the compiled step is out of range.")
 
     def results(self) -> list[Tensor]:
         """Copies of `outputs`. They share memory with inputs and each other as the step's did."""
@@ -92,6 +94,14 @@ class Program:
         view = _aimed(torch.empty(0, dtype=value.dtype), self._blocks[value.block], value, 0)
         self._views[value.block].append((view, value))
         return view
+
+
+def _function(name: str, code: str) -> str:
+    """The addresses are read once, or the compiler would fear that each store changes them."""
+    used = dict.fromkeys(re.findall(r"block_(\d+)", code))
+    addresses = " ".join(f"char* const block_{n} = blocks[{n}];" for n in used)
+    head = f'extern "C" Status {name}(char* const* blocks, Product* product)'
+    return f"{head} {{\n{addresses}\n{code}return DONE;\n}}\n"
 
 
 def _aimed(view: Tensor, block: torch.UntypedStorage, place: Place, start: int) -> Tensor:
