@@ -55,6 +55,9 @@ def every_loop(x, y, counts):
         *(x.gather(1, counts % 5), x.gather(-2, counts[:3] % 7), x.scatter_add(0, counts % 7, x)),
         *(x.log_softmax(-1), x[3:].log_softmax(0)),
         aten._log_softmax_backward_data(x[3:], x[2:-1], 1, torch.float32),
+        *(x.argmax(1), x.argmax(0, keepdim=True), flags.float().argmax(-1), x[3:].argmax()),
+        *(aten.huber_loss(x, x * y, 0, 0.5), aten.huber_loss_backward(x, x, x * y, 0, 0.5)),
+        *(aten.huber_loss(x[3:], -x[3:], 1, 0.5), x.div(y, rounding_mode="floor")),
         *(x[3:] @ x[3:].T, functional.linear(x[3:], x[2:], x[6].clone())),
         *(
             x[3:].log(),
@@ -76,7 +79,7 @@ def operands(seed):
 def test_no_loop_is_left_out():
     written = [each for each in Tape(every_loop, operands(0)).operations if code_for(each)]
     names = {each.function._opname.removesuffix("_") for each in written}
-    assert names >= {*FORMULAS, *SUMS, "pow", "clamp", "cat", "stack", "mm", "addmm"}
+    assert names >= {*FORMULAS, *SUMS, "pow", "clamp", "argmax", "cat", "stack", "mm", "addmm"}
     assert names >= {"index", "gather", "scatter_add", "_log_softmax", "_log_softmax_backward_data"}
     assert {str(each.function) for each in written} >= FOR_EACH.keys()
 

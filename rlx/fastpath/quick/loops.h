@@ -24,11 +24,24 @@ INLINE float lerp(float from, float to, float weight) {
   return weight < 0.5f ? from + weight * (to - from) : to - (1 - weight) * (to - from);
 }
 
+INLINE float huber(float error, float delta) {
+  const float size = __builtin_fabsf(error);
+  return size < delta ? 0.5f * size * size : delta * (size - 0.5f * delta);
+}
+
 struct Line {
   float* first;
   int64_t stride;
   float& operator[](int n) const { return first[n * stride]; }
 };
+
+// As in torch, the first of equal values wins, and a NaN is the largest.
+INLINE int64_t argmax(int size, Line values) {
+  int best = 0;
+  for (int n = 1; n < size && values[best] == values[best]; n++)
+    if (!(values[n] <= values[best])) best = n;
+  return best;
+}
 
 INLINE void log_softmax(int size, Line out, Line logits) {
   float most = logits[0], sum = 0;

@@ -1,6 +1,7 @@
 """An operation as C++: a loop over its elements, a lookup, a sum, or a call of `matmul.cpp`."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -47,6 +48,8 @@ FORMULAS = {
     "bitwise_or": "self | other",
     "relu": "self < 0 ? 0 : self",
     "threshold_backward": "self <= threshold ? 0 : grad_output",
+    "huber_loss": "huber(self - target, delta)",
+    "huber_loss_backward": "grad_output * at_most(at_least(self - target, -delta), delta)",
     "tanh": "tanh_of(self)",
     "tanh_backward": "grad_output * (1 - output * output)",
 }
@@ -81,7 +84,7 @@ def code_for(operation: Operation) -> str | None:
         return None
     if isinstance(out, Place) and out.dtype == torch.int64 and float in map(type, given.values()):
         return None  # C++ would take the integers through float32
-    if name in FORMULAS and given.get("rounding_mode") is None:
+    if name in FORMULAS and not (given.get("rounding_mode") or given.get("reduction")):
         return assigned(out, FORMULAS[name], given)
     if name == "pow" and given["exponent"] in POWERS:
         return assigned(out, POWERS[given["exponent"]], given)
@@ -95,6 +98,8 @@ def code_for(operation: Operation) -> str | None:
         return _gathered(out, given)
     if name == "scatter_add" and all(place.shape for place in places) and out.dtype != torch.bool:
         return _scattered(out, given)
+    if name == "argmax" and given["dim"] is not None and given["self"].dtype == torch.float32:
+        return _argmax(out, given["self"], given["dim"])
     if any(place.dtype != torch.float32 for place in places):
         return None
     if name in SUMS and given.get("ord", 2) == 2:
@@ -163,6 +168,14 @@ def _scattered(out: Place, given: dict[str, Any]) -> str:
     return assigned(out, "self", given) + adding
 
 
+def _argmax(out: Place, values: Place, axis: int) -> str | None:
+    if not values.shape:
+        return None
+    line, size, stride = _first_along(values, axis)
+    statement = f"out = argmax({size}, {{&line, {stride}}})"
+    return in_turn(statement, out=_with_axes(out, len(line.shape), [axis]), line=line)
+
+
 def _along(out: Place, axis: int, function: str, *sources: Place) -> str | None:
     """A function of `loops.h`, for each line along `axis`."""
     if not out.shape or out.shape[axis] > MOST_CHOICES:
@@ -184,16 +197,21 @@ def _summed(
     out: Place, terms: Place, over: list[int] | None, term: str, ending: str | None
 ) -> str | None:
     rank, count = len(terms.shape), math.prod(terms.shape) // math.prod(out.shape)
-    if count > MOST_SUMMED or not rank:
+    if count > MOST_SUMMED:
         return None
-    summed = {axis % rank for axis in over or range(rank)}
-    if len(out.shape) < rank:  # the summed axes come back, with one element each
-        kept = iter(zip(out.shape, out.strides, strict=True))
-        axes = [(1, 0) if axis in summed else next(kept) for axis in range(rank)]
-        shape, strides = zip(*axes, strict=True)
-        out = out._replace(shape=shape, strides=strides)
+    out = _with_axes(out, rank, over or range(rank))
     code = assigned(out, "0", {}) + added_up(out, term, terms)
     return code + (assigned(out, ending, {"self": out, "count": count}) if ending else "")
+
+
+def _with_axes(out: Place, rank: int, reduced: Iterable[int]) -> Place:
+    """As `keepdim=True` would have given it."""
+    if len(out.shape) == rank:
+        return out
+    gone, kept = {axis % rank for axis in reduced}, zip(out.shape, out.strides, strict=True)
+    axes = [(1, 0) if axis in gone else next(kept) for axis in range(rank)]
+    shape, strides = zip(*axes, strict=True)
+    return out._replace(shape=shape, strides=strides)
 
 
 def _product(out: Place, left: Place, right: Place, bias: Place | None) -> str | None:
