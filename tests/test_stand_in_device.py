@@ -114,6 +114,7 @@ FEATURES = {
     "a team": [*PPO, *game("Relay"), "agents.critic=central", "algo.rollout_steps=8"],
     "self-play": [*DQN, *game("Trap", rounds=2), "opponents=pool", "opponents.every=10"],
     "an env in torch": [*POINT_MASS, "normalization=running"],
+    "CartPole in torch": [*PPO, "env.id=rlx/CartPole-v0", *POINT_MASS[-2:]],
     "an env in torch, uint16": [*PQN, *DEPTHS],
     "an env in torch, through replay": [*DQN, *DEPTHS[:2]],
     "uint16 in PPO": [*PPO, *UINT16],

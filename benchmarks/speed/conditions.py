@@ -14,10 +14,7 @@ from speed.work import WORK
 from rlx.util.processes import usable_cores
 
 Rows = Iterator[list[str]]
-SHORT = (
-    *("ppo_cartpole", "ppo_halfcheetah", "dqn_cartpole", "sac_halfcheetah"),
-    *("ppo_pong", "bc_pong", "iql"),
-)
+SHORT = "sac_halfcheetah", "ppo_pong", "bc_pong", "iql"  # `WHOLE` has the small networks
 BUSY = {
     "atari_bc": ("+experiment=atari_bc steps=500", 100),
     "halfcheetah_sac": ("+experiment=halfcheetah_sac algo.warmup_steps=900 steps=2000", 1000),
@@ -33,7 +30,7 @@ def short_runs(bench: Bench, rounds: int) -> Rows:
         peer, ours, theirs = next(iter(work.targets)), [], []
         for _ in range(rounds):
             bench.forget_compiled()
-            ours.append(bench.ours(bench.as_typed(name)))
+            ours.append(bench.ours(bench.shortened(name)))
             tried = {n: bench.theirs(peer, name, n, window=work.window) for n in counts}
             best, timing = min(tried.items(), key=lambda each: each[1].seconds)
             counts = {best}

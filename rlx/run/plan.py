@@ -86,7 +86,7 @@ def make_plan(
         best = BestPolicy(parts.checkpoint.best_by, parts.checkpoint.best_is, evaluator)
         parts.stop.require_sound(evaluator.metrics(), parts.eval.every)
         parts, experience, dataset_return = _experience(
-            config, parts, task, algorithm, addons, folder
+            config, parts, task, algorithm, addons, folder, tricks
         )
         compatibility.check_memory_of_update(algorithm, parts)
         algorithm.to(parts.device.torch)  # a continual method may copy it
@@ -195,6 +195,7 @@ def _experience(
     algorithm: Algorithm,
     addons: Addons,
     folder: Path,
+    tricks: Tricks,
 ) -> tuple[Parts, Experience, float | None]:
     """The parts with the buffer settled, the run's experience, and a dataset's mean return."""
     normalizer, is_offline = algorithm.policy.normalizer, parts.learns_from == "dataset"
@@ -221,7 +222,8 @@ def _experience(
         normalizer.fit(steps.in_order())
     parts = replace(parts, buffer=parts.buffer.settled(parts.steps))
     own = replace(parts, buffer=parts.buffer.share(parts.place.size))
-    online = Online(own, algorithm, addons.change(), task, folder, steps if reads_dataset else None)
+    dataset = steps if reads_dataset else None
+    online = Online(own, algorithm, addons.change(), task, folder, dataset, tricks)
     if (ranks := parts.place.local_size) > 1 and parts.buffer.place == "memory":
         mend = "Lower buffer.capacity, or use buffer=memmap to keep it on disk."
         require_memory(online.nbytes * ranks, f"The buffer of {ranks} processes", mend)
