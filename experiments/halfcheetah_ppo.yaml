@@ -4,7 +4,7 @@ defaults:
   - override /algo: ppo
   - override /normalization: running
 
-steps: 2_000_000
+steps: 1_000_000
 env:
   id: HalfCheetah-v5
   num_envs: 16

@@ -1,23 +1,24 @@
-"""A rank that `device.processes` starts on this machine. Its job comes on standard input."""
+"""A rank that `device.processes` starts on this machine. Its job comes through its pipe."""
 
+import os
 import pickle
 import signal
 import sys
 from contextlib import suppress
+from multiprocessing.connection import Connection
 
+from rlx.ranks.starting import Line
 from rlx.reproducibility.imports import import_own, inherit
 from rlx.util.lazy import collect_rarely
 from rlx.util.processes import leave_with
 
 
-def main() -> None:
+def main(parent: int, line: Line) -> None:
     # A scheduler signals every process of a job, and rank 0 needs this one for a last checkpoint.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    place, config, folder, origin, make_env, *sources = pickle.load(sys.stdin.buffer)
-    leave_with(int(sys.argv[1]), "rlx: Rank 0 has died, so the others end.\n" * (place.rank == 1))
+    leave_with(parent, "rlx: Rank 0 has died, so the others end.\n")
     collect_rarely()
-    inherit(*sources)
 
     from rlx.api.build import plan_for
     from rlx.config.compose import install
@@ -25,10 +26,13 @@ def main() -> None:
     from rlx.ranks.watch import RankLost
     from rlx.run.ranks.follower import follow, watched
 
-    # Rank 0 tells the user of either.
+    place, config, folder, origin, make_env, cwd, path, *code = pickle.loads(line.receive())
+    os.chdir(cwd)
+    sys.path[:] = path
+    inherit(*code)
     with (
-        suppress(RankLost, KeyboardInterrupt),
-        watched(place, config["device"]["timeout"]) as group,
+        suppress(RankLost, KeyboardInterrupt),  # rank 0 tells the user of either
+        watched(place, config["device"]["timeout"], line) as group,
     ):
         install()
         for module in config["imports"]:
@@ -39,4 +43,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]), Line(Connection(int(sys.argv[2]))))

@@ -12,9 +12,11 @@ from hydra._internal.hydra import Hydra
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from rlx.config.compose import ROOT, Composer, explained, settle
+from rlx.ranks.starting import starting_ahead
+from rlx.util.config_keys import flat
 from rlx.util.files import require_writable
 from rlx.util.progress import notice
 
@@ -55,15 +57,21 @@ def launch(
             sweep(composer)
         else:
             _tell_if_unused(args.overrides, "hydra.sweep.dir", "A sweep needs -m.")
-            # Checked before Hydra makes the folder, so that a mistake leaves none behind.
-            settled = settle(config := composer.compose(), composer.origin)
-            with explained():
-                HydraConfig.instance().set_config(config)
-                require_writable(Path(config.hydra.run.dir), "Choose another hydra.run.dir.")
-            if error := hydra.run(name, partial(_task, job, settled), overrides).return_value:
-                raise error
+            _run(hydra, composer, job)
     finally:
         GlobalHydra.instance().clear()
+
+
+def _run(hydra: Hydra, composer: Composer, job: Job) -> None:
+    unchecked: Any = OmegaConf.to_container(config := composer.compose())
+    with starting_ahead(flat(unchecked).get("device.processes")):
+        # Checked before Hydra makes the folder, so that a mistake leaves none behind.
+        task = partial(_task, job, settle(config, composer.origin))
+        with explained():
+            HydraConfig.instance().set_config(config)
+            require_writable(Path(config.hydra.run.dir), "Choose another hydra.run.dir.")
+        if error := hydra.run(composer.name, task, composer.overrides).return_value:
+            raise error
 
 
 def _tell_if_unused(overrides: list[str], key: str, hint: str) -> None:

@@ -11,7 +11,6 @@ Trick = Literal[
     "matmul",
     "numpy_policy",
     "quick_compile",
-    "shared_memory",
 ]
 ROUND_DIFFERENTLY = {"compiled_rollout", "matmul", "numpy_policy", "quick_compile"}
 

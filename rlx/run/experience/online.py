@@ -172,7 +172,7 @@ class Online(Collected):
 
     def _now(self) -> int:
         """The step that `advance` is taking."""
-        return self._step - self.num_envs
+        return self._step - self.stride
 
     def _new_steps(self) -> TimeStepBatch:
         return self.store.rollout()

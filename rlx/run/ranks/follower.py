@@ -8,6 +8,7 @@ from typing import Any
 
 from rlx.ranks.group import Group, open_store
 from rlx.ranks.place import Place
+from rlx.ranks.starting import Line
 from rlx.ranks.watch import RankLost, Watch
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run.plan import Plan
@@ -46,13 +47,13 @@ class Follower(Lockstep):
 
 
 @contextmanager
-def watched(place: Place, timeout: float) -> Iterator[Group]:
+def watched(place: Place, timeout: float, line: Line | None = None) -> Iterator[Group]:
     """Whatever fails within it is told to the other ranks."""
     store, _ = open_store(place, timeout)
     watch = Watch(store, place, timeout, abandon=lambda error: notice(f"rlx: {error}"))
     with watch.running():
         try:
-            yield Group(store, place, watch)
+            yield Group(store, place, watch, {0: line} if line else {})
         except RankLost:
             raise
         except (Exception, SystemExit) as error:

@@ -1,11 +1,13 @@
 """Rank 0's training. Whatever the loop asks of it, it asks of the other ranks too."""
 
 import math
-import subprocess
+import pickle
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -14,6 +16,7 @@ from rlx.envs.function import function_of
 from rlx.errors import ConfigError, RunError
 from rlx.evaluation.scored_envs import Scores
 from rlx.ranks.group import Group, open_store
+from rlx.ranks.starting import other_ranks
 from rlx.ranks.watch import LOOK_SECONDS, Watch
 from rlx.reproducibility.imports import edited_since_import, frozen
 from rlx.run.plan import Plan
@@ -29,7 +32,6 @@ from rlx.util.progress import notice
 from rlx.util.secrets import hidden
 
 LONGEST_SPAN = 128  # steps of each env, or updates offline, between two looks at the clock
-FOLLOWER = "rlx.api.rank"
 
 
 class Leader(Lockstep):
@@ -53,10 +55,13 @@ class Leader(Lockstep):
         store, port = open_store(place, device.timeout)
         watch = Watch(store, place, device.timeout, abandon)
         watch.progress = lambda: self.advances + stop.polls
-        self.group = Group(store, place, watch)
+        started = [] if place.launched else other_ranks(place.size)
+        watch.started = [each.process for each in started]
+        lines = {rank: each.line for rank, each in enumerate(started, 1)}
+        self.group = Group(store, place, watch, lines)
         with watch.running():
-            if not place.launched:
-                self._start_others(port)
+            for rank in lines:
+                self.group.send(rank, self._job_of(rank, port))
             with self.group.joined(device.name == "cuda", stop.poll), self._ending_others():
                 self._require_same_settings()
                 yield
@@ -158,20 +163,12 @@ class Leader(Lockstep):
             notice(f"In another process: {message}", once=True)
         return answer
 
-    def _start_others(self, port: int) -> None:
-        plan, started = self._plan, self.group.watch.started
-        cores = {"OMP_NUM_THREADS": str(max(usable_cores() // plan.parts.place.size, 1))}
-        for _ in self._others:
-            started.append(start_module(FOLLOWER, variables=cores, stdin=subprocess.PIPE))
+    def _job_of(self, rank: int, port: int) -> bytes:
+        plan = self._plan
+        place = replace(plan.parts.place, rank=rank, local_rank=rank, port=port, hosts_store=False)
         make_env = cloudpickle.dumps(function_of(str(plan.config["env"].get("id"))))
-        job = plan.config, self._folder, plan.origin, make_env, edited_since_import(), frozen()
-        for rank, process in enumerate(started, 1):
-            place = replace(
-                plan.parts.place, rank=rank, local_rank=rank, port=port, hosts_store=False
-            )
-            assert process.stdin is not None
-            with process.stdin as pipe:
-                pipe.write(cloudpickle.dumps((place, *job)))
+        code = Path.cwd(), sys.path, edited_since_import(), frozen()
+        return pickle.dumps((place, plan.config, self._folder, plan.origin, make_env, *code))
 
     @contextmanager
     def _ending_others(self) -> Iterator[None]:
