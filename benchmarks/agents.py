@@ -99,7 +99,9 @@ def won_against_search(run: Path) -> float:
                 if env.agent_selection == seat:
                     env.step(int(policy(seen)))
                 else:
-                    values = negamax(*(as_bits(seen["observation"][..., n]) for n in (0, 1)), depth=2)
+                    values = negamax(
+                        *(as_bits(seen["observation"][..., n]) for n in (0, 1)), depth=2
+                    )
                     env.step(rng.choice([x for x in values if values[x] == max(values.values())]))
             wins.append(env.rewards[seat] > 0)
     return float(np.mean(wins))

@@ -27,7 +27,6 @@ from rlx.store.folder import RunFolder
 from rlx.store.pieces import Ring
 from rlx.store.tensor_files import as_message, from_message
 from rlx.util.config_keys import differing
-from rlx.util.processes import start_module, usable_cores
 from rlx.util.progress import notice
 from rlx.util.secrets import hidden
 
