@@ -2,7 +2,7 @@
 
     python benchmarks/processes.py [--rounds 3]
 
-The machine must be otherwise idle. Round N has seed N, and all share one compiler cache.
+The machine must be otherwise idle. Round N has seed N.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 
 import torch
-from running import watched
+from running import rlx
 from torch import distributed as dist
 
 RUN = ["+experiment=halfcheetah_ppo", "device=cpu", "logger=none"]
@@ -40,8 +40,9 @@ def time_all_reduce(rank: int, file: Path) -> None:
 
 def whole_run(folder: Path, *overrides: str) -> tuple[float, float]:
     """Its seconds, and its score."""
-    command = [sys.executable, "-m", "rlx", *RUN, *overrides, f"hydra.run.dir={folder}"]
-    seconds = watched(command)[1]
+    began = time.monotonic()
+    rlx(*RUN, *overrides, f"hydra.run.dir={folder}")
+    seconds = time.monotonic() - began
     return seconds, json.loads((folder / "result.json").read_text())["eval"]["return_mean"]
 
 
@@ -52,9 +53,6 @@ def main() -> int:
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     with tempfile.TemporaryDirectory() as scratch:
         torch.multiprocessing.spawn(time_all_reduce, (Path(scratch, "store"),), nprocs=2)
-        for count in (1, 2):  # fills the compiler's cache
-            short = "steps=10_000", "device.compile=true", f"device.processes={count}"
-            whole_run(Path(scratch, f"first_{count}"), *short)
         print("| Seed | One process | Its score | Two | Their score | Ratio |\n" + "|---" * 6 + "|")
         for seed in range(rounds):
             (one, score), (two, theirs) = (

@@ -175,7 +175,7 @@ class Device:
         compile = False if debug else self.compile
         if compile == "auto":
             is_small = name == "cpu" and threads == 1 and not images and work < THREADS_FROM_WORK
-            is_plain = self.fastpath and self.precision != "bfloat16" and self.processes == 1
+            is_plain = self.fastpath and self.precision != "bfloat16"
             if is_small and is_plain and QUICK_FROM_UPDATES <= updates < QUICK_UP_TO_UPDATES:
                 compile = "quick"
             else:

@@ -114,6 +114,7 @@ def test_with_every_algorithm_a_term_trains_the_encoder_and_resumes_exactly(name
 
 
 @pytest.mark.parametrize("algo", ["ppo", "sac"])
+@pytest.mark.slow
 def test_what_an_addon_draws_and_logs_changes_no_number(algo):
     setting = *online(algo), "steps=48", *["batch=prioritized"] * (algo == "sac")
     idle = "addons=[rnd,decode,pictures]", "addons.rnd.weight=0", "addons.decode.weight=0"

@@ -81,7 +81,7 @@ def test_rnd_pays_less_where_it_has_been():
         addon.update(Given(rollout(spec, [0, 1, 2, 3])), 0)
     with torch.no_grad():
         bonus = addon.batch(rollout(spec, [0, 1, 2, 3, 9])).reward[:, 0]
-        errors = addon.errors(torch.tensor([9.0]))
+        errors = addon.errors(rollout(spec, [0, 1, 2, 3, 9]).next_observation)[3, 0]
     assert bonus[3] > 20 * bonus[:3].max()
     assert bonus[3] == pytest.approx(errors * addon.statistics.returns.scale)
     assert addon.statistics(torch.tensor([[1.0], [900.0]])).tolist() == [[0], [5]]

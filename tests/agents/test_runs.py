@@ -32,6 +32,7 @@ RESUMED = {
 
 
 @pytest.mark.parametrize("name", RESUMED)
+@pytest.mark.slow
 def test_a_resume_is_exact(name, cli):
     settings = [*RESUMED[name], "env.num_envs=2", "algo.schedule_steps=140"]
     settings = settings[:-1] if name in ("sac", "td3") else settings

@@ -181,6 +181,7 @@ def test_chunks_of_choices_play_what_needs_a_plan():
     assert result(train(*setting, "algo.execute=2"))["eval"]["return_mean"] < 0.8
 
 
+@pytest.mark.slow
 def test_a_flow_draws_either_of_two_actions_where_bc_takes_their_mean():
     sides = np.float32(np.random.default_rng(0).choice([-0.8, 0.8], (200, 1)))
     box = gym.spaces.Box(-1, 1, (1,))

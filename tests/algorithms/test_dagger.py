@@ -89,6 +89,7 @@ def test_a_student_sees_pixels_where_its_teacher_saw_the_state():
     assert rlx.load_policy(run.folder)({"pixels": np.zeros((16, 16, 3), np.uint8)}) in (0, 1)
 
 
+@pytest.mark.slow
 def test_it_resumes_and_repeats_without_its_teachers_folder(cli):
     source = teacher("network=gru")
     setting = *DAGGER, *WALK, f"teacher={source}", "algo.beta=0.5", "env.num_envs=2"

@@ -89,6 +89,7 @@ def test_cloning_a_balancer():
 
 
 @pytest.mark.parametrize("batch", ["slices", "episodes"])
+@pytest.mark.slow
 def test_a_gru_clones_what_needs_memory(batch):
     cues = []
 

@@ -36,6 +36,7 @@ def test_a_run_repeats_from_its_folder_after_the_defaults_and_its_source_have_go
     assert "already holds" in cli("reproduce", run, "--out", "again").err
 
 
+@pytest.mark.slow
 def test_the_first_difference_is_named(cli):
     run = train(*WALK, "steps=2100", "algo.rollout_steps=500")
     rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]

@@ -33,6 +33,7 @@ def key_length(run):
     return result(run)["eval"]["info"]["key_length"]
 
 
+@pytest.mark.slow
 def test_no_file_holds_it_and_the_env_gets_it(cli):
     sweep = ["-m", *SMALL, *KEYS, GIVEN, "logger=wandb", "seed=0,1", "hydra.sweep.dir=sweep"]
     assert cli(*sweep).status == 0
@@ -60,6 +61,7 @@ def test_however_it_is_written(keys, length):
     assert leaks() == []
 
 
+@pytest.mark.slow
 def test_a_resume_reads_the_variable_again(cli, monkeypatch):
     straight = train(*KEYS, GIVEN, "steps=48")
     run = train(*KEYS, GIVEN, "algo.schedule_steps=48")

@@ -154,6 +154,7 @@ def test_a_dataset_that_has_moved_is_taken_by_its_content(cli):
     assert_same_run(run, whole)
 
 
+@pytest.mark.slow
 def test_paths_count_from_where_the_command_was_typed(cli):
     shutil.copytree(get_dataset_path(record("CartPole-v1", 3, 9)), "data")
     Path("reward.txt").write_text("4")

@@ -265,6 +265,7 @@ def short_demo(monkeypatch, tmp_path):
     return name
 
 
+@pytest.mark.slow
 def test_the_main_job_in_small(short_demo, cli):
     done = cli(*ATARI_BC, *QUIET, "eval.episodes=2", "hydra.run.dir=run")
     assert done.status == 0

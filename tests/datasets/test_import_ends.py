@@ -186,6 +186,7 @@ def test_a_lasting_flag_with_no_other_mark_of_episodes(imported):
     assert imported(arrays, keep_terminals="first", time_limit="none") == [(35, True)] * 20
 
 
+@pytest.mark.slow
 def test_a_task_of_one_step_needs_no_option(imported):
     assert imported(only(maze(range(50)), "terminated")) == [(1, True)] * 1000
 

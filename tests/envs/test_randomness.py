@@ -82,6 +82,7 @@ def test_a_layout_that_cannot_be_seeded_is_named_and_no_resume_is_exact(cli):
 
 
 @pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.slow
 def test_any_generator_of_an_envs_follows_the_seed(source, cli):
     setting = [*PPO, *odd("Noisy", source=source), "env.num_envs=2"]
     assert cli("check", *SMALL, *setting).status == 0
@@ -128,6 +129,7 @@ def test_a_count_is_found_wherever_it_is_kept(place):
     assert attributes.differing_attributes(*sums) == [f"Remembering.{place}"]
 
 
+@pytest.mark.slow
 def test_what_is_too_large_to_compare_is_not_taken_for_equal(monkeypatch, cli):
     run = train(*PPO, *odd("Remembering", place="nowhere"), "steps=24")
     assert cli("resume", run, "steps=48").status == 0

@@ -61,6 +61,7 @@ def assert_equal_tensors(one, other):
         (False, False),
         pytest.param(True, False, marks=slow),
         pytest.param(False, True, marks=[slow, needs_compiler]),
+        pytest.param(False, "quick", marks=[slow, needs_compiler]),
     ],
 )
 def test_steps_on_two_ranks_equal_those_on_the_joined_batches(offline, compile):
@@ -70,7 +71,8 @@ def test_steps_on_two_ranks_equal_those_on_the_joined_batches(offline, compile):
         settings = [OWN, "algo=bc", *data, "steps=12"]
     witness = f"addons={{witness:{{online:{not offline}}}}}"
     folder = train(*settings, TWO, witness, f"device.compile={compile}")
-    assert ("cpu_replay" in result(folder)["fastpath"]) == compile
+    used = result(folder)["fastpath"]
+    assert ["cpu_replay" in used, "quick_compile" in used] == [compile is True, compile == "quick"]
 
     halves = [TimeStepBatch.concatenate(seen(rank, "batch")).split(8) for rank in (0, 1)]
     assert len(halves[0]) == (12 if offline else 33)

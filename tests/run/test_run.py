@@ -38,7 +38,9 @@ def test_the_folder_holds_the_whole_record(cli):
         "dqn",
         500,
     )
-    assert re.findall(r"\w+: auto|\$\{|rlx\.", text) == ["name: auto"]  # the network's own name
+    # With one agent there is nothing to share and no game. The last is the network's own name.
+    left = re.findall(r"\w+: auto|\$\{|rlx\.", text)
+    assert left == ["share: auto", "game: auto", "name: auto"]
 
     system = json.loads((folder / "system.json").read_text())
     assert {"python", "os", "cpu", "accelerator", "code", "command", "dataset"} <= system.keys()

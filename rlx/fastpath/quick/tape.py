@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+AVERAGING = "rlx::average_over_ranks"
 RESHAPING = {"as_strided_", "resize_", "resize_as_", "set_"}
 
 
@@ -54,6 +55,9 @@ class Tape(TorchDispatchMode):
         schema, kwargs = function._schema, kwargs or {}
         given = dict(zip((each.name for each in schema.arguments), args, strict=False)) | kwargs
         arguments = {name: self._placed(value) for name, value in given.items()}
+        if schema.name == AVERAGING:  # not taken now, since the other ranks may not be taping
+            self.operations.append(Operation(function, arguments, [None]))
+            return None
         written = [arguments.get(each.name) for each in schema.arguments if each.is_write]
         self._require_repeatable(function, arguments, places_in(written))
         result, known = function(*args, **kwargs), len(self.blocks)
