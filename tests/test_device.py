@@ -123,7 +123,9 @@ def test_a_gpus_way_of_sampling_and_reading_gives_the_same_run(monkeypatch):
     usual = train(*setting)
     monkeypatch.setattr(experience, "is_worth_mirroring", lambda *_: True)
     run = build(*setting)
-    run._training.readings = Readings(run._training.meter, run.folder, late=True, on_accelerator=True)
+    run._training.readings = Readings(
+        run._training.meter, run.folder, late=True, on_accelerator=True
+    )
     run.train()
     assert_same_run(run.folder, usual)
 
