@@ -68,6 +68,15 @@ WORK = {
         "steps",
         "CartPole-v1",
         (163_840, 1_638_400),
+        "+experiment=cartpole_torch_ppo env.vector=native algo.lr=3e-4 algo.lr_final=null",
+        {"rejax": 1.2},
+        ppo(4, 2, epochs=4),
+    ),
+    "ppo_in_torch_shared": Work(
+        "PPO CartPole in torch, 256 envs, two processes",
+        "steps",
+        "CartPole-v1",
+        (163_840, 1_638_400),
         "+experiment=cartpole_torch_ppo env.vector=native algo.lr=3e-4 algo.lr_final=null "
         "device.processes=2",
         {"rejax": 1.2},
