@@ -31,7 +31,7 @@ try:
     Path("unshared.json").write_text(json.dumps([refused.returncode, refused.stderr]))
 
     driver = subprocess.Popen([*command, "hydra.sweep.dir=sweep"], env=variables)
-    while driver.poll() is None and len(list(Path().glob("sweep/*/checkpoints"))) < 2:
+    while driver.poll() is None and len({x.parent for x in Path().glob("sweep/*/*/step_*.pt")}) < 2:
         time.sleep(0.1)
     family = [raylet, *raylet.children(recursive=True)]
     Path("killed.json").write_text(json.dumps([each.cmdline() for each in family]))

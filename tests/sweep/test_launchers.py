@@ -152,6 +152,7 @@ def test_the_ready_configs_compose(name, key):
 def test_two_ray_nodes_need_shared_storage_and_take_over_each_others_jobs():
     # The dataset is found only through the driver's MINARI_DATASETS_PATH.
     setting = [*offline(record("CartPole-v1", 3, 20)), "steps=6000", "checkpoint.every=200"]
+    setting.append("device.compile=false")  # so that no job is over before the other has begun
     sweep = ["-m", *SMALL, *setting, "seed=0,1", "hydra/launcher=ray_cluster"]
     command = [*own_network(), sys.executable, "-m", "two_nodes", *sweep]
     assert subprocess.run(command, timeout=600).returncode == 0
