@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import minari
+
+from rlx.util.processes import with_variables
 
 SILENT_SECONDS = 10  # for each of the client's several tries
 
@@ -19,23 +20,11 @@ def download(dataset_id: str, remote: str | None, folder: Path) -> None:
     root = folder / ".minari"
     variables = {"MINARI_DATASETS_PATH": str(root)} | ({"MINARI_REMOTE": remote} if remote else {})
     # What Minari prints names the scratch folder. Its progress bars go to stderr.
-    with _environment(variables), _impatient_client(), redirect_stdout(io.StringIO()):
+    with with_variables(variables), _impatient_client(), redirect_stdout(io.StringIO()):
         minari.download_dataset(dataset_id)
     for entry in (root / dataset_id).iterdir():
         entry.rename(folder / entry.name)
     shutil.rmtree(root)
-
-
-@contextmanager
-def _environment(variables: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            del os.environ[name]
-        os.environ.update(before)
 
 
 @contextmanager
