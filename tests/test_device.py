@@ -197,7 +197,7 @@ def test_unsigned_observations_outside_their_bounds_are_noticed(capsys):
 def test_unsigned_numbers_keep_their_top_bit(dtype):
     top = torch.iinfo(dtype).max
     values = torch.tensor([top // 2 + 1, 3, top, top // 2], dtype=dtype)
-    assert [each.tolist() for each in unsigned.extremes(values, (0,))] == [3, top]
+    assert [each.tolist() for each in unsigned.extremes(values.view(2, 2))] == [3, top]
     with unsigned.UnsignedIndexing():
         values[torch.tensor([1])] = values[torch.tensor([2])]
         values[3] = 7

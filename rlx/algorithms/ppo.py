@@ -93,7 +93,7 @@ class PPO(Algorithm):
         # With a shared CNN, store values while acting, so the update need not compute them again.
         self.values_as_it_acts = share_encoder and setup.has_images and not setup.normalizer_moves
         # Values are computed in parts, whose activations stay in the cache.
-        self.values_at_once = 256 if setup.has_images else 1024
+        self.values_at_once = 256 if setup.has_images else 4096
         gains = [
             (encoder, 2**0.5),
             (self.value_encoder, 2**0.5),

@@ -25,13 +25,13 @@ def where(condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     return torch.where(condition, signed(chosen), signed(other)).view(chosen.dtype)
 
 
-def extremes(values: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    """`amin` and `amax`, for any dtype."""
+def extremes(values: Tensor) -> tuple[Tensor, Tensor]:
+    """`amin` and `amax` over the first two axes, for any dtype."""
     if values.dtype not in AS_SIGNED:
-        return values.amin(axes), values.amax(axes)
+        return values.amin(0).amin(0), values.amax(0).amax(0)  # both at once are far slower
     # With the top bit flipped, the signed numbers are in the order of the unsigned ones.
     top_bit = torch.iinfo(AS_SIGNED[values.dtype]).min
-    least, most = extremes(signed(values) ^ top_bit, axes)
+    least, most = extremes(signed(values) ^ top_bit)
     return (least ^ top_bit).view(values.dtype), (most ^ top_bit).view(values.dtype)
 
 

@@ -56,3 +56,22 @@ def test_the_product_kernel_is_right_for_any_shape_strides_and_threads():
             product(left, right, bias, out=room[1:-1])
         assert torch.equal(room[1:-1], left @ right + (0 if bias is None else bias))
         assert (room[[0, -1]] == 0.5).all()
+
+
+@pytest.mark.slow
+@needs_compiler
+@needs_avx2
+@pytest.mark.parametrize("sizes", [(64, 64), (64, 4), (1, 64), (17, 70), (200, 130)], ids=str)
+def test_a_layers_products_round_alike_on_any_number_of_threads(sizes):
+    from rlx.fastpath.matmul import product
+
+    torch.manual_seed(0)
+    weight, (gradient, x) = torch.randn(sizes), (torch.randn(2100, size) for size in sizes)
+    for left, right in (x, weight.T), (gradient, weight), (gradient.T, x):
+        results = torch.empty(3, len(left), right.shape[1])
+        for threads, out in enumerate(results, 1):
+            with torch_threads(threads):
+                product(left, right, out=out)
+        assert (results == results[0]).all()
+        exact = (left.double() @ right.double()).float()
+        torch.testing.assert_close(results[0], exact, rtol=1e-5, atol=5e-4)

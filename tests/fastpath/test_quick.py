@@ -5,6 +5,7 @@ import shutil
 import pytest
 import torch
 from torch import nn
+from torch._inductor import inductor_prims
 from torch.nn import functional
 
 from rlx.algorithms import Learner
@@ -45,7 +46,7 @@ def every_loop(x, y, counts):
         *(x.minimum(y), x.maximum(y), x.lerp(y, 0.1), x.lerp(y, 0.9), x.where(flags, y)),
         *(x.clamp(-0.5, 0.5), x.clamp(min=y), x.clamp(max=y), counts.clamp(min=0)),
         *(x.masked_fill(flags, 2), flags.logical_and(x), flags | (x > 0), flags.float(), x.bool()),
-        *(aten.tanh_backward(x, y), aten.threshold_backward(x, y, 0), torch.ops.prims.fma(x, y, x)),
+        *(aten.tanh_backward(x, y), aten.threshold_backward(x, y, 0), inductor_prims.fma(x, y, x)),
         *(torch.zeros(2), torch.ones(2), x.new_zeros(2), x.new_ones(2), x.clone().zero_()),
         *(torch.zeros_like(x), torch.ones_like(x), torch.full_like(x, 0.5), torch.scalar_tensor(3)),
         *(x.clone().copy_(y), torch.cat([x, x[:, 1:3]], -1), torch.stack([x, x * y], 1), *moved),
@@ -53,7 +54,8 @@ def every_loop(x, y, counts):
         *(torch.linalg.vector_norm(x[4]), y.expand(3, 5).sum(0), x[4, 4].sum()),
         *(x.exp(), x[3:].sin(), x[3:].cos(), x[counts % 14 - 7], counts[counts[:, 0] % 7]),
         *(x.gather(1, counts % 5), x.gather(-2, counts[:3] % 7), x.scatter_add(0, counts % 7, x)),
-        *(x.log_softmax(-1), x[3:].log_softmax(0)),
+        *(x.log_softmax(-1), x[3:].log_softmax(0), x[:, 4].std(), x[4].std(correction=0)),
+        *(x.repeat(1, 4).sum(0), x[3:].repeat(5, 1).T.sum(0, keepdim=True), x[3:].std()),
         aten._log_softmax_backward_data(x[3:], x[2:-1], 1, torch.float32),
         *(x.argmax(1), x.argmax(0, keepdim=True), flags.float().argmax(-1), x[3:].argmax()),
         *(aten.huber_loss(x, x * y, 0, 0.5), aten.huber_loss_backward(x, x, x * y, 0, 0.5)),
@@ -81,6 +83,7 @@ def test_no_loop_is_left_out():
     names = {each.function._opname.removesuffix("_") for each in written}
     assert names >= {*FORMULAS, *SUMS, "pow", "clamp", "argmax", "cat", "stack", "mm", "addmm"}
     assert names >= {"index", "gather", "scatter_add", "_log_softmax", "_log_softmax_backward_data"}
+    assert "std" in names
     assert {str(each.function) for each in written} >= FOR_EACH.keys()
 
 
@@ -93,10 +96,10 @@ def test_each_loop_gives_what_torch_does_on_other_inputs():
 @compiles
 @pytest.mark.parametrize("threads", [1, 2])
 def test_tanh_and_products_are_precise(threads):
-    sizes = [(300, 64, 64), (33, 64, 2), (5, 3, 37), (64, 300, 4)]
+    sizes = [(300, 64, 64), (33, 64, 2), (5, 3, 37), (64, 300, 4), (9, 1500, 20)]
     pairs = [(torch.randn(a, b), torch.randn(b, c)) for a, b, c in sizes]
     pairs += [(left.T.contiguous().T, right.T.contiguous().T) for left, right in pairs]
-    pairs += [(left, right.T.contiguous().T) for left, right in pairs[:4]]
+    pairs += [(left, right.T.contiguous().T) for left, right in pairs[: len(sizes)]]
     x = torch.logspace(-30, 2, 40_000)
     inputs = [torch.cat([x, -x]), *(each for pair in pairs for each in pair)]
 
@@ -108,6 +111,33 @@ def test_tanh_and_products_are_precise(threads):
     exact = [each.float() for each in step(*(each.double() for each in inputs))]
     torch.testing.assert_close(tanh, exact[0], rtol=4e-7, atol=0)
     torch.testing.assert_close(products, exact[1:], rtol=1e-5, atol=1e-4)
+
+
+@compiles
+def test_exp_and_log_softmax_are_precise_over_their_whole_range():
+    torch.manual_seed(0)
+    x, logits = torch.linspace(-110, 90, 200_001), torch.randn(5000, 16) * torch.rand(5000, 1) * 9
+    logits[::7, 3], logits[::11, 5] = -torch.inf, -1e9
+
+    def step(x, logits):
+        return [x.exp(), logits.log_softmax(1), logits[:, :2].log_softmax(1)]
+
+    exp, *log_probs = outputs(Tape(step, [x, logits]), x, logits)
+    exact = [each.float() for each in step(x.double(), logits.double())]
+    torch.testing.assert_close(exp, exact[0], rtol=2.4e-7, atol=3e-45)
+    torch.testing.assert_close(log_probs, exact[1:], rtol=4e-7, atol=4e-7)
+
+
+@compiles
+def test_a_result_is_written_over_an_argument_only_where_that_is_safe():
+    def step(x):
+        turned, row, again, narrow = (x + n for n in range(4))
+        return [turned * turned.T, row - row[0], again.tanh() + again, narrow[:, :2].neg(), -x]
+
+    x = torch.randn(20, 20, generator=torch.manual_seed(0))
+    given = x.clone()
+    torch.testing.assert_close(outputs(Tape(step, [given]), given), step(x))
+    assert torch.equal(given, x)
 
 
 @compiles

@@ -36,14 +36,23 @@ def added_up(out: Place, formula: str, terms: Place) -> str:
 
 def in_turn(statement: str, **tensors: Place) -> str:
     """`statement` for each element of the first tensor. The names are C++ references."""
-    places = list(tensors.values())
-    outer, inner, elements = _nest(places[0], places)
-    named = [f"auto& {name} = {at};" for name, at in zip(tensors, elements, strict=True)]
-    return f"{outer} {inner} {{ {' '.join(named)} {statement}; }}\n"
+    return _for_elements("", statement, tensors)
+
+
+def in_any_order(statement: str, **tensors: Place) -> str:
+    """As `in_turn`, for a statement that does not depend on the other elements'."""
+    return _for_elements("EACH_ALONE", statement, tensors)
 
 
 def pointer(place: Place) -> str:
     return f"({TYPES[place.dtype]}*)block_{place.block} + {place.offset}"
+
+
+def _for_elements(way: str, statement: str, tensors: dict[str, Place]) -> str:
+    places = list(tensors.values())
+    outer, inner, elements = _nest(places[0], places)
+    named = [f"auto& {name} = {at};" for name, at in zip(tensors, elements, strict=True)]
+    return f"{outer} {way} {inner} {{ {' '.join(named)} {statement}; }}\n"
 
 
 def _nest(leader: Place, places: list[Place]) -> tuple[str, str, list[str]]:

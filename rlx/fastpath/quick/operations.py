@@ -6,11 +6,12 @@ from typing import Any
 
 import torch
 
-from rlx.fastpath.quick.loops import TYPES, added_up, assigned, in_turn, pointer
+from rlx.fastpath.quick.loops import TYPES, added_up, assigned, in_any_order, in_turn, pointer
 from rlx.fastpath.quick.tape import Operation, Place, places_in
 
 MOST_TERMS = 4096  # in a product, as in `matmul.py`
 MOST_CHOICES = 16  # in a softmax. With more, torch's vector instructions pay
+WIDE = 16  # columns, which fill a vector
 MOST_SUMMED = 2**17  # torch's sums round better, which tells in long ones
 
 # What an operation gives for one element. The names are those of its arguments in torch.
@@ -30,7 +31,8 @@ FORMULAS = {
     "abs": "self <= 0 ? 0 - self : self",
     "reciprocal": "1.f / self",
     "sqrt": "__builtin_sqrtf(self)",
-    **{name: f"__builtin_{name}f(self)" for name in ("exp", "sin", "cos")},
+    **{name: f"__builtin_{name}f(self)" for name in ("sin", "cos")},
+    "exp": "exp_of(self)",
     "addcmul": "self + value * tensor1 * tensor2",
     "fma": "a * b + c",
     "lerp": "lerp(self, end, weight)",
@@ -102,8 +104,12 @@ def code_for(operation: Operation) -> str | None:
         return _argmax(out, given["self"], given["dim"])
     if any(place.dtype != torch.float32 for place in places):
         return None
+    if name == "sum" and given.get("dim") == [0] and _is_wide_matrix(given["self"]):
+        return _column_sums(out, given["self"])
     if name in SUMS and given.get("ord", 2) == 2:
         return _summed(out, given["self"], given.get("dim"), *SUMS[name])
+    if function == torch.ops.aten.std.correction and len(given["self"].shape) == 1:
+        return _deviation(out, given["self"], given["correction"])
     if name == "_log_softmax":
         return _along(out, given["dim"], "log_softmax", given["self"])
     if name == "_log_softmax_backward_data":
@@ -114,6 +120,15 @@ def code_for(operation: Operation) -> str | None:
     if function._opname == "addmm" and given["alpha"] == given["beta"] == 1:
         return _product(out, given["mat1"], given["mat2"], given["self"])
     return None
+
+
+def overwritable(operation: Operation) -> list[int]:
+    """The blocks in which each element of the result may take the place of an argument's."""
+    if operation.function._opname not in FORMULAS or not (out := operation.results[0]):
+        return []
+    given = places_in(list(operation.arguments.values()))
+    unlike = {place.block for place in given if place._replace(block=out.block) != out}
+    return [place.block for place in given if place.block not in unlike]
 
 
 def _for_each(results: list[Place | None], formula: str, given: dict[str, Any]) -> str:
@@ -183,7 +198,14 @@ def _along(out: Place, axis: int, function: str, *sources: Place) -> str | None:
     lines = {f"line{n}": _first_along(place, axis) for n, place in enumerate([out, *sources])}
     arguments = ", ".join(f"{{&{name}, {stride}}}" for name, (_, _, stride) in lines.items())
     firsts = {name: first for name, (first, _, _) in lines.items()}
-    return in_turn(f"{function}({out.shape[axis]}, {arguments})", **firsts)
+    return in_any_order(f"{function}({out.shape[axis]}, {arguments})", **firsts)
+
+
+def _deviation(out: Place, values: Place, correction: float | None) -> str | None:
+    (size,), (stride,), lost = values.shape, values.strides, 1 if correction is None else correction
+    if size <= lost:
+        return None
+    return f"*({pointer(out)}) = deviation({size}, {{{pointer(values)}, {stride}}}, {lost});\n"
 
 
 def _first_along(place: Place, axis: int) -> tuple[Place, int, int]:
@@ -202,6 +224,16 @@ def _summed(
     out = _with_axes(out, rank, over or range(rank))
     code = assigned(out, "0", {}) + added_up(out, term, terms)
     return code + (assigned(out, ending, {"self": out, "count": count}) if ending else "")
+
+
+def _is_wide_matrix(place: Place) -> bool:
+    return len(place.shape) == 2 and place.shape[0] <= MOST_TERMS and place.shape[1] >= WIDE
+
+
+def _column_sums(out: Place, terms: Place) -> str:
+    """A bias's gradient. As a product with ones, it is shared out among threads."""
+    layout = ", ".join(map(str, (0, 1, *terms.shape, 0, 0, *terms.strides)))
+    return f"product(&ONE, {pointer(terms)}, nullptr, {pointer(out)}, {layout});\n"
 
 
 def _with_axes(out: Place, rank: int, reduced: Iterable[int]) -> Place:

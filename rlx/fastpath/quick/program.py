@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from rlx.fastpath.quick import building
-from rlx.fastpath.quick.operations import code_for
+from rlx.fastpath.quick.operations import code_for, overwritable
 from rlx.fastpath.quick.tape import Operation, Place, Tape, places_in
 
 
@@ -120,8 +120,13 @@ def _with_reuse(tape: Tape) -> list[torch.UntypedStorage]:
             ending[time].append(block)
     for time, operation in enumerate(tape.operations):
         for block in sorted({place.block for place in places_in(operation.results)}):
-            if spare := free[blocks[block].nbytes()]:
-                blocks[block] = spare.pop()
+            size = blocks[block].nbytes()
+            own = [n for n in overwritable(operation) if n in ending[time]]
+            if own and blocks[own[0]].nbytes() == size:
+                blocks[block] = blocks[own[0]]
+                ending[time].remove(own[0])
+            elif free[size]:
+                blocks[block] = free[size].pop()
         for block in ending[time]:
             free[blocks[block].nbytes()].append(blocks[block])
     return blocks

@@ -68,13 +68,14 @@ class CompiledStore(DeviceStore):
             return super()._row(act)
         rng, drawn = self._algorithm.rng, self._env.draw()
         before = rng.bit_generator.state
-        stand_in: Any = DrawnNoise(self._noise[0], noise_from(rng, *self._noise, self.device))
+        stand_in = DrawnNoise(self._noise[0], noise_from(rng, *self._noise, self.device))
         self._run_step.fill_(self._now())
-        self._algorithm.rng = stand_in
+        attributes = vars(self._algorithm)  # a module's own assignment is slow
+        attributes["rng"] = stand_in
         try:
             row: Any = self._compiled(drawn)
         finally:
-            self._algorithm.rng = rng
+            attributes["rng"] = rng
         if row is not None:
             self._tricks.used.add("compiled_rollout")
             return dict(row)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode
 from torch import Tensor
@@ -41,7 +42,9 @@ class DeviceStore:
         self.nbytes: int = 2 * row * algorithm.cadence.every
         if self.device.type == "cpu":
             require_memory(self.nbytes, "The rollout", "Lower algo.rollout_steps or env.num_envs.")
+        self._checks = Checks(self._leaves)
         self._columns: Tensors = {}  # each (rollout steps, envs, ...)
+        self._cells: dict[tree.Path, Sequence[Tensor]] = {}  # their rows, since indexing is slow
 
     @staticmethod
     def can_hold(task: Task, algorithm: Algorithm) -> bool:
@@ -158,12 +161,11 @@ class DeviceStore:
         """A NaN is named by its index: the rollout's step, the env, and its place in the value."""
         if columns["lacks final",].any():
             raise DataError(NO_FINAL)
-        checks = Checks(self._leaves)
-        checks.rewards(tree.to_array(columns["reward",]))
+        self._checks.rewards(tree.to_array(columns["reward",]))
         for name in ("observation", "next_observation"):
             leaves = {path: columns[name, *path] for path in self._leaves}
             if not all(map(_is_within, leaves.values(), self._leaves.values())):
-                checks.observations({path: tree.to_array(x) for path, x in leaves.items()})
+                self._checks.observations({path: tree.to_array(x) for path, x in leaves.items()})
 
     def _seen(self, observation: Any) -> Tensors:
         return {
@@ -188,7 +190,8 @@ class DeviceStore:
             if key not in self._columns:
                 shape = self._length, *value.shape
                 self._columns[key] = torch.zeros(shape, dtype=value.dtype, device=self.device)
-            self._columns[key][self._time] = value
+                self._cells[key] = self._columns[key].unbind()
+            self._cells[key][self._time].copy_(value)
 
 
 def _rows(mask: Tensor, like: Tensor) -> Tensor:
@@ -197,5 +200,5 @@ def _rows(mask: Tensor, like: Tensor) -> Tensor:
 
 def _is_within(values: Tensor, leaf: Any) -> bool:
     """Only the extremes travel to the host."""
-    least, most = map(tree.to_array, unsigned.extremes(values, (0, 1)))
-    return bool(leaf.is_in(torch.as_tensor(least)) and leaf.is_in(torch.as_tensor(most)))
+    both = np.stack([*map(tree.to_array, unsigned.extremes(values))])
+    return bool(leaf.is_in(torch.from_numpy(both)))
