@@ -20,3 +20,4 @@ batch:
   size: 1024
 eval:
   episodes: 10
+  num_envs: 10

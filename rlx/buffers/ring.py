@@ -72,6 +72,8 @@ class RingBuffer(Buffer):
     def present(self) -> Leaves:
         """What each env shows now, stacked: the observations to act on."""
         rows = self._at(self.time)
+        if self.stack == 1:  # a slice is quicker, and this comes at every step
+            return {path: self.columns["observation", *path][rows].copy() for path in self.finals}
         return self._observations(np.arange(rows.start, rows.stop))
 
     def first(self) -> Array:

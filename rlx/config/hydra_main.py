@@ -16,7 +16,6 @@ from omegaconf import DictConfig, OmegaConf
 
 from rlx.config.compose import ROOT, Composer, explained, settle
 from rlx.ranks.starting import starting_ahead
-from rlx.util.config_keys import flat
 from rlx.util.files import require_writable
 from rlx.util.progress import notice
 
@@ -63,8 +62,9 @@ def launch(
 
 
 def _run(hydra: Hydra, composer: Composer, job: Job) -> None:
-    unchecked: Any = OmegaConf.to_container(config := composer.compose())
-    with starting_ahead(flat(unchecked).get("device.processes")):
+    config = composer.compose()
+    processes = OmegaConf.select(config, "device.processes", throw_on_resolution_failure=False)
+    with starting_ahead(processes):
         # Checked before Hydra makes the folder, so that a mistake leaves none behind.
         task = partial(_task, job, settle(config, composer.origin))
         with explained():

@@ -16,7 +16,7 @@ constexpr int64_t PANEL = TILE_VECTORS * LANES;
 constexpr int64_t NARROW = LANES / 2;      // columns
 constexpr int64_t THREADS_FROM = 1 << 20;  // multiply-adds
 constexpr int64_t THIN = 16;               // a shorter side takes about as long as one of these
-constexpr int64_t STRETCH = 128, SLICE = 4 * STRETCH;  // terms
+constexpr int64_t SLICE = 256;             // terms
 constexpr int64_t MOST_SLICED = 1 << 13;   // elements of the result
 
 struct Matrix {
@@ -37,7 +37,6 @@ struct Panel {
   const float *data, *bias;
   float* out;
   int64_t width, row_step, out_step;
-  bool goes_on;  // from the sums that are in `out`
 };
 
 // A copy of `right` in rows of PANEL numbers, with zeros up to a whole vector.
@@ -72,14 +71,7 @@ static void multiply(Matrix left, Panel panel, int64_t row) {
     if (panel.width <= (VECTORS - 1) * LANES) return multiply<ROWS, VECTORS - 1>(left, panel, row);
   for (; row + ROWS <= left.rows; row += ROWS) {
     Vec sums[ROWS][VECTORS];
-#pragma GCC unroll 4
-    for (int v = 0; v < VECTORS; v++) {
-      const int64_t count = std::min(LANES, panel.width - v * LANES);
-      const float* so_far = panel.out + row * panel.out_step + v * LANES;
-#pragma GCC unroll 6
-      for (int i = 0; i < ROWS; i++)
-        sums[i][v] = panel.goes_on ? Vec::loadu(so_far + i * panel.out_step, count) : Vec(0.f);
-    }
+    for (auto& each : sums) std::fill_n(each, VECTORS, Vec(0.f));
     const float* factors = left.data + row * left.row_step;
     for (int64_t k = 0; k < left.columns; k++, factors += left.column_step)
 #pragma GCC unroll 6
@@ -122,20 +114,16 @@ static void dot(Matrix left, Matrix right, const float* bias, float* out, int64_
 }
 
 static void by_panels(Matrix left, Matrix right, const float* bias, float* out, int64_t out_step) {
-  // A weight's gradient reads down the columns of `left`, so only a stretch stays in the cache.
-  const int64_t terms = right.rows, stretch = left.column_step == 1 ? terms + 1 : STRETCH;
-  for (int64_t k = 0; k == 0 || k < terms; k += stretch)
-    for (int64_t first = 0; first < right.columns; first += PANEL) {
-      Matrix panel = right.some_rows(k, stretch).some_columns(first, PANEL);
-      const int64_t width = panel.columns;
-      // A copy does not pay if the panel is compact already, or is read only once.
-      const bool whole_vectors = panel.column_step == 1 && width % LANES == 0;
-      if (!whole_vectors || (panel.row_step > PANEL && left.rows > TILE_ROWS)) panel = pack(panel);
-      const float* own_bias = bias && k + stretch >= terms ? bias + first : nullptr;
-      multiply<TILE_ROWS, TILE_VECTORS>(
-          left.some_columns(k, stretch),
-          {panel.data, own_bias, out + first, width, panel.row_step, out_step, k > 0}, 0);
-    }
+  for (int64_t first = 0; first < right.columns; first += PANEL) {
+    Matrix panel = right.some_columns(first, PANEL);
+    const int64_t width = panel.columns;
+    // A copy does not pay if the panel is compact already, or is read only once.
+    const bool whole_vectors = panel.column_step == 1 && width % LANES == 0;
+    if (!whole_vectors || (panel.row_step > PANEL && left.rows > TILE_ROWS)) panel = pack(panel);
+    const float* own_bias = bias ? bias + first : nullptr;
+    multiply<TILE_ROWS, TILE_VECTORS>(
+        left, {panel.data, own_bias, out + first, width, panel.row_step, out_step}, 0);
+  }
 }
 
 // The gradient of a layer with few inputs has few columns, so here the lanes run along its rows.
@@ -166,7 +154,7 @@ static void in_one_thread(Matrix left, Matrix right, const float* bias, float* o
     by_panels(left, right, bias, out, right.columns);
 }
 
-// A small layer's gradient is a long sum over the batch, whose slices are summed apart.
+// A small layer's gradient is a long sum over the batch. A slice of that stays in the cache.
 static void by_slices(int64_t threads, Matrix left, Matrix right, float* out) {
   const int64_t size = left.rows * right.columns, slices = (right.rows + SLICE - 1) / SLICE;
   thread_local std::vector<float> room;

@@ -212,6 +212,7 @@ class Run:
             self.experience.conclude()
             self.experience.close_envs()
             self._log_what_is_left()
+            self._training.finish()
             self._training.conclude(result := self._closing_result())
             return result
 

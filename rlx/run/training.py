@@ -114,6 +114,9 @@ class Training:
         for trainee in self._plan.trainees:
             trainee.addons.evaluated(row)
 
+    def finish(self) -> None:
+        """The last step has been saved and logged. Only the closing evaluation follows."""
+
     def conclude(self, result: dict[str, Any]) -> None:
         """The run has finished with this result."""
 

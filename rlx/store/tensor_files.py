@@ -56,21 +56,11 @@ def verified(path: Path) -> bytes:
 def load(path: Path) -> dict[str, Any]:
     content = io.BytesIO(verified(path))
     try:
-        state: dict[str, Any] = _restored(torch.load(content, "cpu", weights_only=True))
+        state: dict[str, Any] = restored(torch.load(content, "cpu", weights_only=True))
     except (RuntimeError, pickle.PickleError) as error:
         raise Damaged(f"{path} holds something other than tensors and plain values") from error
     check_format(state if isinstance(state, dict) else {}, NEWEST, path)
     return state
-
-
-def as_message(value: Any) -> bytes:
-    """For another process, which opens it as safely as a file."""
-    torch.save(storable(value), archive := io.BytesIO())
-    return archive.getvalue()
-
-
-def from_message(message: bytes) -> Any:
-    return _restored(torch.load(io.BytesIO(message), "cpu", weights_only=True))
 
 
 def _seal(archive: bytes | memoryview) -> bytes:
@@ -124,13 +114,14 @@ def _key(key: Any, place: str) -> Any:
     return storable(key.item() if isinstance(key, np.generic) else key, f"A key of {place}")
 
 
-def _restored(value: Any) -> Any:
+def restored(value: Any) -> Any:
+    """The inverse of `storable`."""
     if isinstance(value, dict):
         if value.keys() == {ARRAY}:
             return value[ARRAY].numpy()
         if value.keys() == {COUNTER}:
-            return Counter(_restored(value[COUNTER]))
+            return Counter(restored(value[COUNTER]))
         if value.keys() == {SCALAR}:
             return value[SCALAR].numpy()[()]
-        return {key: _restored(item) for key, item in value.items()}
-    return type(value)(map(_restored, value)) if isinstance(value, list | tuple) else value
+        return {key: restored(item) for key, item in value.items()}
+    return type(value)(map(restored, value)) if isinstance(value, list | tuple) else value

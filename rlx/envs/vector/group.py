@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -85,11 +86,16 @@ class EnvGroup(Group):
         board, rows, rewards = self.board, self._rows, []
         board.terminated[rows] = board.truncated[rows] = False
         board.length[rows] = 0
-        actions = one_by_one(board.action[rows], self._envs[0].env.action_space)
+        actions = one_by_one(board.action[rows], self._action_space)
         for number, (env, action) in enumerate(zip(self._envs, actions, strict=True), self._first):
             board.busy[self._first] = number
             rewards.append(env.step(action))
         board.reward[rows] = rewards
+
+    @cached_property
+    def _action_space(self) -> Any:
+        """Asked once, since the question passes through every wrapper."""
+        return self._envs[0].env.action_space
 
     def _made(self, number: int, seeds: np.random.Generator) -> ReplayableEnv | MixedEnv:
         place = self.board, number, seeds

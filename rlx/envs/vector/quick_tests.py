@@ -13,14 +13,16 @@ FEW = 64  # numbers, which Python goes through in less time than NumPy takes to 
 MANY = 16_384  # numbers, beside which the full check's overhead is small
 
 
-def has_finite_sum(array: Array) -> bool:
-    return array.size <= FEW and math.isfinite(sum(array.ravel().tolist()))
+def is_finite(array: Array) -> bool:
+    if array.size <= FEW:
+        return math.isfinite(sum(array.ravel().tolist()))
+    return array.size <= MANY and np.count_nonzero(np.isfinite(array)) == array.size
 
 
 def range_test(leaf: TensorSpec) -> Callable[[Array], bool]:
     """For rows of the leaf: whether they are finite and within its bounds."""
     if not leaf.can_be_passed:
-        return has_finite_sum
+        return is_finite
     # Repeated, since NumPy broadcasts short rows slowly. Finite, so that infinity lies outside.
     rows = MANY // leaf.shape.numel()
     lows, highs = (np.tile(np.nan_to_num(x).ravel(), rows) for x in (leaf.lowest, leaf.highest))

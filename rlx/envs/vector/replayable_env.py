@@ -130,7 +130,7 @@ class ReplayableEnv:
 
 def one_by_one(actions: Any, space: gym.Space[Any]) -> list[Any]:
     """Rows of a copy, which the env may keep. A Discrete's are scalars, which envs use as keys."""
-    if isinstance(space, gym.spaces.Discrete) or actions.ndim > 1 or actions.dtype.names:
+    if actions.ndim > 1 or actions.dtype.names or isinstance(space, gym.spaces.Discrete):
         return list(actions.copy())
     return [np.array(action) for action in actions]
 

@@ -60,6 +60,7 @@ class Online(Collected):
         self.ring, self.nbytes = self.store.ring, self.store.nbytes
         self.metrics = self.metrics | {metric_of(key.name) for key, _ in task.info.keys}
         self._has_carry = bool(algorithm.policy.initial_carry(1) or algorithm.carry.names)
+        self._inference_mode = torch.inference_mode()  # made once, since that takes time
         self._step = self._stage = self._stage_began = self._refilled_at = 0
         self.returns = np.zeros((len(parts.tasks.order), 2))  # each task's sum and count
         self._parked: dict[str, Any] | None = None  # the store's state, while its envs are closed
@@ -94,7 +95,7 @@ class Online(Collected):
 
     def advance(self, step: int, meter: Meter) -> int:
         def act(observation: Any, first: Callable[[], Any]) -> Any:
-            with torch.inference_mode():
+            with self._inference_mode:
                 return self._act_at(observation, first, step)
 
         self._step = step + self.stride

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rlx.batch import TimeStepBatch
 from rlx.buffers.ring import RingBuffer
+from rlx.device import CPU
 from rlx.envs.info import InfoKey
 from rlx.envs.native.batch import NativeBatch
 from rlx.envs.native.maker import NativeMaker
@@ -77,7 +78,8 @@ class HostStore:
     def step(self, act: Act) -> Sequence[Finished]:
         def act_for_envs(ahead: tuple[Leaves, Array] | None) -> tuple[Leaves, Leaves]:
             observation = tree.nest(ahead[0] if ahead else self._ring.present(), self._size)
-            observation = observation.to(self._device)
+            if self._device != CPU:
+                observation = observation.to(self._device)
             chosen, extras = act(observation, ahead[1].copy if ahead else self._ring.first)
             kept: Leaves = {("extras", name): x.numpy(force=True) for name, x in extras.items()}
             action = self._actions.for_env(chosen.numpy(force=True))

@@ -13,9 +13,9 @@ from rlx.ranks.watch import RankLost, Watch
 from rlx.reproducibility.streams import seeded_globals
 from rlx.run.plan import Plan
 from rlx.run.ranks.lockstep import Lockstep, fingerprints
+from rlx.run.ranks.messages import as_message, from_message
 from rlx.run.signals import Interrupted, handling
 from rlx.store.folder import RunFolder
-from rlx.store.tensor_files import as_message, from_message
 from rlx.util.progress import keeping_notices, muted, notice
 from rlx.util.secrets import hidden
 

@@ -21,11 +21,11 @@ from rlx.ranks.watch import LOOK_SECONDS, Watch
 from rlx.reproducibility.imports import edited_since_import, frozen
 from rlx.run.plan import Plan
 from rlx.run.ranks.lockstep import Lockstep, fingerprints
+from rlx.run.ranks.messages import as_message, from_message
 from rlx.run.signals import StopRequest
 from rlx.spec.tree import Array
 from rlx.store.folder import RunFolder
 from rlx.store.pieces import Ring
-from rlx.store.tensor_files import as_message, from_message
 from rlx.util.config_keys import differing
 from rlx.util.progress import notice
 from rlx.util.secrets import hidden
@@ -38,6 +38,7 @@ class Leader(Lockstep):
         super().__init__(plan, folder)
         self._others = range(1, plan.parts.place.size)
         self._all_exact, self._in_call, self._concluded = True, False, False
+        self._others_returns: list[Array] = []
 
     @property
     def rings(self) -> list[Ring]:
@@ -91,10 +92,12 @@ class Leader(Lockstep):
         return True
 
     def gather_readings(self) -> None:
+        self._tell("readings_and_weights")
         super().gather_readings()
-        for rank, (sums, weights) in self._of_others("readings_and_weights").items():
+        own = self.weights()
+        for rank, (sums, weights) in self._answers().items():
             self.meter.take_in(sums)
-            self._require_same(weights, rank)
+            self._require_same(own, weights, rank)
 
     def cross_boundary(self, scores: Scores | None) -> None:
         self._tell("cross_boundary", None)
@@ -102,13 +105,21 @@ class Leader(Lockstep):
         self._answers()
 
     def task_returns(self) -> Array:
-        total: Array = sum(self._of_others("task_returns").values(), super().task_returns())
+        total: Array = sum(self._others_returns, super().task_returns())
         return total
 
     def evaluated(self, row: dict[str, Any]) -> None:
         self._tell("evaluated", row)
         super().evaluated(row)
         self._answers()
+
+    def finish(self) -> None:
+        """Ranks that rlx has started need no result, so they exit while rank 0 evaluates."""
+        if self._plan.boundaries:
+            self._others_returns = list(self._of_others("task_returns").values())
+        if not self._plan.parts.place.launched:
+            self.conclude({"status": "finished"})
+            self._others = range(0)
 
     def conclude(self, result: dict[str, Any]) -> None:
         if not self._concluded:
@@ -121,7 +132,7 @@ class Leader(Lockstep):
         for rank, (state, weights) in self._of_others(
             "own_state", fingerprints(own["algorithm"])
         ).items():
-            self._require_same(weights, rank)
+            self._require_same(self.weights(), weights, rank)
             ranks.append(state)
         unsaved = sorted({name for state in (own, *ranks) for name in state["unsaved"]})
         return own | {"ranks": ranks, "unsaved": unsaved}
@@ -189,8 +200,8 @@ class Leader(Lockstep):
                     "rank the same command, and set what `auto` chooses differently."
                 )
 
-    def _require_same(self, weights: dict[str, int], rank: int) -> None:
-        if names := [name for name, own in self.weights().items() if weights[name] != own]:
+    def _require_same(self, own: dict[str, int], theirs: dict[str, int], rank: int) -> None:
+        if names := [name for name in own if theirs[name] != own[name]]:
             raise RunError(
                 f"By step {self.step}, rank {rank} has another {names[0]} than rank 0. Only a "
                 "Learner may change weights, and all machines must have the same kind of device."

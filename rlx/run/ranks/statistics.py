@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from rlx.batch import TimeStepBatch
 from rlx.normalization import Normalizer
 from rlx.ranks import group
+from rlx.run.ranks.messages import as_message, from_message
 from rlx.spec import tree
-from rlx.store.tensor_files import as_message, from_message
 
 
 def share_normalizers(roots: Sequence[nn.Module]) -> None:
