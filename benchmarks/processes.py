@@ -1,6 +1,6 @@
 """Times one process against two on the same run, and an all-reduce, for docs/distributed.md.
 
-    python benchmarks/processes.py [--rounds 3]
+    python benchmarks/processes.py [--rounds 3] [steps=3_000_000]
 
 The machine must be otherwise idle. Round N has seed N.
 """
@@ -49,14 +49,16 @@ def whole_run(folder: Path, *overrides: str) -> tuple[float, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    rounds, ratios = parser.parse_args().rounds, []
+    parser.add_argument("overrides", nargs="*", help="for both runs")
+    args, ratios = parser.parse_args(), []
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     with tempfile.TemporaryDirectory() as scratch:
         torch.multiprocessing.spawn(time_all_reduce, (Path(scratch, "store"),), nprocs=2)
         print("| Seed | One process | Its score | Two | Their score | Ratio |\n" + "|---" * 6 + "|")
-        for seed in range(rounds):
+        for seed in range(args.rounds):
+            keys = [*args.overrides, f"seed={seed}"]
             (one, score), (two, theirs) = (
-                whole_run(Path(scratch, f"{seed}_{n}"), f"seed={seed}", f"device.processes={n}")
+                whole_run(Path(scratch, f"{seed}_{n}"), *keys, f"device.processes={n}")
                 for n in (1, 2)
             )
             ratios.append(one / two)

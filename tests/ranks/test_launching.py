@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from rlx.store.checkpoints import Checkpoints
+from rlx.util.processes import start_module
 
 from helpers import (
     ALGOS,
@@ -60,6 +61,19 @@ def test_a_lost_rank_ends_all_and_is_named(fault, rank, message):
         assert (process.exitcode, result("run")["status"]) == (1, "failed")
         assert message in result("run")["error"]
     assert ("in step" in Path("run/run.log").read_text()) == (fault == "raise")
+
+
+def test_the_others_start_before_the_config_is_checked_and_end_if_it_is_wrong(cli, monkeypatch):
+    started = []
+
+    def noted(*arguments, **options):
+        started.append(start_module(*arguments, **options))
+        return started[-1]
+
+    monkeypatch.setattr("rlx.ranks.starting.start_module", noted)
+    monkeypatch.setattr("rlx.ranks.starting.usable_cores", lambda: 2)
+    assert cli(*SMALL, *SHARED, "algo.lr=-1").status == 2
+    assert [each.poll() for each in started] == [-signal.SIGKILL]
 
 
 def test_a_local_group_listens_on_loopback_and_stops_in_order_at_a_signal_to_any_rank():

@@ -128,6 +128,13 @@ def test_a_constraint_counts_the_episodes_of_all_ranks():
     assert row["train/constraint_multiplier"] == pytest.approx(0.8)
 
 
+@slow
+def test_a_tasks_online_score_is_of_the_episodes_of_all_ranks():
+    folder = train(*DQN, *research("Dial"), "env.num_envs=2", *LEVELS, TWO, "steps=120")
+    means = [row["train/return"] for row in metrics(folder) if "train/return" in row]
+    assert result(folder)["tasks"]["online"] == pytest.approx(means)  # there is a row for each
+
+
 RESUMED = {
     "ppo": [
         *PPO,

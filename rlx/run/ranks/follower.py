@@ -32,7 +32,7 @@ class Follower(Lockstep):
         self.gather_readings()
         sums = self.meter.state_dict()
         self.meter.drain()
-        return sums, self.weights()
+        return sums, self.new_weights()
 
     def own_state(self, leaders: dict[str, str]) -> tuple[dict[str, Any], dict[str, int]]:
         """Of the algorithm, only what differs from the leader's."""

@@ -94,7 +94,7 @@ class Leader(Lockstep):
     def gather_readings(self) -> None:
         self._tell("readings_and_weights")
         super().gather_readings()
-        own = self.weights()
+        own = self.new_weights()
         for rank, (sums, weights) in self._answers().items():
             self.meter.take_in(sums)
             self._require_same(own, weights, rank)
@@ -114,10 +114,10 @@ class Leader(Lockstep):
         self._answers()
 
     def finish(self) -> None:
-        """Ranks that rlx has started need no result, so they exit while rank 0 evaluates."""
+        """The others exit while rank 0 evaluates, unless a script or an add-on awaits the score."""
         if self._plan.boundaries:
             self._others_returns = list(self._of_others("task_returns").values())
-        if not self._plan.parts.place.launched:
+        if not (self._plan.parts.place.launched or self._trainee.addons):
             self.conclude({"status": "finished"})
             self._others = range(0)
 

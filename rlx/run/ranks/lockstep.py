@@ -25,6 +25,7 @@ class Lockstep(Training):
     def __init__(self, plan: Plan, folder: RunFolder) -> None:
         super().__init__(plan, folder)
         (self._trainee,), self.advances = plan.trainees, 0
+        self._has_learnt = False
         self._modules = nn.ModuleDict({"algo": self._trainee.algorithm})
         self._modules["addons"] = nn.ModuleList(self._trainee.addons)
         self._statistics = LayerStatistics([self._trainee.algorithm, *self._trainee.addons])
@@ -52,12 +53,18 @@ class Lockstep(Training):
     def weights(self) -> dict[str, int]:
         return checksums({k: x for k, x in self._modules.named_parameters() if x.requires_grad})
 
+    def new_weights(self) -> dict[str, int]:
+        """Empty if there has been no update since the last call."""
+        has_learnt, self._has_learnt = self._has_learnt, False
+        return self.weights() if has_learnt else {}
+
     def settings(self) -> dict[str, Any]:
         return {k: x for k, x in flat(self._plan.config).items() if not within(k, *OWN_TO_A_RANK)}
 
     def _learn(self, trainee: Trainee, update: Callable[[int], Scalars]) -> None:
         super()._learn(trainee, update)
         self._statistics.average()
+        self._has_learnt = True
 
 
 def fingerprints(state: dict[str, Any]) -> dict[str, str]:
