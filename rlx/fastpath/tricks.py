@@ -24,12 +24,13 @@ class Tricks:
     def allows(self, trick: Trick) -> bool:
         return self._enabled and trick not in self._failed
 
-    def give_up(self, trick: Trick, error: BaseException) -> None:
+    def give_up(self, trick: Trick, error: BaseException, hint: str = "") -> None:
         """The run goes on without `trick`, and says so once."""
         if trick not in self._failed:
             self._failed.add(trick)
             log.info("The fast path %s failed:", trick, exc_info=error)
-            notice(f"The fast path {trick} does not work here, so the run goes without it.")
+            lost = f"The fast path {trick} does not work here, so the run goes without it"
+            notice(f"{lost} (see run.log). {hint}".strip())
 
     @property
     def lost_midway(self) -> bool:

@@ -71,7 +71,9 @@ def test_bad_data_is_refused(fault, message):
 
 def test_an_env_that_cannot_be_compiled_gives_the_eager_rollout(capsys):
     steps, tricks = first_rollout("env.kwargs.fault='reads a value'", COMPILED)
-    assert capsys.readouterr().err.count("compiled_rollout does not work") == 1
+    said = capsys.readouterr().err
+    assert said.count("compiled_rollout does not work") == 1
+    assert "(see run.log). `step_with` or the algorithm's `act` may read a tensor's value" in said
     assert "compiled_rollout" not in tricks
     assert steps == first_rollout("device.compile=false")[0]
 

@@ -24,6 +24,11 @@ from rlx.run.parts import Parts
 from rlx.run.task import Task
 from rlx.util.progress import notice
 
+USUAL_CAUSES = (
+    "`step_with` or the algorithm's `act` may read a tensor's value in Python, keep a changing "
+    "number outside a tensor, or draw its own noise."
+)
+
 
 class CompiledStore(DeviceStore):
     """Any other env in torch is stepped as `DeviceStore` does.
@@ -80,7 +85,8 @@ class CompiledStore(DeviceStore):
             self._tricks.used.add("compiled_rollout")
             return dict(row)
         # None of the step has run, so this is the very step that an eager run takes.
-        self._tricks.give_up("compiled_rollout", RuntimeError("The compiler's reason is above."))
+        error = RuntimeError("The compiler's reason is above.")
+        self._tricks.give_up("compiled_rollout", error, USUAL_CAUSES)
         rng.bit_generator.state = before
         return self._stepped(act, lambda action: self._env.step_with(action, drawn))
 
