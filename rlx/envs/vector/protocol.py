@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from rlx.envs.info import InfoTotals
-from rlx.envs.vector.quick_tests import is_finite, range_test
+from rlx.envs.vector.quick_tests import is_surely_finite, range_test
 from rlx.spec import tree
 from rlx.spec.leaves import TensorSpec, check_finite
 from rlx.spec.tree import Array, Leaves
@@ -78,6 +78,6 @@ class Checks:
         return observation
 
     def rewards(self, reward: Array) -> Array:
-        if not is_finite(reward):
+        if not is_surely_finite(reward):
             check_finite(reward, "reward", "what can be learnt from")
         return reward

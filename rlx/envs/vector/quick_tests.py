@@ -13,7 +13,7 @@ FEW = 64  # numbers, which Python goes through in less time than NumPy takes to 
 MANY = 16_384  # numbers, beside which the full check's overhead is small
 
 
-def is_finite(array: Array) -> bool:
+def is_surely_finite(array: Array) -> bool:
     if array.size <= FEW:
         return math.isfinite(sum(array.ravel().tolist()))
     return array.size <= MANY and np.count_nonzero(np.isfinite(array)) == array.size
@@ -22,7 +22,7 @@ def is_finite(array: Array) -> bool:
 def range_test(leaf: TensorSpec) -> Callable[[Array], bool]:
     """For rows of the leaf: whether they are finite and within its bounds."""
     if not leaf.can_be_passed:
-        return is_finite
+        return is_surely_finite
     # Repeated, since NumPy broadcasts short rows slowly. Finite, so that infinity lies outside.
     rows = MANY // leaf.shape.numel()
     lows, highs = (np.tile(np.nan_to_num(x).ravel(), rows) for x in (leaf.lowest, leaf.highest))
